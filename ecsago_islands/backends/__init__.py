@@ -1,0 +1,19 @@
+"""Passes over the rows, on the CPU or the GPU. `protocol` says what each pass returns."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from numpy import ndarray
+
+    from .protocol import Backend, Device
+
+
+def open_backend(rows: "ndarray", device: "Device") -> "Backend":
+    """Make float32 `rows` resident on `device`. Only the chosen backend's libraries are loaded."""
+    if device.backend == "cuda":
+        from .cuda.backend import CudaBackend
+
+        return CudaBackend(rows, device.gpu)
+    from .cpu.backend import CpuBackend
+
+    return CpuBackend(rows, device.threads)

@@ -1,0 +1,1 @@
+"""The CPU backend: Numba kernels on a pool of threads."""

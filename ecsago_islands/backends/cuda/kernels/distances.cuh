@@ -1,0 +1,45 @@
+// The distance loop that every kernel shares. COLUMNS is defined when a kernel is compiled.
+
+typedef long long index_t;
+
+constexpr int WARP = 32;
+// Points are read in the widest aligned pieces that divide a row.
+constexpr int PIECE = COLUMNS % 4 == 0 ? 4 : COLUMNS % 2 == 0 ? 2 : 1;
+constexpr int PIECES = COLUMNS / PIECE;
+
+struct alignas(4 * PIECE) Piece {
+  float x[PIECE];
+};
+
+__device__ inline index_t thread_index() { return (index_t)blockIdx.x * blockDim.x + threadIdx.x; }
+
+// Squared distances from this thread's OWN points to OTHER consecutive points that its whole warp
+// reads at once. Piece p of own point i is own[i * point_step + p * piece_step]. Differences are
+// taken directly, so a tight cluster far from the origin loses nothing.
+template <int OWN, int OTHER>
+__device__ __forceinline__ void distances(const Piece* __restrict__ own, index_t point_step,
+                                          index_t piece_step, const Piece* __restrict__ others,
+                                          float (&d2)[OWN][OTHER]) {
+#pragma unroll
+  for (int i = 0; i < OWN; ++i)
+#pragma unroll
+    for (int j = 0; j < OTHER; ++j) d2[i][j] = 0;
+
+#pragma unroll(PIECES <= 4 ? PIECES : 4 / PIECE)
+  for (int p = 0; p < PIECES; ++p) {
+    Piece mine[OWN];
+#pragma unroll
+    for (int i = 0; i < OWN; ++i) mine[i] = own[i * point_step + p * piece_step];
+#pragma unroll
+    for (int j = 0; j < OTHER; ++j) {
+      const Piece other = others[j * PIECES + p];
+#pragma unroll
+      for (int c = 0; c < PIECE; ++c)
+#pragma unroll
+        for (int i = 0; i < OWN; ++i) {
+          const float gap = mine[i].x[c] - other.x[c];
+          d2[i][j] = fmaf(gap, gap, d2[i][j]);
+        }
+    }
+  }
+}

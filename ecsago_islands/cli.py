@@ -1,0 +1,96 @@
+"""The command: join the ranks, run the job, and turn the outcome into an exit status."""
+
+import io
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from typing import TYPE_CHECKING
+
+from .arguments import PROGRAM, parse_job
+from .errors import InputError
+from .islands.launcher import Launcher, find_launcher
+
+if TYPE_CHECKING:
+    from .islands.communicator import Communicator
+
+log = logging.getLogger(__package__)
+
+DONE, FAILED, BAD_INPUT = 0, 1, 2
+GRACE_SECONDS = 3
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    launcher = find_launcher(os.environ)
+    speaker = launcher is None or launcher.rank == 0
+    with _messages(speaker), nullcontext() if speaker else redirect_stdout(io.StringIO()):
+        try:
+            return _run(arguments, launcher)
+        except InputError as error:
+            log.error("%s", error)
+            return BAD_INPUT
+        except KeyboardInterrupt:
+            log.error("interrupted")
+            return FAILED
+
+
+def _run(arguments: Sequence[str], launcher: Launcher | None) -> int:
+    # A bad option is held back until all ranks can hear of it. --help ends here.
+    try:
+        job, problem = parse_job(arguments), None
+    except InputError as error:
+        job, problem = None, error
+
+    from .islands.communicator import Communicator, SharedInputError
+
+    comm = _join(launcher) if launcher else Communicator()
+    with comm.guarded():
+        try:
+            with comm.together():
+                if problem:
+                    raise problem
+            from .command import cluster_job
+
+            assert job is not None
+            cluster_job(job, comm)
+            status = DONE
+        except SharedInputError as error:
+            log.error("%s", error)
+            status = BAD_INPUT
+        # No rank leaves before rank 0 has spoken: mpirun may end the job at the first exit.
+        sys.stdout.flush()
+        comm.share(None)
+    return status
+
+
+def _join(launcher: Launcher) -> "Communicator":
+    from .islands.mpi import join_world
+
+    try:
+        return join_world(launcher)
+    except InputError:
+        if launcher.rank:
+            time.sleep(GRACE_SECONDS)  # with no MPI to wait on, give rank 0 time to explain
+        raise
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        kind = f"{PROGRAM}: {record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        print(kind + record.getMessage(), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _messages(speaker: bool) -> Iterator[None]:
+    """Show the package's notices on standard error, from one rank only."""
+    handler, level = _Handler() if speaker else logging.NullHandler(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

@@ -1,0 +1,121 @@
+"""Every setting of a run, with its default, its range and its help text.
+
+The flags, the TOML keys and the estimator's parameters all come from `Config`.
+"""
+
+import difflib
+import numbers
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import Field, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+
+MOST_INDIVIDUALS = 1 << 20
+
+
+def _choice(default: str, help: str, *others: str) -> Any:
+    return field(default=default, metadata={"help": help, "type": str, "in": (default, *others)})
+
+
+def _number(default: Any, help: str, kind: type, low: float, high: float) -> Any:
+    return field(default=default, metadata={"help": help, "type": kind, "range": (low, high)})
+
+
+def _text(help: str) -> Any:
+    return field(default=None, metadata={"help": help, "type": str})
+
+
+@dataclass(frozen=True)
+class Config:
+    """A default of None means that the value is chosen at run time, as its help text says."""
+
+    preset: str = _choice("thesis", "the rules to cluster by")
+    backend: str = _choice("auto", "where rows are scored; cuda never falls back", "cuda", "cpu")
+    seed: int | None = _number(None, "random seed (default: drawn and stored)", int, 0, 2**63 - 1)
+    threads: int | None = _number(
+        None, "CPU threads per rank (default: its share of the node)", int, 1, 4096
+    )
+    dataset: str | None = _text("the array to read from an HDF5 or .npz file that holds several")
+    scale: str = _choice("none", "how each column is rescaled", "standard", "minmax")
+
+    islands: int | None = _number(None, "number of islands (default: one per rank)", int, 1, 4096)
+    population: int | None = _number(
+        None, "individuals per island (default: set by the preset)", int, 2, MOST_INDIVIDUALS
+    )
+    generations: int | None = _number(
+        None, "generations to run in full (default: set by the preset)", int, 0, 1_000_000
+    )
+    topology: str = _choice("ring", "which islands send to which", "all", "random")
+    migration_interval: int = _number(5, "generations between migrations", int, 1, 1_000_000)
+    migrants: int = _number(16, "most prototypes an island sends; 0 isolates it", int, 0, 4096)
+
+    weight_threshold: float = _number(
+        0.3, "preset thesis: the weight above which a row counts", float, 0.001, 0.999
+    )
+    fitness_share: float = _number(
+        0.1, "preset thesis: drop prototypes under this share of the best fitness", float, 0, 1
+    )
+    niche_factor: float = _number(
+        7.2, "preset thesis: squared niche radius, in units of the scale", float, 0.001, 1000
+    )
+    mde_rounds: int = _number(20, "preset thesis: rounds of MDE refinement", int, 0, 10_000)
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            object.__setattr__(self, setting.name, _checked(setting, getattr(self, setting.name)))
+        if (self.islands or 1) * (self.population or 1) > MOST_INDIVIDUALS:
+            raise InputError(
+                f"{self.islands} islands of {self.population} exceed the limit of "
+                f"{MOST_INDIVIDUALS:,} individuals"
+            )
+
+
+def _checked(setting: Field[Any], value: Any) -> Any:
+    """`value` as a plain Python value of the setting's type."""
+    if value is None and setting.default is None:
+        return None
+    rule, kind = setting.metadata, setting.metadata["type"]
+    accepted, wanted = {
+        int: (numbers.Integral, "a whole number"),
+        float: (numbers.Real, "a number"),
+        str: (str, "text"),
+    }[kind]
+    valid = isinstance(value, accepted) and not isinstance(value, bool)
+    if "in" in rule:
+        valid, wanted = valid and value in rule["in"], f"one of {', '.join(rule['in'])}"
+    if "range" in rule:
+        low, high = rule["range"]
+        valid, wanted = valid and low <= value <= high, f"{wanted} from {low:,} to {high:,}"
+    if not valid:
+        raise InputError(f"{setting.name} must be {wanted}, not {value!r}")
+    return kind(value)
+
+
+def nearest_name(name: str, known: Iterable[str]) -> str:
+    return difflib.get_close_matches(name, list(known), n=1, cutoff=0)[0]
+
+
+def load_config(path: Path | None, flags: Mapping[str, Any]) -> Config:
+    """Flags beat the TOML file at `path`, which beats the defaults."""
+    return Config(**{**(_read_toml(path) if path else {}), **flags})
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read config {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"config {path} is not valid TOML: {error}") from None
+    known = [setting.name for setting in fields(Config)]
+    for key, value in values.items():
+        if isinstance(value, dict):
+            raise InputError(f"config {path} has a table [{key}]; all keys go at the top level")
+        if key not in known:
+            raise InputError(
+                f"unknown key {key!r} in {path}; the nearest is {nearest_name(key, known)!r}"
+            )
+    return values

@@ -1,0 +1,1 @@
+"""Reading the input, and preparing it for the backends."""

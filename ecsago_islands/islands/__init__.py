@@ -1,0 +1,1 @@
+"""Islands on ranks: communication, placement, topology and migration."""

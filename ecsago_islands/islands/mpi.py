@@ -1,0 +1,156 @@
+"""The communicator for several ranks. No other module imports mpi4py."""
+
+import json
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import mpi4py
+import numpy as np
+from numpy import ndarray
+
+from ..errors import InputError
+from .communicator import Communicator, SharedInputError, Transfer
+from .launcher import Launcher, check_library, check_world
+
+MOST_BYTES = 1 << 30  # per message: Open MPI refuses 2^31 elements
+HEADER_BYTES = 128
+SPIN_SECONDS = 2e-4
+LONGEST_NAP = 5e-3
+MIGRATION_TAG, GATHER_TAG = 1, 2
+
+
+def join_world(launcher: Launcher) -> "MpiCommunicator":
+    """Start MPI, and make sure that it sees all the ranks that the launcher started."""
+    started = "mpi4py.MPI" in sys.modules
+    if not started:
+        mpi4py.rc(initialize=False, finalize=True)
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise InputError(
+            f"{launcher.name} started several ranks, but no MPI library could be loaded "
+            f"({str(error).splitlines()[0]}). Load your site's MPI, set MPI4PY_LIBMPI to its "
+            "libmpi, or install the mpich extra."
+        ) from None
+    library = " ".join(MPI.Get_library_version().splitlines()[0].split(",")[0].split()).strip("\0")
+    check_library(launcher, library)
+    if not MPI.Is_initialized():
+        MPI.Init_thread(MPI.THREAD_FUNNELED)
+    check_world(launcher, library, MPI.COMM_WORLD.size)
+    return MpiCommunicator(MPI.COMM_WORLD)
+
+
+def _wait(requests: Sequence[Any]) -> None:
+    """Wait by napping. MPI's own wait spins, and takes a core from a rank that has work."""
+    start = time.perf_counter()
+    for request in requests:
+        while not request.Test():
+            waited = time.perf_counter() - start
+            if waited > SPIN_SECONDS:
+                time.sleep(min(waited / 20, LONGEST_NAP))
+
+
+def _pieces(array: ndarray) -> list[ndarray]:
+    data = array.reshape(-1).view(np.uint8)
+    return [data[start : start + MOST_BYTES] for start in range(0, len(data), MOST_BYTES)]
+
+
+def _header(array: ndarray | None) -> ndarray:
+    text = "" if array is None else json.dumps([array.dtype.str, array.shape])
+    return np.frombuffer(text.ljust(HEADER_BYTES).encode(), np.uint8).copy()
+
+
+def _empty_as(header: ndarray) -> ndarray:
+    dtype, shape = json.loads(header.tobytes())
+    return np.empty(shape, dtype)
+
+
+class MpiTransfer(Transfer):
+    def __init__(self, inbox: dict[int, ndarray], requests: list[Any]) -> None:
+        super().__init__(inbox)
+        self.requests = requests
+
+    def poll(self) -> None:
+        self.requests = [request for request in self.requests if not request.Test()]
+
+    def wait(self) -> dict[int, ndarray]:
+        _wait(self.requests)
+        return self.inbox
+
+
+class MpiCommunicator(Communicator):
+    """Works on a duplicate of `comm`, so that its messages never meet the caller's."""
+
+    def __init__(self, comm: Any) -> None:
+        from mpi4py import MPI
+
+        if not isinstance(comm, MPI.Intracomm):
+            raise InputError(f"comm must be an mpi4py communicator, not {comm!r}")
+        self._comm, self._world = comm.Dup(), MPI.COMM_WORLD
+        self.rank, self.size = comm.rank, comm.size
+        node = comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
+        ranks = np.empty(node.size, np.int64)
+        node.Allgather(np.array([self.rank], np.int64), ranks)
+        node.Free()
+        self.node_ranks = ranks.tolist()
+
+    def gather(self, array: ndarray) -> list[ndarray]:
+        array = np.ascontiguousarray(array)
+        headers = np.empty((self.size, HEADER_BYTES), np.uint8)
+        header = _header(array)
+        _wait([self._comm.Igather(header, headers)])
+        if self.rank:
+            _wait(self._send(array, 0, GATHER_TAG))
+            return []
+        parts = [array, *map(_empty_as, headers[1:])]
+        for rank in range(1, self.size):
+            _wait(self._receive(parts[rank], rank, GATHER_TAG))
+        return parts
+
+    def broadcast(self, array: ndarray | None) -> ndarray:
+        header = _header(array)
+        _wait([self._comm.Ibcast(header)])
+        array = _empty_as(header) if self.rank or array is None else np.array(array, order="C")
+        _wait([self._comm.Ibcast(piece) for piece in _pieces(array)])
+        return array
+
+    def exchange(
+        self, outbox: ndarray, targets: Sequence[int], sources: Mapping[int, tuple[int, ...]]
+    ) -> Transfer:
+        inbox = {rank: np.empty(shape) for rank, shape in sources.items()}
+        requests = []
+        for rank, array in inbox.items():
+            requests += self._receive(array, rank, MIGRATION_TAG)
+        for rank in targets:
+            requests += self._send(outbox, rank, MIGRATION_TAG)
+        return MpiTransfer({**inbox, self.rank: outbox}, requests)
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except SharedInputError:
+            self._comm.Free()
+            raise
+        except BaseException as error:
+            if self.size == 1:
+                raise
+            where = f"rank {self.rank} of {self.size} on {socket.gethostname()}"
+            details = "" if isinstance(error, KeyboardInterrupt) else traceback.format_exc()
+            sys.stderr.write(f"{details}ecsago-islands: {where} failed: {error!r}\n")
+            sys.stderr.flush()
+            time.sleep(0.2)  # the launcher forwards those lines before it tears the job down
+            self._world.Abort(1)
+        else:
+            self._comm.Free()
+
+    def _send(self, array: ndarray, rank: int, tag: int) -> list[Any]:
+        return [self._comm.Isend(piece, rank, tag) for piece in _pieces(array)]
+
+    def _receive(self, array: ndarray, rank: int, tag: int) -> list[Any]:
+        return [self._comm.Irecv(piece, rank, tag) for piece in _pieces(array)]

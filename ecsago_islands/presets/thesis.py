@@ -1,0 +1,81 @@
+"""ECSAGO as published: Tamayo's 2025 thesis, sections 2.3 and 3."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy import ndarray
+
+from ..backends.protocol import Backend
+from ..config import Config
+from ..data.preparation import Box
+from ..evolution.operators import Operator, gaussian_mutation, linear_crossover
+from ..evolution.population import Population, join
+from ..evolution.streams import Streams
+from ..niches.extraction import niche_leaders
+from ..niches.model import Model
+
+POPULATION = 200
+GENERATIONS = 30
+CLIMB_STEPS = 10
+
+
+class Thesis:
+    def __init__(self, backend: Backend, box: Box, config: Config) -> None:
+        self.backend, self.config = backend, config
+        self.population = config.population or POPULATION
+        self.generations = GENERATIONS if config.generations is None else config.generations
+        self.niche_factor = config.niche_factor
+        self.operators: dict[str, Operator] = {
+            "crossover": linear_crossover,
+            "mutation": gaussian_mutation,
+        }
+        self.largest = (box.diagonal2 or 1.0) / 40
+        self.smallest = self.largest / 100
+        # exp(-d² / 2s²) passes the threshold exactly when d² < reach * s².
+        self.reach = -2 * math.log(config.weight_threshold)
+
+    def start(self, streams: Streams) -> Population:
+        centers = self.backend.take(streams.integers(streams.everyone, self.backend.shape[0]))
+        sigma2, fitness = self.climb(centers, np.full(len(centers), self.largest / 10))
+        return Population(centers, sigma2, fitness, np.full((len(centers), 2), 0.5))
+
+    def score(self, centers: ndarray, parents: Population) -> tuple[ndarray, ndarray]:
+        return self.climb(centers, parents.sigma2)
+
+    def climb(self, centers: ndarray, sigma2: ndarray) -> tuple[ndarray, ndarray]:
+        """Update each scale while its fitness rises. All who still climb share one pass."""
+        sigma2, fitness = sigma2.copy(), np.zeros(len(centers))
+        climbing = np.arange(len(centers))
+        for _ in range(CLIMB_STEPS):
+            sums = self.backend.ball_sums(centers[climbing], self.reach * sigma2[climbing])
+            scale = np.clip(sums.d2 / np.maximum(sums.count, 1), self.smallest, self.largest)
+            rose = sums.count / scale > fitness[climbing]
+            moved = scale != sigma2[climbing]
+            sigma2[climbing[rose]] = scale[rose]
+            fitness[climbing[rose]] = (sums.count / scale)[rose]
+            climbing = climbing[rose & moved]
+            if not len(climbing):
+                break
+        return sigma2, fitness
+
+    def merge(self, islands: Sequence[Population]) -> Population:
+        everyone = join(islands)
+        fit = everyone.fitness >= self.config.fitness_share * everyone.fitness.max()
+        return niche_leaders(everyone[fit], self.niche_factor)
+
+    def refine(self, niches: Population) -> Model:
+        """The maximal density estimator. A prototype that draws no weight stays as it was."""
+        centers, sigma2, fitness = (
+            niches.centers.copy(),
+            niches.sigma2.copy(),
+            niches.fitness.copy(),
+        )
+        for _ in range(self.config.mde_rounds):
+            sums = self.backend.nearest_moments(centers, sigma2)
+            alive = sums.weight > 0
+            weight = sums.weight[alive]
+            centers[alive] = sums.x[alive] / weight[:, None]
+            sigma2[alive] = np.clip(sums.d2[alive] / weight, self.smallest, self.largest)
+            fitness = sums.weight / sigma2
+        return Model(centers, sigma2, fitness, np.arange(len(centers), dtype=np.int32))

@@ -1,0 +1,1 @@
+"""What a run produces, and its file."""

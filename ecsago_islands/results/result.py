@@ -1,0 +1,27 @@
+"""Everything that a run produces."""
+
+from dataclasses import dataclass
+
+from numpy import ndarray
+
+from ..config import Config
+from ..data.preparation import Preparation
+from ..niches.model import Model
+
+
+@dataclass(frozen=True)
+class Result:
+    config: Config  # with every run-time choice filled in
+    source: str
+    names: tuple[str, ...]  # of the columns, where the input has any
+    devices: tuple[str, ...]  # one per rank
+    labels: ndarray
+    membership: ndarray
+    centers: ndarray  # one per cluster, in the input's units
+    sizes: ndarray
+    preparation: Preparation
+    model: Model
+    operators: tuple[str, ...]
+    history: dict[str, ndarray]
+    migrations: dict[str, ndarray]
+    timings: dict[str, float]
