@@ -56,10 +56,10 @@ class Config:
         0.3, "preset thesis: the weight above which a row counts", float, 0.001, 0.999
     )
     fitness_share: float = _number(
-        0.1, "preset thesis: drop prototypes under this share of the best fitness", float, 0, 1
+        0.25, "preset thesis: drop prototypes under this share of the best fitness", float, 0, 1
     )
     niche_factor: float = _number(
-        7.2, "preset thesis: squared niche radius, in units of the scale", float, 0.001, 1000
+        10.0, "preset thesis: squared niche radius, in units of the scale", float, 0.001, 1000
     )
     mde_rounds: int = _number(20, "preset thesis: rounds of MDE refinement", int, 0, 10_000)
 

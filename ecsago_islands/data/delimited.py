@@ -44,6 +44,9 @@ def read_delimited(path: Path) -> Table:
         raise InputError(f"{path} has no numeric column, with {delimiter!r} as the separator")
     if left_out := [name for name, kept in zip(names, numeric, strict=True) if not kept]:
         log.info("left out for holding no numbers: column %s", ", ".join(map(repr, left_out)))
+    if names[0] == "" and numeric[0] and any(numeric[1:]):
+        numeric[0] = False
+        log.info("left out the unnamed first column, where pandas and R write row numbers")
     kept = np.flatnonzero(numeric).tolist()
     values = np.column_stack([table[i].cast("float64", safe=False).to_numpy() for i in kept])
     return Table(values, str(path), tuple(names[i] for i in kept) if header else ())

@@ -5,7 +5,7 @@ typedef long long index_t;
 constexpr int WARP = 32;
 // Points are read in the widest aligned pieces that divide a row.
 constexpr int PIECE = COLUMNS % 4 == 0 ? 4 : COLUMNS % 2 == 0 ? 2 : 1;
-constexpr int PIECES = COLUMNS / PIECE;
+[[maybe_unused]] constexpr int PIECES = COLUMNS / PIECE;
 
 struct alignas(4 * PIECE) Piece {
   float x[PIECE];

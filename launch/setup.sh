@@ -1,0 +1,90 @@
+# Sourced by launch/run and launch/test. `set_up EXTRA...` makes .venv and sets $python;
+# `find_mpirun` sets the array $mpirun to a launcher that matches the library mpi4py will load.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv=$root/.venv
+python=$venv/bin/python
+
+fail() {
+  echo "ecsago-islands: error: $*" >&2
+  exit 1
+}
+
+base_python() {
+  local name
+  for name in ${PYTHON:-python3 python python3.14 python3.13 python3.12 python3.11}; do
+    if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      echo "$name"
+      return
+    fi
+  done
+  fail "Python 3.11 or newer is needed; put it on PATH or name it in PYTHON"
+}
+
+# The first mpirun on PATH that is not .venv's own.
+site_mpirun() {
+  local found
+  while IFS= read -r found; do
+    if ! [ "$found" -ef "$venv/bin/mpirun" ]; then
+      echo "$found"
+      return
+    fi
+  done < <(type -aP mpirun)
+}
+
+# The extra that fits the driver, or nothing where there is no GPU.
+cuda_extra() {
+  nvidia-smi -L 2>/dev/null | grep '^GPU' >/dev/null || return 0
+  local major
+  major=$(nvidia-smi | sed -n 's/.*CUDA[A-Za-z ]*Version: *\([0-9]*\).*/\1/p')
+  if [ "${major:-12}" -ge 13 ]; then echo cuda13; else echo cuda12; fi
+}
+
+installed() {
+  compgen -G "$venv/lib/python*/site-packages/$1*.dist-info" >/dev/null
+}
+
+set_up() {
+  local extras=("$@") base cuda extra stamp missing=()
+  if ! "$python" -m pip --version >/dev/null 2>&1; then
+    base=$(base_python) || exit
+    echo "Creating $venv" >&2
+    "$base" -m venv --clear "$venv" >&2 ||
+      fail "could not create $venv (on Debian and Ubuntu, install python3-venv)"
+  fi
+  [ -n "$(site_mpirun)" ] || extras+=(mpich)
+  cuda=$(cuda_extra)
+  # Two CuPy builds in one environment break each other.
+  if [ -n "$cuda" ] && ! installed cupy; then extras+=("$cuda"); fi
+
+  # Each finished extra leaves a stamp, which a moved checkout or a new pyproject.toml outdates.
+  stamp="$root $(cksum <"$root/pyproject.toml")"
+  for extra in base ${extras[@]+"${extras[@]}"}; do
+    [ "$(cat "$venv/.has-$extra" 2>/dev/null)" = "$stamp" ] || missing+=("$extra")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  local wanted=${extras[*]+"[${extras[*]}]"}
+  echo "Installing ecsago-islands${wanted// /,}" >&2
+  (cd "$root" && "$python" -m pip install --quiet --editable ".${wanted// /,}" >&2) ||
+    fail "pip could not install the dependencies"
+  for extra in "${missing[@]}"; do echo "$stamp" >"$venv/.has-$extra"; done
+}
+
+find_mpirun() {
+  # The wheel's library hides a site MPI that appears later, so its own launcher goes with it.
+  if [ -x "$venv/bin/mpirun" ] && [ -z "${MPI4PY_LIBMPI:-}" ]; then
+    mpirun=("$venv/bin/mpirun")
+  else
+    mpirun=("$(site_mpirun)")
+    [ -n "${mpirun[0]}" ] || fail "MPI4PY_LIBMPI is set, but that MPI's mpirun is not on PATH"
+  fi
+  case $("${mpirun[0]}" --version 2>&1) in
+  *"Open MPI"* | *OpenRTE*)
+    # Unbound, so that a rank's threads can use its share of the cores.
+    mpirun+=(--oversubscribe --bind-to none)
+    [ "$(id -u)" -ne 0 ] || mpirun+=(--allow-run-as-root)
+    # Otherwise Open MPI follows our one-line errors with a banner of its own.
+    export OMPI_MCA_orte_execute_quiet=1
+    ;;
+  esac
+}

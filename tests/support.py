@@ -1,0 +1,88 @@
+"""Data and real processes for the tests."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from ecsago_islands.evolution.population import Population
+
+ROOT = Path(__file__).resolve().parent.parent
+COMMAND = [sys.executable, "-m", "ecsago_islands"]
+
+
+def blobs(sizes=(300, 200, 100), columns=2, gap=20.0, seed=0):
+    """Well-separated unit Gaussians along a diagonal, shuffled, and their labels."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    return rng.normal(size=(len(y), columns)) + gap * y[:, None], y
+
+
+def line_population(places, fitness, sigma2=1.0):
+    """Individuals on a line."""
+    count = len(places)
+    return Population(
+        np.array(places, np.float32).reshape(count, 1),
+        np.full(count, sigma2, float),
+        np.array(fitness, float),
+        np.full((count, 2), 0.5),
+    )
+
+
+def read(path, name):
+    with h5py.File(path) as file:
+        return file[name][()]
+
+
+@cache
+def gpu_problem():
+    from ecsago_islands.islands.placement import _find_gpu
+
+    return _find_gpu(0)[2]
+
+
+@cache
+def mpirun():
+    """The launcher beside this Python, whose library hides any other, or else the site's."""
+    path = shutil.which("mpirun", path=Path(sys.executable).parent) or shutil.which("mpirun")
+    if path is None:
+        pytest.skip("there is no mpirun")
+    version = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
+    if "Open MPI" in version or "OpenRTE" in version:
+        return [path, "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+    return [path]
+
+
+def execute(command, cwd, ranks=None, env=None, timeout=120):
+    """Run a command, under mpirun if `ranks` is given. A hang fails the test."""
+    command = [*mpirun(), "-n", ranks, *command] if ranks else command
+    search = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    with subprocess.Popen(
+        [str(word) for word in command],
+        cwd=cwd,
+        env={**os.environ, "PYTHONPATH": search, **(env or {})},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        try:
+            out, err = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGTERM)
+            pytest.fail(f"{command} did not end in {timeout} s")
+    return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+
+def run_script(text, cwd, *arguments, **options):
+    script = Path(cwd) / "script.py"
+    script.write_text(text)
+    return execute([sys.executable, script, *arguments], cwd, **options)

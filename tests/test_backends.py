@@ -1,0 +1,162 @@
+"""Each backend against the float64 reference."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ecsago_islands.backends import open_backend
+from ecsago_islands.backends.protocol import Device
+from ecsago_islands.backends.reference import ReferenceBackend
+
+TOLERANCE = 1e-4
+# rows, columns, centres: ragged against every tile, on both sides of each code path
+SHAPES = [
+    (1, 1, 1),
+    (1001, 1, 7),
+    (40_003, 2, 131),
+    (4099, 3, 97),
+    (777, 18, 33),
+    (5001, 32, 260),
+    (901, 129, 50),
+    (403, 1000, 401),
+]
+
+
+def opened(name, rows, threads=2):
+    return closing(open_backend(rows, Device(name, threads)))
+
+
+def assert_close(actual, expected, scale=None):
+    """Unlike NumPy's own check, this lets no NaN through."""
+    scale = np.abs(expected) if scale is None else scale
+    assert actual.shape == expected.shape
+    assert np.all(np.abs(actual - expected) <= TOLERANCE * scale + 1e-30)
+
+
+def problem(n_rows, columns, n_centers, offset=0.0, seed=0):
+    """Three unit clusters, `offset` apart and from the origin, and centres among them."""
+    rng = np.random.default_rng(seed)
+    homes = offset * rng.uniform(-1, 1, (3, columns))
+    rows = homes[rng.integers(3, size=n_rows)] + rng.normal(size=(n_rows, columns))
+    centers = homes[rng.integers(3, size=n_centers)] + rng.normal(0, 0.5, (n_centers, columns))
+    sigma2 = columns * rng.uniform(0.5, 2, n_centers)
+    return rows.astype(np.float32), centers.astype(np.float32), sigma2
+
+
+def clear_of_ties(rows, centers):
+    """Without the rows whose two nearest centres are too close for float32 to tell apart."""
+    d2 = np.sort(ReferenceBackend(rows).distances2(centers), axis=0)
+    return rows if len(centers) == 1 else rows[d2[1] > d2[0] * (1 + TOLERANCE)]
+
+
+def check_balls(backend, rows, centers, radii2):
+    """A row on a ball's very edge may fall either way, so two radii bracket the answer."""
+    sums = backend.ball_sums(centers, radii2)
+    inner, outer = (
+        ReferenceBackend(rows).ball_sums(centers, radii2 * (1 + side * TOLERANCE))
+        for side in (-0.2, 0.2)
+    )
+    assert np.all((inner.count <= sums.count) & (sums.count <= outer.count))
+    assert np.all((inner.d2 * (1 - TOLERANCE) <= sums.d2) & (sums.d2 <= outer.d2 * (1 + TOLERANCE)))
+
+
+def test_the_comparison_fails_on_nan():
+    with pytest.raises(AssertionError):
+        assert_close(np.array([np.nan]), np.array([np.nan]))
+
+
+def check_by_hand(backend):
+    centers = np.array([[0, 0], [10, 0]], np.float32)
+    # From the first centre d² is 0, 1, 4 and 100; a row at exactly the radius is outside.
+    sums = backend.ball_sums(centers, np.array([4.0, 82.0]))
+    assert (sums.count.tolist(), sums.d2.tolist()) == ([2, 2], [1, 81])
+    sigma2 = np.array([0.5, 1.0])
+    a, b = np.exp(-1), np.exp(-4)
+    expected = np.array([[a, 2 * b, 1 + a + b, a + 4 * b], [10, 0, 1, 0]])
+    assert_close(backend.nearest_moments(centers, sigma2).sums, expected)
+    assignment = backend.nearest(centers, sigma2)
+    assert assignment.owner.tolist() == [0, 0, 0, 1]
+    assert_close(assignment.membership, np.array([1, a, b, 1]))
+
+
+def test_four_rows_by_hand(backend_name):
+    rows = np.array([[0, 0], [1, 0], [0, 2], [10, 0]], np.float32)
+    check_by_hand(ReferenceBackend(rows))
+    with opened(backend_name, rows) as backend:
+        check_by_hand(backend)
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_passes_match_the_reference(backend_name, shape, offset):
+    rows, centers, sigma2 = problem(*shape, offset)
+    rows = clear_of_ties(rows, centers)
+    reference = ReferenceBackend(rows)
+    with opened(backend_name, rows) as backend:
+        check_balls(backend, rows, centers, sigma2)
+
+        moments, expected = (b.nearest_moments(centers, sigma2) for b in (backend, reference))
+        assert_close(moments.weight, expected.weight)
+        assert_close(moments.d2, expected.d2)
+        assert_close(moments.x, expected.x, expected.weight[:, None] * np.abs(rows).max())
+
+        assignment, expected = (b.nearest(centers, sigma2) for b in (backend, reference))
+        assert np.array_equal(assignment.owner, expected.owner)
+        assert_close(assignment.membership, expected.membership)
+
+        picks = np.array([len(rows) - 1, 0, 0])
+        assert np.array_equal(backend.take(picks), rows[picks])
+
+
+@given(
+    st.integers(1, 900), st.sampled_from([1, 2, 3, 129]), st.integers(1, 200), st.integers(0, 99)
+)
+def test_sums_add_across_blocks_of_rows(backend_name, n_rows, columns, n_centers, seed):
+    rows, centers, sigma2 = problem(n_rows + 1, columns, n_centers, seed=seed)
+    cut = 1 + seed % n_rows
+    sums = []
+    for block in (rows, rows[:cut], rows[cut:]):
+        with opened(backend_name, block) as backend:
+            check_balls(backend, block, centers, sigma2)
+            sums.append(backend.ball_sums(centers, sigma2).d2)
+    assert_close(sums[1] + sums[2], sums[0])
+
+
+@pytest.mark.parametrize("columns", [2, 32, 129])
+def test_a_centre_gets_the_same_bits_in_any_batch_on_any_threads(backend_name, columns):
+    rows, centers, radii2 = problem(30_001 if columns < 100 else 3001, columns, 4200)
+    with opened(backend_name, rows, threads=3) as backend:
+        whole = backend.ball_sums(centers, radii2)
+        moments = backend.nearest_moments(centers[:9], radii2[:9])
+    with opened(backend_name, rows, threads=1) as backend:
+        for part in (slice(5, 6), slice(37, 240), slice(4001, None)):
+            alone = backend.ball_sums(centers[part], radii2[part])
+            assert np.array_equal(alone.count, whole.count[part])
+            assert np.array_equal(alone.d2, whole.d2[part])
+        assert np.array_equal(backend.nearest_moments(centers[:9], radii2[:9]).sums, moments.sums)
+
+
+def test_sums_stay_exact_beyond_float32s_reach(backend_name):
+    n_rows = (1 << 24) + 3
+    with opened(backend_name, np.ones((n_rows, 1), np.float32)) as backend:
+        sums = backend.ball_sums(np.zeros((1, 1), np.float32), np.array([2.0]))
+        moments = backend.nearest_moments(np.ones((1, 1), np.float32), np.ones(1))
+    assert sums.count[0] == sums.d2[0] == moments.weight[0] == n_rows
+
+
+@pytest.mark.gpu
+def test_rows_beyond_two_to_the_31_values():
+    import cupy
+
+    if cupy.cuda.Device().mem_info[0] < 12e9:
+        pytest.skip("needs 12 GB of free GPU memory")
+    rows = np.zeros(((1 << 26) + 70, 32), np.float32)
+    rows[-5:] = 3
+    centers = np.array([np.zeros(32), np.full(32, 3)], np.float32)
+    with opened("cuda", rows) as backend:
+        assert backend.ball_sums(centers, np.ones(2)).count.tolist() == [len(rows) - 5, 5]
+        assert backend.nearest_moments(centers, np.ones(2)).x[:, 0].tolist() == [0, 15]
+        assert backend.nearest(centers, np.ones(2)).owner[-6:].tolist() == [0, 1, 1, 1, 1, 1]

@@ -1,0 +1,103 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from support import line_population
+
+from ecsago_islands.backends.reference import ReferenceBackend
+from ecsago_islands.config import Config
+from ecsago_islands.data.preparation import Box
+from ecsago_islands.evolution.haea import adapt_rates, choose_operators, next_generation
+from ecsago_islands.evolution.operators import gaussian_mutation, linear_crossover, nearest_child
+from ecsago_islands.evolution.population import Population, unpack
+from ecsago_islands.evolution.streams import Streams
+from ecsago_islands.presets.thesis import Thesis
+
+seeds = st.integers(0, 2**63 - 1)
+
+
+def random_population(size, columns, seed=0):
+    rng = np.random.default_rng(seed)
+    centers = rng.normal(size=(size, columns)).astype(np.float32)
+    return Population(centers, rng.uniform(1, 2, size), rng.random(size), np.full((size, 2), 0.5))
+
+
+def test_scale_climbing_by_hand():
+    # The box gives scales from 0.1 to 10, and a row counts while d² < 2.408 s².
+    # From s² = 2 the ball holds 0, ±1 and ±2: s² = 2, so nothing moves and fitness is 5 / 2.
+    # From s² = 1 it holds 0 and ±1: s² = 2 / 3 and fitness 4.5, which the next step repeats.
+    rows = np.array([[-2.0], [-1], [0], [1], [2], [18]])
+    box = Box(rows.min(axis=0), rows.max(axis=0))
+    thesis = Thesis(ReferenceBackend(rows), box, Config(weight_threshold=0.3))
+    sigma2, fitness = thesis.climb(np.array([[0.0], [0], [18], [9]]), np.array([2.0, 1, 1, 1]))
+    assert np.allclose(sigma2, [2, 2 / 3, 0.1, 1])
+    assert np.allclose(fitness, [2.5, 4.5, 10, 0])
+
+
+def test_roulette_follows_the_rates():
+    rates = np.tile([0.2, 0.5, 0.3], (4, 1))
+    assert choose_operators(rates, np.array([0.0, 0.21, 0.69, 0.999])).tolist() == [0, 1, 1, 2]
+
+
+def test_rates_are_rewarded_punished_and_renormalised():
+    success, learning = np.array([True, False]), np.array([0.5, 0.5])
+    rates = adapt_rates(np.full((2, 2), 0.5), np.array([0, 1]), success, learning)
+    assert np.allclose(rates, [[0.6, 0.4], [2 / 3, 1 / 3]])
+
+
+def test_crowding_takes_the_nearest_distinct_child():
+    alpha = np.array([[0.25, 0.5], [0.75, 1.0], [0.0, 0.0]])
+    children = nearest_child(np.zeros((3, 2)), np.full((3, 2), 4.0), alpha)
+    assert children.tolist() == [[1, 2], [1, 0], [4, 4]]
+
+
+@given(seeds)
+def test_crossover_stays_between_the_parents(seed):
+    pair = random_population(2, 5)
+    children = linear_crossover(pair, np.arange(2), Streams(seed, [0], 1, 2))
+    assert np.all(children >= pair.centers.min(axis=0) - 1e-6)
+    assert np.all(children <= pair.centers.max(axis=0) + 1e-6)
+    assert not np.any(np.all(children == pair.centers, axis=1))
+
+
+def test_mutation_moves_one_coordinate_by_the_scale():
+    parents = random_population(4000, 3)
+    steps = gaussian_mutation(parents, np.arange(4000), Streams(0, [0], 1, 4000)) - parents.centers
+    assert np.all(np.count_nonzero(steps, axis=1) == 1)
+    assert abs(np.std(steps.sum(axis=1) / np.sqrt(parents.sigma2)) - 1) < 0.05
+
+
+def test_only_a_fitter_child_replaces_its_parent():
+    parents = line_population([0, 10, 20], [1, 2, 3])
+    operators = [lambda population, members, streams: population.centers[members] + 1] * 2
+    after = next_generation(
+        parents, operators, lambda *_: (np.full(3, 7.0), np.full(3, 2.0)), Streams(0, [0], 1, 3)
+    )
+    assert after.centers[:, 0].tolist() == [1, 10, 20]
+    assert (after.sigma2.tolist(), after.fitness.tolist()) == ([7, 1, 1], [2, 2, 3])
+
+
+@given(seeds, st.integers(2, 9))
+def test_an_island_evolves_alike_alone_and_in_a_batch(seed, size):
+    def step(population, islands):
+        return next_generation(
+            population,
+            [linear_crossover, gaussian_mutation],
+            lambda centers, parents: (parents.sigma2, np.abs(centers[:, 0]).astype(float)),
+            Streams(seed, islands, 4, size),
+        )
+
+    three = random_population(3 * size, 4)
+    batched = step(three, [0, 1, 2]).split(3)[2]
+    assert np.array_equal(batched.pack(), step(three.split(3)[2], [2]).pack())
+
+
+def test_streams_differ_by_seed_island_and_generation():
+    keys = [(0, [0], 0), (1, [0], 0), (0, [1], 0), (0, [0], 1)]
+    assert len({Streams(*key, 4).uniform(np.arange(4)).tobytes() for key in keys}) == 4
+
+
+def test_packing_loses_nothing():
+    population = random_population(5, 3)
+    for name, array in vars(unpack(population.pack(), 3)).items():
+        assert array.dtype == getattr(population, name).dtype
+        assert np.array_equal(array, getattr(population, name))

@@ -1,0 +1,55 @@
+import logging
+import math
+
+import pytest
+
+from ecsago_islands.config import Config
+from ecsago_islands.errors import InputError
+from ecsago_islands.islands import placement
+from ecsago_islands.islands.communicator import Communicator
+from ecsago_islands.islands.launcher import check_library, find_launcher
+
+
+def test_a_batch_script_is_no_launcher():
+    assert find_launcher({"SLURM_NTASKS": "4", "SLURM_PROCID": "0"}) is None
+
+
+def test_mpirun_outranks_the_slurm_step_around_it():
+    launcher = find_launcher({"SLURM_STEP_NUM_TASKS": "2", "PMI_SIZE": "8", "PMI_RANK": "5"})
+    assert (launcher.size, launcher.rank) == (8, 5)
+
+
+def test_open_mpis_launcher_is_refused_with_mpich():
+    launcher = find_launcher({"OMPI_COMM_WORLD_SIZE": "4", "OMPI_COMM_WORLD_RANK": "0"})
+    check_library(launcher, "Open MPI v4.1.4")
+    with pytest.raises(InputError, match="MPI4PY_LIBMPI"):
+        check_library(launcher, "MPICH Version: 5.0")
+
+
+def test_ranks_share_only_the_cores_they_overlap_on():
+    node, left, right = range(16), range(8), range(8, 16)
+    assert placement.thread_share(node, [node] * 4, math.inf) == 4
+    assert placement.thread_share(left, [left, left, right], math.inf) == 4
+    assert placement.thread_share(node, [node] * 32, math.inf) == 1
+    assert placement.thread_share(node, [node] * 2, quota=4) == 2
+
+
+def test_an_unusable_gpu_is_a_warning_for_auto_and_an_error_for_cuda(monkeypatch, caplog):
+    monkeypatch.setattr(placement, "_find_gpu", lambda rank: (0, "", "the driver is too old"))
+    monkeypatch.setattr(placement, "_gpu_present", lambda: True)
+    with caplog.at_level(logging.WARNING):
+        assert placement.place(Config(backend="auto"), Communicator()).backend == "cpu"
+    assert "the driver is too old" in caplog.text
+    with pytest.raises(InputError, match="the driver is too old"):
+        placement.place(Config(backend="cuda"), Communicator())
+
+
+@pytest.mark.gpu
+def test_ranks_take_gpus_in_turn(monkeypatch):
+    import cupy
+
+    comm = Communicator()
+    count = cupy.cuda.runtime.getDeviceCount()
+    monkeypatch.setattr(comm, "node_ranks", [*range(1, count + 1), 0])
+    device = placement.place(Config(), comm)
+    assert (device.backend, device.gpu) == ("cuda", 0)
