@@ -6,7 +6,7 @@ constexpr int TILE = 16;
 constexpr int RUN = 64;  // rows summed in float32 before they join the float64 total
 
 // centers: (PIECES, padded) pieces. partial: (slabs, 2, padded), counts and then sums of d2.
-extern "C" __global__ void __launch_bounds__(128)
+extern "C" __global__ void __launch_bounds__(128, 3)
     ball_sums(const Piece* __restrict__ rows, index_t n_rows, index_t slab_rows,
               const Piece* __restrict__ centers, const float* __restrict__ radii2, index_t padded,
               double* __restrict__ partial) {

@@ -5,7 +5,7 @@ constexpr int OWN = 2;
 constexpr int TILE = 32;
 
 // falloff is -1 / (2 sigma2) for each prototype.
-extern "C" __global__ void __launch_bounds__(128)
+extern "C" __global__ void __launch_bounds__(128, 3)
     nearest(const Piece* __restrict__ rows, index_t n_rows, const Piece* __restrict__ centers,
             const float* __restrict__ falloff, int n_centers, int* __restrict__ owner,
             float* __restrict__ weight, float* __restrict__ distance2) {
