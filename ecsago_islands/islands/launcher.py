@@ -17,7 +17,6 @@ _VARIABLES = (
     (OPEN_MPI, "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
     ("a PMI launcher (MPICH's mpirun, or srun --mpi=pmi2)", "PMI_SIZE", "PMI_RANK"),
     (SRUN, "SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
-    ("a PALS launcher", "PALS_WORLD_SIZE", "PALS_RANKID"),
 )
 
 

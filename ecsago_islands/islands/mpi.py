@@ -5,6 +5,7 @@ import socket
 import sys
 import time
 import traceback
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -26,8 +27,7 @@ MIGRATION_TAG, GATHER_TAG = 1, 2
 
 def join_world(launcher: Launcher) -> "MpiCommunicator":
     """Start MPI, and make sure that it sees all the ranks that the launcher started."""
-    started = "mpi4py.MPI" in sys.modules
-    if not started:
+    if "mpi4py.MPI" not in sys.modules:
         mpi4py.rc(initialize=False, finalize=True)
     try:
         from mpi4py import MPI
@@ -40,7 +40,9 @@ def join_world(launcher: Launcher) -> "MpiCommunicator":
     library = " ".join(MPI.Get_library_version().splitlines()[0].split(",")[0].split()).strip("\0")
     check_library(launcher, library)
     if not MPI.Is_initialized():
-        MPI.Init_thread(MPI.THREAD_FUNNELED)
+        with warnings.catch_warnings():  # every rank would hint at what check_world explains
+            warnings.filterwarnings("ignore", "suspicious MPI execution environment")
+            MPI.Init_thread(MPI.THREAD_FUNNELED)
     check_world(launcher, library, MPI.COMM_WORLD.size)
     return MpiCommunicator(MPI.COMM_WORLD)
 
