@@ -66,7 +66,7 @@ def measure(columns):
     assert error < 1e-4, error
 
     theirs = device_ms(baseline, 3)
-    kernels = device_ms(lambda: backend.launch_balls(*staged), 25)
+    kernels = device_ms(lambda: backend.launch_sums(*staged), 25)
     whole = device_ms(lambda: backend.ball_sums(centers, radii2), 25)
     print(
         f"| {columns} | {theirs:.1f} | {kernels:.3f} | {theirs / kernels:.0f} "

@@ -14,6 +14,10 @@ from typing import Any
 from .errors import InputError
 
 MOST_INDIVIDUALS = 1 << 20
+_PRESET_SETTINGS = {
+    "auto": ("min_cluster_size", "resolution"),
+    "thesis": ("weight_threshold", "fitness_share", "niche_factor", "mde_rounds"),
+}
 
 
 def _choice(default: str, help: str, *others: str) -> Any:
@@ -32,7 +36,9 @@ def _text(help: str) -> Any:
 class Config:
     """A default of None means that the value is chosen at run time, as its help text says."""
 
-    preset: str = _choice("thesis", "the rules to cluster by")
+    preset: str = _choice(
+        "auto", "auto needs no tuning; thesis is the published algorithm", "thesis"
+    )
     backend: str = _choice("auto", "where rows are scored; cuda never falls back", "cuda", "cpu")
     seed: int | None = _number(None, "random seed (default: drawn and stored)", int, 0, 2**63 - 1)
     threads: int | None = _number(
@@ -40,6 +46,18 @@ class Config:
     )
     dataset: str | None = _text("the array to read from an HDF5 or .npz file that holds several")
     scale: str = _choice("none", "how each column is rescaled", "standard", "minmax")
+
+    min_cluster_size: int | None = _number(
+        None,
+        "rows in the smallest cluster of interest (default: from the row count)",
+        int,
+        1,
+        2**62,
+    )
+    resolution: float = _number(
+        1.0, "under 1 for coarser clusters, over 1 for finer", float, 0.1, 10
+    )
+    noise: str = _choice("label", "label background rows -1, or assign them too", "assign")
 
     islands: int | None = _number(None, "number of islands (default: one per rank)", int, 1, 4096)
     population: int | None = _number(
@@ -50,7 +68,9 @@ class Config:
     )
     topology: str = _choice("ring", "which islands send to which", "all", "random")
     migration_interval: int = _number(5, "generations between migrations", int, 1, 1_000_000)
-    migrants: int = _number(16, "most prototypes an island sends; 0 isolates it", int, 0, 4096)
+    migrants: int | None = _number(
+        None, "most prototypes an island sends; 0 isolates it (default: by preset)", int, 0, 4096
+    )
 
     weight_threshold: float = _number(
         0.3, "preset thesis: the weight above which a row counts", float, 0.001, 0.999
@@ -71,6 +91,10 @@ class Config:
                 f"{self.islands} islands of {self.population} exceed the limit of "
                 f"{MOST_INDIVIDUALS:,} individuals"
             )
+        for preset, names in _PRESET_SETTINGS.items():
+            for name in names:
+                if preset != self.preset and getattr(self, name) != getattr(Config, name):
+                    raise InputError(f"{name} belongs to preset {preset}, not {self.preset}")
 
 
 def _checked(setting: Field[Any], value: Any) -> Any:

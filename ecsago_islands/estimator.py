@@ -64,12 +64,15 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         comm: Any = None,
         threads: int | None = Config.threads,
         scale: str = Config.scale,
+        min_cluster_size: int | None = Config.min_cluster_size,
+        resolution: float = Config.resolution,
+        noise: str = Config.noise,
         islands: int | None = Config.islands,
         population: int | None = Config.population,
         generations: int | None = Config.generations,
         topology: str = Config.topology,
         migration_interval: int = Config.migration_interval,
-        migrants: int = Config.migrants,
+        migrants: int | None = Config.migrants,
         weight_threshold: float = Config.weight_threshold,
         fitness_share: float = Config.fitness_share,
         niche_factor: float = Config.niche_factor,
@@ -81,6 +84,9 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         self.comm = comm
         self.threads = threads
         self.scale = scale
+        self.min_cluster_size = min_cluster_size
+        self.resolution = resolution
+        self.noise = noise
         self.islands = islands
         self.population = population
         self.generations = generations

@@ -20,7 +20,7 @@ from .data.table import Table
 from .errors import InputError
 from .islands.communicator import Communicator
 from .islands.placement import place
-from .islands.search import MIGRATION_FIELDS, evolve, gather
+from .islands.search import MIGRATION_FIELDS, search
 from .niches.model import cluster_summary, label_and_number, label_rows
 from .presets import make_preset
 from .progress import Progress
@@ -50,19 +50,19 @@ def run(
 
         preset = make_preset(backend, box, config)
         with progress.stage("evolve"):
-            search = gather(evolve(preset, config, comm, progress.advance), comm)
-        if search is None:
+            found = search(preset, config, comm, progress.advance)
+        if found is None:
             return None
 
         with progress.stage("merge"):
-            niches = preset.merge(search.islands)
+            niches = preset.merge(found.islands)
         with progress.stage("refine"):
             model = preset.refine(niches)
         with progress.stage("label"):
-            model, owned, labelling = label_and_number(backend, model)
+            model, owned, labelling = label_and_number(backend, model, preset.least_size)
 
     centers, sizes = cluster_summary(model, owned)
-    fitness = search.history[..., :2] / preparation.unit**2
+    fitness = found.history[..., :2] / preparation.unit**2
     return Result(
         config=replace(config, population=preset.population, generations=fitness.shape[1] - 1),
         source=table.source,
@@ -78,9 +78,9 @@ def run(
         history={
             "best_fitness": fitness[..., 0],
             "mean_fitness": fitness[..., 1],
-            "rates": search.history[..., 2:],
+            "rates": found.history[..., 2:],
         },
-        migrations=dict(zip(MIGRATION_FIELDS, search.migrations.T, strict=True)),
+        migrations=dict(zip(MIGRATION_FIELDS, found.migrations.T, strict=True)),
         timings=progress.timings,
     )
 

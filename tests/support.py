@@ -32,6 +32,8 @@ def line_population(places, fitness, sigma2=1.0):
         np.array(places, np.float32).reshape(count, 1),
         np.full(count, sigma2, float),
         np.array(fitness, float),
+        np.ones(count),
+        np.ones(count),
         np.full((count, 2), 0.5),
     )
 

@@ -1,6 +1,7 @@
 """Each backend against the float64 reference."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ecsago_islands.backends import open_backend
-from ecsago_islands.backends.protocol import Device
+from ecsago_islands.backends.protocol import (
+    BINS,
+    TOP,
+    Device,
+    Mixture,
+    Projections,
+    by_distance,
+    ladder_edges,
+)
 from ecsago_islands.backends.reference import ReferenceBackend
 
 TOLERANCE = 1e-4
@@ -63,6 +72,38 @@ def check_balls(backend, rows, centers, radii2):
     assert np.all((inner.d2 * (1 - TOLERANCE) <= sums.d2) & (sums.d2 <= outer.d2 * (1 + TOLERANCE)))
 
 
+def check_ladders_and_pulls(backend, rows, centers, tops):
+    reference = ReferenceBackend(rows)
+    d2, edges = reference.distances2(centers), ladder_edges(tops).astype(float)
+    below = np.cumsum(backend.ball_ladders(centers, tops), axis=1)
+    for mine, rungs, counts in zip(np.sort(d2), edges, below, strict=True):
+        inner, outer = (np.searchsorted(mine, rungs * (1 + s * TOLERANCE)) for s in (-0.2, 0.2))
+        assert np.all((inner <= counts) & (counts <= outer))
+
+    clear = (np.abs(d2 / tops[:, None] - 1) > 0.2 * TOLERANCE).all(axis=1)
+    pulls, expected = (b.ball_pulls(centers, tops)[clear] for b in (backend, reference))
+    assert np.array_equal(pulls[:, -1], expected[:, -1])
+    assert_close(pulls, expected, expected[:, -1:] * np.sqrt(tops[clear, None]))
+
+
+def mixture_problem(shape, offset):
+    """A mixture that shares most rows, and the rows that float32 can rank beyond doubt."""
+    rows, centers, _ = problem(*shape, offset)
+    rng = np.random.default_rng(1)
+    mixture = Mixture(centers, rng.random(len(centers)), (3 + rng.random(len(centers))) / shape[1])
+    cost = np.sort(ReferenceBackend(rows).costs(mixture), axis=0)[: TOP + 1]
+    mixture = replace(mixture, background=np.median(cost[0]) - 0.5)
+    stray = ReferenceBackend(rows).shares(mixture)[0][-1]
+    clear = (np.diff(cost, axis=0) > TOLERANCE).all(axis=0) & (np.abs(stray - 0.5) > TOLERANCE)
+    return rows[clear], mixture
+
+
+def contact_table(contacts, size):
+    table = np.zeros((2, size, size))
+    table[:, contacts.first, contacts.second] = contacts.rows, contacts.entropy
+    return table
+
+
 def test_the_comparison_fails_on_nan():
     with pytest.raises(AssertionError):
         assert_close(np.array([np.nan]), np.array([np.nan]))
@@ -77,9 +118,17 @@ def check_by_hand(backend):
     a, b = np.exp(-1), np.exp(-4)
     expected = np.array([[a, 2 * b, 1 + a + b, a + 4 * b], [10, 0, 1, 0]])
     assert_close(backend.nearest_moments(centers, sigma2).sums, expected)
-    assignment = backend.nearest(centers, sigma2)
-    assert assignment.owner.tolist() == [0, 0, 0, 1]
-    assert_close(assignment.membership, np.array([1, a, b, 1]))
+    owner, d2 = backend.cheapest(by_distance(centers))
+    assert (owner.tolist(), d2.tolist()) == ([0, 0, 0, 1], [0, 1, 4, 0])
+    assert_close(backend.ball_pulls(centers[:1], np.array([5.0])), np.array([[1.0, 2, 3]]))
+
+    # With a background that costs 1, the second row is split evenly and the third is noise.
+    mixture = Mixture(centers, np.zeros(2), np.ones(2), background=1.0)
+    near, far = 1 / (1 + a), 1 / (1 + np.exp(3))
+    owner, share = backend.mixture_owners(mixture, np.arange(2))
+    assert owner.tolist() == [0, 0, -1, 1]
+    assert_close(share, np.array([near, 0.5, far, near]))
+    assert_close(backend.mixture_sums(mixture).moments.weight, np.array([near + 0.5 + far, near]))
 
 
 def test_four_rows_by_hand(backend_name):
@@ -97,18 +146,58 @@ def test_passes_match_the_reference(backend_name, shape, offset):
     reference = ReferenceBackend(rows)
     with opened(backend_name, rows) as backend:
         check_balls(backend, rows, centers, sigma2)
+        check_ladders_and_pulls(backend, rows, centers, sigma2)
 
         moments, expected = (b.nearest_moments(centers, sigma2) for b in (backend, reference))
         assert_close(moments.weight, expected.weight)
         assert_close(moments.d2, expected.d2)
         assert_close(moments.x, expected.x, expected.weight[:, None] * np.abs(rows).max())
 
-        assignment, expected = (b.nearest(centers, sigma2) for b in (backend, reference))
-        assert np.array_equal(assignment.owner, expected.owner)
-        assert_close(assignment.membership, expected.membership)
+        (owner, d2), expected = (b.cheapest(by_distance(centers)) for b in (backend, reference))
+        assert np.array_equal(owner, expected[0])
+        assert_close(d2, expected[1])
 
         picks = np.array([len(rows) - 1, 0, 0])
         assert np.array_equal(backend.take(picks), rows[picks])
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_mixture_passes_match_the_reference(backend_name, shape, offset):
+    rows, mixture = mixture_problem(shape, offset)
+    count, reference = len(mixture.centers), ReferenceBackend(rows)
+    with opened(backend_name, rows) as backend:
+        sums, expected = (b.mixture_sums(mixture) for b in (backend, reference))
+        scale = 1 + expected.moments.weight[:, None]
+        assert_close(sums.moments.x, expected.moments.x, scale * np.abs(rows).max())
+        assert_close(sums.moments.sums[:, -2:], expected.moments.sums[:, -2:], scale * shape[1])
+        assert_close(np.float64(sums.stray), expected.stray)
+        ours, theirs = (contact_table(s.contacts, count + 1) for s in (sums, expected))
+        assert_close(ours, theirs, 1 + theirs)
+
+        cluster = np.arange(count) % 3
+        (owner, share), expected = (
+            b.mixture_owners(mixture, cluster) for b in (backend, reference)
+        )
+        assert np.array_equal(owner, expected[0])
+        assert_close(share, expected[1], 1)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_cell_passes_match_the_reference(backend_name, shape):
+    rows, mixture = mixture_problem(shape, 100)
+    rng, count, width = np.random.default_rng(2), len(mixture.centers), min(shape[1], 16)
+    directions = np.linalg.qr(rng.normal(size=(shape[1], width)))[0]
+    starts = np.append(0, np.cumsum(rng.integers(4, size=count)))
+    entries = rng.integers(5, size=starts[-1]), rng.uniform(0, BINS, starts[-1])
+    projections = Projections(rng.normal(size=(5, width)), starts, *entries)
+    with opened(backend_name, rows) as backend:
+        cells, expected = (b.cells(mixture, directions) for b in (backend, ReferenceBackend(rows)))
+        scatter = expected.scatter()
+        assert_close(cells.scatter(), scatter, np.einsum("kii->k", scatter)[:, None, None])
+        counts = expected.histograms(projections)
+        # A row on a bin's very edge may fall either way.
+        assert np.abs(cells.histograms(projections) - counts).sum() <= 2 + TOLERANCE * counts.sum()
 
 
 @given(
@@ -130,13 +219,26 @@ def test_a_centre_gets_the_same_bits_in_any_batch_on_any_threads(backend_name, c
     rows, centers, radii2 = problem(30_001 if columns < 100 else 3001, columns, 4200)
     with opened(backend_name, rows, threads=3) as backend:
         whole = backend.ball_sums(centers, radii2)
+        ladders, pulls = (
+            backend.ball_ladders(centers, radii2),
+            backend.ball_pulls(centers, radii2 / 2),
+        )
         moments = backend.nearest_moments(centers[:9], radii2[:9])
     with opened(backend_name, rows, threads=1) as backend:
         for part in (slice(5, 6), slice(37, 240), slice(4001, None)):
             alone = backend.ball_sums(centers[part], radii2[part])
             assert np.array_equal(alone.count, whole.count[part])
             assert np.array_equal(alone.d2, whole.d2[part])
+            assert np.array_equal(backend.ball_ladders(centers[part], radii2[part]), ladders[part])
+            assert np.array_equal(backend.ball_pulls(centers[part], radii2[part] / 2), pulls[part])
         assert np.array_equal(backend.nearest_moments(centers[:9], radii2[:9]).sums, moments.sums)
+
+
+def test_an_empty_batch_of_balls_gives_empty_answers(backend_name):
+    rows, centers, radii2 = problem(100, 3, 0)
+    with opened(backend_name, rows) as backend:
+        assert len(backend.ball_ladders(centers, radii2)) == 0
+        assert len(backend.ball_pulls(centers, radii2)) == 0
 
 
 def test_sums_stay_exact_beyond_float32s_reach(backend_name):
@@ -159,4 +261,4 @@ def test_rows_beyond_two_to_the_31_values():
     with opened("cuda", rows) as backend:
         assert backend.ball_sums(centers, np.ones(2)).count.tolist() == [len(rows) - 5, 5]
         assert backend.nearest_moments(centers, np.ones(2)).x[:, 0].tolist() == [0, 15]
-        assert backend.nearest(centers, np.ones(2)).owner[-6:].tolist() == [0, 1, 1, 1, 1, 1]
+        assert backend.cheapest(by_distance(centers))[0][-6:].tolist() == [0, 1, 1, 1, 1, 1]

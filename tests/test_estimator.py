@@ -1,13 +1,15 @@
 import doctest
+import inspect
 from dataclasses import fields
 
 import h5py
 import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import ROOT, blobs
 
-from ecsago_islands import ECSAGO, estimator
+from ecsago_islands import ECSAGO
 from ecsago_islands.config import Config
 
 X, Y = blobs()
@@ -18,7 +20,12 @@ def fit(values, **settings):
 
 
 def test_the_docstring_example():
-    assert doctest.testmod(estimator) == (0, 5)
+    assert doctest.testmod(inspect.getmodule(ECSAGO)) == (0, 5)
+
+
+@parametrize_with_checks([ECSAGO(backend="cpu")])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
 
 
 def test_every_setting_is_a_parameter_with_the_same_default():
@@ -73,7 +80,7 @@ def test_rows_with_missing_values_are_skipped_in_place():
 def test_rows_without_spread_are_one_cluster(backend_name, values):
     model = fit(values, backend=backend_name)
     assert set(model.labels_) == {0}
-    assert np.array_equal(model.cluster_centers_[0], values[0])
+    assert np.allclose(model.cluster_centers_[0], values[0])
 
 
 def test_save_and_load(tmp_path):

@@ -1,4 +1,7 @@
+from dataclasses import replace
+
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import line_population
@@ -7,7 +10,13 @@ from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.config import Config
 from ecsago_islands.data.preparation import Box
 from ecsago_islands.evolution.haea import adapt_rates, choose_operators, next_generation
-from ecsago_islands.evolution.operators import gaussian_mutation, linear_crossover, nearest_child
+from ecsago_islands.evolution.operators import (
+    gaussian_mutation,
+    linear_crossover,
+    local_crossover,
+    nearest_child,
+    round_mutation,
+)
 from ecsago_islands.evolution.population import Population, unpack
 from ecsago_islands.evolution.streams import Streams
 from ecsago_islands.presets.thesis import Thesis
@@ -18,7 +27,7 @@ seeds = st.integers(0, 2**63 - 1)
 def random_population(size, columns, seed=0):
     rng = np.random.default_rng(seed)
     centers = rng.normal(size=(size, columns)).astype(np.float32)
-    return Population(centers, rng.uniform(1, 2, size), rng.random(size), np.full((size, 2), 0.5))
+    return Population(centers, *rng.uniform(1, 2, (4, size)), np.full((size, 2), 0.5))
 
 
 def test_scale_climbing_by_hand():
@@ -27,7 +36,7 @@ def test_scale_climbing_by_hand():
     # From s² = 1 it holds 0 and ±1: s² = 2 / 3 and fitness 4.5, which the next step repeats.
     rows = np.array([[-2.0], [-1], [0], [1], [2], [18]])
     box = Box(rows.min(axis=0), rows.max(axis=0))
-    thesis = Thesis(ReferenceBackend(rows), box, Config(weight_threshold=0.3))
+    thesis = Thesis(ReferenceBackend(rows), box, Config("thesis", weight_threshold=0.3))
     sigma2, fitness = thesis.climb(np.array([[0.0], [0], [18], [9]]), np.array([2.0, 1, 1, 1]))
     assert np.allclose(sigma2, [2, 2 / 3, 0.1, 1])
     assert np.allclose(fitness, [2.5, 4.5, 10, 0])
@@ -69,20 +78,25 @@ def test_mutation_moves_one_coordinate_by_the_scale():
 def test_only_a_fitter_child_replaces_its_parent():
     parents = line_population([0, 10, 20], [1, 2, 3])
     operators = [lambda population, members, streams: population.centers[members] + 1] * 2
-    after = next_generation(
-        parents, operators, lambda *_: (np.full(3, 7.0), np.full(3, 2.0)), Streams(0, [0], 1, 3)
-    )
+
+    def score(centers, parents):
+        return line_population(centers, [2, 2, 2], sigma2=7)
+
+    after = next_generation(parents, operators, score, Streams(0, [0], 1, 3))
     assert after.centers[:, 0].tolist() == [1, 10, 20]
     assert (after.sigma2.tolist(), after.fitness.tolist()) == ([7, 1, 1], [2, 2, 3])
 
 
+@pytest.mark.parametrize(
+    "operators", [[linear_crossover, gaussian_mutation], [local_crossover, round_mutation]]
+)
 @given(seeds, st.integers(2, 9))
-def test_an_island_evolves_alike_alone_and_in_a_batch(seed, size):
+def test_an_island_evolves_alike_alone_and_in_a_batch(operators, seed, size):
     def step(population, islands):
         return next_generation(
             population,
-            [linear_crossover, gaussian_mutation],
-            lambda centers, parents: (parents.sigma2, np.abs(centers[:, 0]).astype(float)),
+            operators,
+            lambda centers, parents: replace(parents, centers=centers, fitness=centers[:, 0] + 1.0),
             Streams(seed, islands, 4, size),
         )
 

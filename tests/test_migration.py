@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import line_population
 
-from ecsago_islands.islands.migration import admit, choose_emigrants
+from ecsago_islands.islands.migration import admit
 from ecsago_islands.islands.topology import hosted_islands, senders
-from ecsago_islands.niches.extraction import find_niches
+from ecsago_islands.niches.extraction import find_niches, most_prominent, niche_leaders
 
 FACTOR = 4.0
 individuals = st.lists(st.tuples(st.integers(0, 30), st.integers(1, 9)), min_size=1, max_size=12)
@@ -19,9 +19,14 @@ def settle(island, immigrants):
     return after.centers[:, 0].tolist(), accepted.tolist()
 
 
-def test_emigrants_are_the_fittest_of_distinct_niches():
+def test_leaders_are_the_fittest_of_distinct_niches():
     island = line_population([0, 1, 10, 20], [8, 9, 2, 5])
-    assert choose_emigrants(island, 2, FACTOR).centers[:, 0].tolist() == [1, 20]
+    assert niche_leaders(island, FACTOR).centers[:, 0].tolist() == [1, 20, 10]
+
+
+def test_a_weak_peak_far_away_is_more_prominent_than_a_fit_slope():
+    leaders = line_population([0, 3, 50], [9, 8, 1])
+    assert most_prominent(leaders, 2).centers[:, 0].tolist() == [0, 50]
 
 
 def test_the_smaller_scale_sets_the_niche_radius():

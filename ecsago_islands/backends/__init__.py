@@ -14,6 +14,6 @@ def open_backend(rows: "ndarray", device: "Device") -> "Backend":
         from .cuda.backend import CudaBackend
 
         return CudaBackend(rows, device.gpu)
-    from .cpu.backend import CpuBackend
+    from .cpu.backend import open_cpu
 
-    return CpuBackend(rows, device.threads)
+    return open_cpu(rows, device.threads)

@@ -3,8 +3,8 @@
 Two rules hold for all passes:
 
 - Sums add across blocks of rows, so a share of the rows gives a share of the answer.
-- What a centre gets does not depend on the other centres in its batch, nor on the thread count.
-  That is what lets one rank replay a job that ran on several.
+- What a ball gets does not depend on the other balls in its batch, and nothing depends on the
+  thread count. That is what lets one rank replay a job that ran on several.
 """
 
 from dataclasses import dataclass
@@ -12,6 +12,15 @@ from typing import Protocol
 
 import numpy as np
 from numpy import ndarray
+
+# A ladder counts rows by d² on RUNGS rungs below its top, 16 to an octave. A rung is a run of
+# float32 bit patterns, so finding it takes a subtraction and a shift.
+RUNGS = 128
+RUNG_BITS = 19
+
+TOP = 4  # a row is shared among this many prototypes at most
+NEGLIGIBLE = 14.0  # a component that costs this much more than the best gets no share
+BINS = 64
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,19 @@ class Device:
         if self.backend == "cuda":
             return f"GPU {self.gpu}, {self.name}"
         return f"CPU, {self.threads} thread{'s' * (self.threads > 1)}"
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Prototype k costs a row offset[k] + rate[k] d², which is minus the log of its density.
+
+    The row is shared among its TOP cheapest prototypes and the background, by exp(-cost).
+    """
+
+    centers: ndarray
+    offset: ndarray
+    rate: ndarray
+    background: float = np.inf  # its cost, the same for every row
 
 
 @dataclass(frozen=True)
@@ -57,11 +79,43 @@ class Moments:
 
 
 @dataclass(frozen=True)
-class Assignment:
-    """Each row's prototype, and how firmly it belongs."""
+class Contacts:
+    """The pairs of components that share rows, in order. The background is numbered last."""
 
-    owner: ndarray  # (rows,) int32
-    membership: ndarray  # (rows,) float32
+    first: ndarray
+    second: ndarray  # always greater than first
+    rows: ndarray  # non-background rows whose two cheapest prototypes these are
+    entropy: ndarray  # of the choice between the two, summed over rows by their joint share
+
+
+@dataclass(frozen=True)
+class MixtureSums:
+    moments: Moments
+    stray: float  # the background's weight
+    contacts: Contacts
+
+
+@dataclass(frozen=True)
+class Projections:
+    """Histograms to fill. Prototype k's rows go to those of entries starts[k]:starts[k + 1].
+
+    A row lands in bin floor(coordinates · axes[histogram] + offset), if that is under BINS.
+    """
+
+    axes: ndarray  # (histograms, directions)
+    starts: ndarray
+    histogram: ndarray  # (entries,)
+    offset: ndarray  # (entries,)
+
+
+class Cells(Protocol):
+    """The rows that each prototype owns, as coordinates about its centre along some directions."""
+
+    def scatter(self) -> ndarray:
+        """Each prototype's sum of z zᵀ, where z is a row's coordinates followed by 1."""
+
+    def histograms(self, projections: Projections) -> ndarray:
+        """Counts of shape (histograms, BINS)."""
 
 
 class Backend(Protocol):
@@ -72,14 +126,34 @@ class Backend(Protocol):
     def take(self, indices: ndarray) -> ndarray:
         """Copy the given rows to the host."""
 
+    def sibling(self, rows: ndarray) -> "Backend":
+        """A backend for other rows on the same device. It needs no closing."""
+
     def ball_sums(self, centers: ndarray, radii2: ndarray) -> BallSums:
-        """The fitness pass: sum over the rows with d² < radii2, for each centre."""
+        """The fitness pass at one radius: sum over the rows with d² < radii2."""
+
+    def ball_ladders(self, centers: ndarray, tops: ndarray) -> ndarray:
+        """Rows on each rung of `ladder_edges(tops)`, as int64 of shape (centres, RUNGS)."""
+
+    def ball_pulls(self, centers: ndarray, radii2: ndarray) -> ndarray:
+        """Over the rows with d² < radii2: the sums of x - centre, and last the count."""
+
+    def cheapest(self, mixture: Mixture) -> tuple[ndarray, ndarray]:
+        """Each row's cheapest prototype (int32; the first, on a tie) and its cost (float32)."""
 
     def nearest_moments(self, centers: ndarray, sigma2: ndarray) -> Moments:
-        """The MDE pass: each row adds to its nearest centre, with weight exp(-d² / 2 sigma2)."""
+        """Each row adds to its nearest centre, with weight exp(-d² / 2 sigma2)."""
 
-    def nearest(self, centers: ndarray, sigma2: ndarray) -> Assignment:
-        """Each row's nearest centre (the first, on a tie) and its weight there."""
+    def mixture_sums(self, mixture: Mixture) -> MixtureSums:
+        """Each row adds to its components, by their shares."""
+
+    def mixture_owners(self, mixture: Mixture, cluster: ndarray) -> tuple[ndarray, ndarray]:
+        """Each row's cheapest prototype k, as -1 - k if the background's share is over a half
+        (int32), and the share of that prototype's whole cluster (float32).
+        """
+
+    def cells(self, mixture: Mixture, directions: ndarray) -> Cells:
+        """Give rows to owners as `mixture_owners` does. `directions` is (columns, directions)."""
 
     def close(self) -> None:
         """Release the rows and the workers."""
@@ -88,3 +162,14 @@ class Backend(Protocol):
 def as_float32(values: ndarray) -> ndarray:
     """A fresh C-ordered float32 copy, which is all that the kernels accept."""
     return np.array(values, dtype=np.float32, order="C")
+
+
+def ladder_edges(tops: ndarray) -> ndarray:
+    """Each rung's upper edge, ascending to the top. The lowest rung reaches down to zero."""
+    steps = np.arange(RUNGS - 1, -1, -1, dtype=np.int32) << RUNG_BITS
+    return np.maximum(as_float32(tops).view(np.int32)[:, None] - steps, 0).view(np.float32)
+
+
+def by_distance(centers: ndarray) -> Mixture:
+    """The mixture whose cost is d² itself."""
+    return Mixture(centers, np.zeros(len(centers)), np.ones(len(centers)))

@@ -1,6 +1,7 @@
 """One generation of HAEA with deterministic crowding."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
@@ -9,8 +10,8 @@ from .operators import Operator
 from .population import Population
 from .streams import Streams
 
-# Scores children, given their centres and their parents. Returns their scales and fitness.
-Score = Callable[[ndarray, Population], tuple[ndarray, ndarray]]
+# Scores children, given their centres and their parents.
+Score = Callable[[ndarray, Population], Population]
 
 LEAST_RATE = 1e-12  # a rate that underflowed to zero could never recover
 
@@ -38,12 +39,7 @@ def next_generation(
         members = np.flatnonzero(chosen == index)
         centers[members] = operator(parents, members, streams)
 
-    sigma2, fitness = score(centers, parents)
-    fitter = fitness > parents.fitness
-    centers[~fitter] = parents.centers[~fitter]
-    return Population(
-        centers,
-        np.where(fitter, sigma2, parents.sigma2),
-        np.where(fitter, fitness, parents.fitness),
-        adapt_rates(parents.rates, chosen, fitter, streams.uniform(streams.everyone)),
-    )
+    children = score(centers, parents)
+    fitter = children.fitness > parents.fitness
+    rates = adapt_rates(parents.rates, chosen, fitter, streams.uniform(streams.everyone))
+    return replace(parents.replaced(fitter, children[fitter]), rates=rates)

@@ -10,9 +10,12 @@ from .streams import Streams
 
 Operator = Callable[[Population, ndarray, Streams], ndarray]
 
+MATING_POOL = 8
+MUTATION_STEP = 0.5  # a round mutation's length, as a share of the scale s
+
 
 def squared_norms(vectors: ndarray) -> ndarray:
-    return np.square(vectors).sum(axis=-1)
+    return np.einsum("...i,...i->...", vectors, vectors)
 
 
 def nearest_child(parents: ndarray, mates: ndarray, alpha: ndarray) -> ndarray:
@@ -34,6 +37,22 @@ def linear_crossover(population: Population, members: ndarray, streams: Streams)
     mates = streams.others(members, 1)[:, 0]
     alpha = streams.uniform(members, centers.shape[1])
     return nearest_child(centers[members], centers[mates], alpha)
+
+
+def local_crossover(population: Population, members: ndarray, streams: Streams) -> ndarray:
+    """Blend with the nearest of a random pool, which is likelier to share the niche."""
+    centers, pool = population.centers, streams.others(members, MATING_POOL)
+    nearest = squared_norms(centers[pool] - centers[members, None]).argmin(axis=1)
+    mates = pool[np.arange(len(members)), nearest]
+    alpha = streams.uniform(members, centers.shape[1])
+    return nearest_child(centers[members], centers[mates], alpha)
+
+
+def round_mutation(population: Population, members: ndarray, streams: Streams) -> ndarray:
+    """A normal step in every column, whose length does not grow with their number."""
+    columns = population.centers.shape[1]
+    spread = MUTATION_STEP * np.sqrt(population.sigma2[members, None] / columns)
+    return population.centers[members] + spread * streams.normal(members, columns)
 
 
 def gaussian_mutation(population: Population, members: ndarray, streams: Streams) -> ndarray:

@@ -12,6 +12,8 @@ class Population:
     centers: ndarray  # (individuals, columns) float32
     sigma2: ndarray  # (individuals,) float64
     fitness: ndarray  # (individuals,) float64
+    mass: ndarray  # (individuals,) float64: rows in the ball that it was scored on
+    radius2: ndarray  # (individuals,) float64: that ball's squared radius
     rates: ndarray  # (individuals, operators) float64; each row sums to 1
 
     def __len__(self) -> int:
@@ -34,12 +36,13 @@ class Population:
 
     def pack(self) -> ndarray:
         """One float64 row per individual, for the wire. Nothing is rounded."""
-        return np.column_stack([self.centers, self.sigma2, self.fitness, self.rates])
+        return np.column_stack(list(vars(self).values()))
 
 
 def unpack(packed: ndarray, columns: int) -> Population:
-    centers, sigma2, fitness, rates = np.split(packed, [columns, columns + 1, columns + 2], axis=1)
-    return Population(centers.astype(np.float32), sigma2[:, 0], fitness[:, 0], rates)
+    centers, scalars, rates = np.split(packed, [columns, columns + 4], axis=1)
+    sigma2, fitness, mass, radius2 = scalars.T
+    return Population(centers.astype(np.float32), sigma2, fitness, mass, radius2, rates)
 
 
 def join(parts: Sequence[Population]) -> Population:

@@ -14,6 +14,9 @@ from numpy.random import Generator, Philox
 class Purpose(IntEnum):
     BREEDING = 0
     TOPOLOGY = 1
+    SAMPLE = 2
+    RENEWAL = 3
+    SPLITTING = 4
 
 
 def stream(seed: int, island: int, generation: int, purpose: Purpose) -> Generator:

@@ -47,6 +47,11 @@ class Communicator:
         return Transfer({self.rank: outbox})
 
     @contextmanager
+    def first(self, count: int) -> Iterator["Communicator | None"]:
+        """A communicator for the first `count` ranks, and None on the others."""
+        yield self
+
+    @contextmanager
     def guarded(self) -> Iterator[None]:
         """A failure in this block that the other ranks cannot know of ends the whole job."""
         yield

@@ -1,15 +1,10 @@
-"""Who leaves an island and who makes room, as pure functions."""
+"""Who makes room for an immigrant, as a pure function."""
 
 import numpy as np
 from numpy import ndarray
 
 from ..evolution.population import Population, join
-from ..niches.extraction import find_niches, niche_leaders, same_niche
-
-
-def choose_emigrants(island: Population, count: int, niche_factor: float) -> Population:
-    """The leaders of the `count` fittest niches."""
-    return niche_leaders(island, niche_factor)[:count]
+from ..niches.extraction import find_niches, same_niche
 
 
 def admit(

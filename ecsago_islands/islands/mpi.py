@@ -1,5 +1,6 @@
 """The communicator for several ranks. No other module imports mpi4py."""
 
+import copy
 import json
 import socket
 import sys
@@ -93,7 +94,8 @@ class MpiCommunicator(Communicator):
 
         if not isinstance(comm, MPI.Intracomm):
             raise InputError(f"comm must be an mpi4py communicator, not {comm!r}")
-        self._comm, self._world = comm.Dup(), MPI.COMM_WORLD
+        self._comm: Any = comm.Dup()
+        self._world = MPI.COMM_WORLD
         self.rank, self.size = comm.rank, comm.size
         node = comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
         ranks = np.empty(node.size, np.int64)
@@ -131,6 +133,16 @@ class MpiCommunicator(Communicator):
         for rank in targets:
             requests += self._send(outbox, rank, MIGRATION_TAG)
         return MpiTransfer({**inbox, self.rank: outbox}, requests)
+
+    @contextmanager
+    def first(self, count: int) -> Iterator[Communicator | None]:
+        if count >= self.size:
+            yield self
+            return
+        part = copy.copy(self)
+        part._comm, part.size = self._comm.Split(int(self.rank >= count), self.rank), count
+        yield part if self.rank < count else None
+        part._comm.Free()
 
     @contextmanager
     def guarded(self) -> Iterator[None]:

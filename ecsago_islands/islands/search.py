@@ -9,10 +9,10 @@ from numpy import ndarray
 from ..config import Config
 from ..evolution.haea import next_generation
 from ..evolution.population import Population, join, unpack
-from ..evolution.streams import Streams
+from ..evolution.streams import Purpose, Streams, stream
 from ..presets.protocol import Preset
 from .communicator import Communicator
-from .migration import admit, choose_emigrants
+from .migration import admit
 from .topology import hosted_islands, senders
 from .transport import Flight, arrivals, depart
 
@@ -29,25 +29,33 @@ class Search:
     migrations: ndarray  # (deliveries, MIGRATION_FIELDS) int64
 
 
-def evolve(
+def search(
     preset: Preset, config: Config, comm: Communicator, progress: Callable[[int, int], None]
 ) -> Search | None:
-    """Run this rank's islands, if it has any. `config` has its seed and islands filled in."""
-    assert config.islands is not None and config.seed is not None
-    mine = hosted_islands(config.islands, comm.rank, comm.size)
-    if not mine:
-        return None
-    operators = list(preset.operators.values())
-    interval = config.migration_interval
-    migrating = config.islands > 1 and config.migrants > 0
+    """Evolve all islands. Rank 0 gets them in order. `config` has its seed and islands."""
+    with comm.first(config.islands or 1) as crew:
+        return _gather(_evolve(preset, config, crew, progress), crew) if crew else None
 
-    population = preset.start(Streams(config.seed, mine, 0, preset.population))
-    history = [_statistics(population.split(len(mine)))]
+
+def _evolve(
+    preset: Preset, config: Config, comm: Communicator, progress: Callable[[int, int], None]
+) -> Search:
+    assert config.islands is not None and config.seed is not None
+    seed, mine = config.seed, hosted_islands(config.islands, comm.rank, comm.size)
+    last = preset.generations if config.generations is None else config.generations
+    seats = preset.migrants if config.migrants is None else config.migrants
+    operators, renewal = list(preset.operators.values()), preset.renewal
+    flight_time = min(FLIGHT_TIME, config.migration_interval)
+
+    islands = preset.start(Streams(seed, mine, 0, preset.population)).split(len(mine))
+    history = [_statistics(islands)]
     migrations: list[tuple[int, ...]] = []
-    flight, landing = None, 0
-    for generation in range(1, preset.generations + 1):
-        streams = Streams(config.seed, mine, generation, preset.population)
-        islands = next_generation(population, operators, preset.score, streams).split(len(mine))
+    peaks: list[int] = []
+    flight, landing, generation = None, 0, 0
+    while generation < max(last, landing):
+        generation += 1
+        streams = Streams(seed, mine, generation, preset.population)
+        islands = next_generation(join(islands), operators, preset.score, streams).split(len(mine))
 
         if flight and generation == landing:
             islands, deliveries = _land(flight, dict(zip(mine, islands, strict=True)), preset)
@@ -55,37 +63,37 @@ def evolve(
             flight = None
         elif flight:
             flight.transfer.poll()
-        if migrating and generation % interval == 0:
-            landing = generation + min(FLIGHT_TIME, interval)
-            if landing <= preset.generations:
-                routes = senders(config.topology, config.islands, config.seed, generation)
-                leaving = [
-                    choose_emigrants(i, config.migrants, preset.niche_factor) for i in islands
-                ]
-                flight = depart(leaving, config.migrants, routes, comm)
 
-        population = join(islands)
+        if renewal and renewal.due(generation, last):
+            surveys = [renewal.survey(island) for island in islands]
+            if config.generations is None:
+                peaks.append(sum(comm.share(sum(survey.peaks for survey in surveys))))
+            if renewal.exhausted(peaks):
+                last = generation
+            else:
+                rngs = [stream(seed, island, generation, Purpose.RENEWAL) for island in mine]
+                islands = list(map(renewal.renew, surveys, rngs))
+
+        leaving = generation % config.migration_interval == 0 and generation + flight_time <= last
+        if leaving and seats and config.islands > 1:
+            routes = senders(config.topology, config.islands, seed, generation)
+            flight = depart([preset.emigrants(i, seats) for i in islands], seats, routes, comm)
+            landing = generation + flight_time
+
         history.append(_statistics(islands))
-        progress(generation, preset.generations)
+        progress(generation, max(last, landing))
 
     records = np.array(migrations, np.int64).reshape(-1, len(MIGRATION_FIELDS))
-    return Search(population.split(len(mine)), np.stack(history, axis=1), records)
+    return Search(islands, np.stack(history, axis=1), records)
 
 
-def gather(search: Search | None, comm: Communicator) -> Search | None:
-    """All ranks' islands in order, on rank 0."""
-
-    def from_all(array: ndarray) -> list[ndarray]:
-        return [part for part in comm.gather(array) if part.ndim > 1]
-
-    mine = [np.empty(0)] * 3
-    if search:
-        mine = [np.stack([i.pack() for i in search.islands]), search.history, search.migrations]
-    parts = [from_all(array) for array in mine]
-    if comm.rank or not search:
+def _gather(mine: Search, comm: Communicator) -> Search | None:
+    packed = np.stack([island.pack() for island in mine.islands])
+    parts = [comm.gather(array) for array in (packed, mine.history, mine.migrations)]
+    if comm.rank:
         return None
     packed, history, migrations = map(np.concatenate, parts)
-    columns = search.islands[0].centers.shape[1]
+    columns = mine.islands[0].centers.shape[1]
     by_generation = np.argsort(migrations[:, 0], kind="stable")
     return Search([unpack(i, columns) for i in packed], history, migrations[by_generation])
 

@@ -6,7 +6,7 @@ from ..evolution.streams import Purpose, stream
 
 
 def hosted_islands(islands: int, rank: int, ranks: int) -> range:
-    """A rank's consecutive share of the islands; empty where ranks outnumber them."""
+    """A rank's consecutive share of the islands."""
     share, extra = divmod(islands, ranks)
     first = rank * share + min(rank, extra)
     return range(first, first + share + (rank < extra))

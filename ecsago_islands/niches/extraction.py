@@ -50,3 +50,25 @@ def find_niches(population: Population, factor: float) -> tuple[ndarray, ndarray
 def niche_leaders(population: Population, factor: float) -> Population:
     """The fittest individual of each niche, best first."""
     return population[find_niches(population, factor)[0]]
+
+
+def prominence(leaders: Population) -> ndarray:
+    """Each leader's d² to the nearest fitter one, in units of its own scale.
+
+    It is large for the peak of a cluster, however small or sparse, and small on a slope or in
+    noise. `leaders` come best first.
+    """
+    nearest = np.empty(len(leaders))
+    for start in range(0, len(leaders), BLOCK):
+        stop = start + BLOCK
+        d2 = distances2(leaders.centers[start:stop], leaders.centers[:stop])
+        d2[:, start:][np.triu_indices(len(d2))] = np.inf
+        nearest[start:stop] = d2.min(axis=1)
+    return nearest / leaders.sigma2
+
+
+def most_prominent(leaders: Population, count: int) -> Population:
+    """At most `count` of the leaders, still best first."""
+    if len(leaders) <= count:
+        return leaders
+    return leaders[np.sort(np.argsort(-prominence(leaders), kind="stable")[:count])]

@@ -9,19 +9,29 @@ from ..evolution.operators import Operator
 from ..evolution.population import Population
 from ..evolution.streams import Streams
 from ..niches.model import Model
+from ..niches.renewal import Renewal
 
 
 class Preset(Protocol):
     population: int  # individuals per island
-    generations: int
+    generations: int  # by default; a renewal may end the search sooner
+    migrants: int  # by default
+    least_size: int  # smaller clusters are dropped
     niche_factor: float  # two individuals share a niche when d² < this times the smaller scale
     operators: dict[str, Operator]
+
+    @property
+    def renewal(self) -> Renewal | None:
+        """What restarts surplus members, if anything does."""
 
     def start(self, streams: Streams) -> Population:
         """A scored first generation for all of a rank's islands."""
 
-    def score(self, centers: ndarray, parents: Population) -> tuple[ndarray, ndarray]:
-        """The scale and fitness of each parent's child."""
+    def score(self, centers: ndarray, parents: Population) -> Population:
+        """Each parent's child, scored."""
+
+    def emigrants(self, island: Population, count: int) -> Population:
+        """The island's best prototypes, at most `count`, each from a niche of its own."""
 
     def merge(self, islands: Sequence[Population]) -> Population:
         """The distinct niches of all islands."""

@@ -17,14 +17,19 @@ from ..niches.model import Model
 
 POPULATION = 200
 GENERATIONS = 30
+MIGRANTS = 16
 CLIMB_STEPS = 10
 
 
 class Thesis:
+    renewal = None
+    least_size = 1
+
     def __init__(self, backend: Backend, box: Box, config: Config) -> None:
         self.backend, self.config = backend, config
         self.population = config.population or POPULATION
-        self.generations = GENERATIONS if config.generations is None else config.generations
+        self.generations = GENERATIONS
+        self.migrants = MIGRANTS
         self.niche_factor = config.niche_factor
         self.operators: dict[str, Operator] = {
             "crossover": linear_crossover,
@@ -37,11 +42,15 @@ class Thesis:
 
     def start(self, streams: Streams) -> Population:
         centers = self.backend.take(streams.integers(streams.everyone, self.backend.shape[0]))
-        sigma2, fitness = self.climb(centers, np.full(len(centers), self.largest / 10))
-        return Population(centers, sigma2, fitness, np.full((len(centers), 2), 0.5))
+        return self.measure(centers, np.full(len(centers), self.largest / 10))
 
-    def score(self, centers: ndarray, parents: Population) -> tuple[ndarray, ndarray]:
-        return self.climb(centers, parents.sigma2)
+    def score(self, centers: ndarray, parents: Population) -> Population:
+        return self.measure(centers, parents.sigma2)
+
+    def measure(self, centers: ndarray, sigma2: ndarray) -> Population:
+        sigma2, fitness = self.climb(centers, sigma2)
+        rates = np.full((len(centers), 2), 0.5)
+        return Population(centers, sigma2, fitness, fitness * sigma2, self.reach * sigma2, rates)
 
     def climb(self, centers: ndarray, sigma2: ndarray) -> tuple[ndarray, ndarray]:
         """Update each scale while its fitness rises. All who still climb share one pass."""
@@ -58,6 +67,9 @@ class Thesis:
             if not len(climbing):
                 break
         return sigma2, fitness
+
+    def emigrants(self, island: Population, count: int) -> Population:
+        return niche_leaders(island, self.niche_factor)[:count]
 
     def merge(self, islands: Sequence[Population]) -> Population:
         everyone = join(islands)
@@ -78,4 +90,5 @@ class Thesis:
             centers[alive] = sums.x[alive] / weight[:, None]
             sigma2[alive] = np.clip(sums.d2[alive] / weight, self.smallest, self.largest)
             fitness = sums.weight / sigma2
-        return Model(centers, sigma2, fitness, np.arange(len(centers), dtype=np.int32))
+        cluster, zeros = np.arange(len(centers), dtype=np.int32), np.zeros(len(centers))
+        return Model(centers, sigma2, fitness, cluster, offset=zeros, rate=zeros)

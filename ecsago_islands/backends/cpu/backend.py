@@ -1,91 +1,144 @@
-"""Splits the rows into slabs, runs a kernel on each, and adds the slabs' sums in order."""
+"""The passes on this rank's cores."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
-from typing import TypeVar
+from concurrent.futures import Executor, ThreadPoolExecutor
 
 import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401  (Numba's BLAS: loaded now, so it can be limited)
 from numpy import ndarray
 
-from ..protocol import Assignment, BallSums, Moments, as_float32
-from . import balls, nearest
+from ..protocol import (
+    RUNGS,
+    TOP,
+    BallSums,
+    Contacts,
+    Mixture,
+    MixtureSums,
+    Moments,
+    as_float32,
+    by_distance,
+)
+from . import balls, mixtures
+from .cells import CpuCells
 from .distances import PANEL
-
-T = TypeVar("T")
-
-MOST_SLABS = 256
-LEAST_SLAB_WORK = 1 << 16  # rows times (columns + 4): less does not repay a hand-over
+from .slabs import Slabs
 
 
-def slab_bounds(rows: int, columns: int) -> list[slice]:
-    """Slabs depend on the data's shape alone, so the thread count cannot change a sum."""
-    size = max(-(-rows // MOST_SLABS), LEAST_SLAB_WORK // (columns + 4), 4 * PANEL)
-    size += -size % (4 * PANEL)
-    return [slice(start, start + size) for start in range(0, rows, size)]
-
-
-def to_panels(values: ndarray) -> ndarray:
+def _panels(values: ndarray) -> ndarray:
     """Regroup (centres, ...) as (panels, ..., PANEL), padded with zeros."""
     padded = np.zeros((len(values) + -len(values) % PANEL, *values.shape[1:]), np.float32)
     padded[: len(values)] = values
     return as_float32(np.moveaxis(padded.reshape(-1, PANEL, *values.shape[1:]), 1, -1))
 
 
+def _arrays(mixture: Mixture) -> tuple[ndarray, ndarray, ndarray]:
+    return as_float32(mixture.centers), as_float32(mixture.offset), as_float32(mixture.rate)
+
+
+def open_cpu(rows: ndarray, threads: int) -> "CpuBackend":
+    return CpuBackend(rows, ThreadPoolExecutor(threads) if threads > 1 else None)
+
+
 class CpuBackend:
-    def __init__(self, rows: ndarray, threads: int) -> None:
+    def __init__(self, rows: ndarray, pool: Executor | None) -> None:
         self.rows = np.require(rows, np.float32, ["C", "A", "W"])
         self.shape = (rows.shape[0], rows.shape[1])
-        self._slabs = slab_bounds(*self.shape)
-        self._pool = ThreadPoolExecutor(threads) if min(threads, len(self._slabs)) > 1 else None
+        self.slabs = Slabs(*self.shape, pool)
 
     def take(self, indices: ndarray) -> ndarray:
-        return self.rows[indices]
+        return self.rows.take(indices, axis=0)
+
+    def sibling(self, rows: ndarray) -> "CpuBackend":
+        return CpuBackend(rows, self.slabs.pool)
 
     def ball_sums(self, centers: ndarray, radii2: ndarray) -> BallSums:
-        panels, radii2 = to_panels(centers), to_panels(radii2)
-
-        def one(slab: slice) -> ndarray:
-            sums = np.zeros((2, len(panels), PANEL))
-            balls.ball_sums(self.rows[slab], panels, radii2, sums)
-            return sums
-
-        count, d2 = self._total(one).reshape(2, -1)[:, : len(centers)]
+        panels, radii2 = _panels(centers), _panels(radii2)
+        total = self.slabs.total(
+            lambda slab, sums: balls.ball_sums(self.rows[slab], panels, radii2, sums),
+            (2, len(panels), PANEL),
+        )
+        count, d2 = total.reshape(2, -1)[:, : len(centers)]
         return BallSums(count.astype(np.int64), d2)
 
-    def nearest_moments(self, centers: ndarray, sigma2: ndarray) -> Moments:
-        centers = as_float32(centers)
+    def ball_ladders(self, centers: ndarray, tops: ndarray) -> ndarray:
+        panels, tops = _panels(centers), _panels(tops)
+        total = self.slabs.total(
+            lambda slab, counts: balls.ball_ladders(self.rows[slab], panels, tops, counts),
+            (len(panels), PANEL, RUNGS),
+            np.int64,
+        )
+        return total.reshape(-1, RUNGS)[: len(centers)]
 
-        def one(slab: slice) -> ndarray:
-            sums = np.zeros((len(centers), self.shape[1] + 2))
-            nearest.add_moments(self.rows[slab], *self._nearest(slab, centers, sigma2), sums)
-            return sums
+    def ball_pulls(self, centers: ndarray, radii2: ndarray) -> ndarray:
+        inputs = as_float32(centers), _panels(centers), _panels(radii2)
+        return self.slabs.total(
+            lambda slab, sums: balls.ball_pulls(self.rows[slab], *inputs, sums),
+            (len(centers), self.shape[1] + 1),
+        )
 
-        return Moments(self._total(one))
-
-    def nearest(self, centers: ndarray, sigma2: ndarray) -> Assignment:
-        centers = as_float32(centers)
-        result = Assignment(np.empty(self.shape[0], np.int32), np.empty(self.shape[0], np.float32))
+    def cheapest(self, mixture: Mixture) -> tuple[ndarray, ndarray]:
+        arrays = _arrays(mixture)
+        owner, least = np.empty(self.shape[0], np.int32), np.empty(self.shape[0], np.float32)
 
         def one(slab: slice) -> None:
-            result.owner[slab], result.membership[slab], _ = self._nearest(slab, centers, sigma2)
+            who, cost = mixtures.rank(self.rows[slab], *arrays)
+            owner[slab], least[slab] = who[:, 0], cost[:, 0]
 
-        list(self._map(one))
-        return result
+        self.slabs.each(one)
+        return owner, least
+
+    def nearest_moments(self, centers: ndarray, sigma2: ndarray) -> Moments:
+        arrays = _arrays(by_distance(centers))
+
+        def add(slab: slice, sums: ndarray) -> None:
+            who, cost = mixtures.rank(self.rows[slab], *arrays)
+            share = np.zeros((len(who), TOP + 1), np.float32)
+            share[:, 0] = np.exp(cost[:, 0] * (-0.5 / sigma2)[who[:, 0]])
+            mixtures.add_moments(self.rows[slab], who, cost, share, *arrays[1:], sums)
+
+        return Moments(self.slabs.total(add, (len(centers), self.shape[1] + 2)))
+
+    def mixture_sums(self, mixture: Mixture) -> MixtureSums:
+        arrays, size = _arrays(mixture), len(mixture.centers) + 1
+
+        def one(slab: slice) -> tuple[ndarray, tuple[ndarray, ndarray]]:
+            who, cost = mixtures.rank(self.rows[slab], *arrays)
+            share = mixtures.shares(cost, float(mixture.background))
+            sums = np.zeros((size, self.shape[1] + 2))
+            mixtures.add_moments(self.rows[slab], who, cost, share, *arrays[1:], sums)
+            sums[-1, -1] = share[:, TOP].sum(dtype=float)
+            return sums, mixtures.list_contacts(who, cost, share, size - 1)
+
+        total, table = np.zeros((size, self.shape[1] + 2)), np.zeros((size * size, 2))
+        for sums, terms in self.slabs.map(one):
+            total += sums
+            mixtures.add_terms(table.reshape(-1), *terms)
+        pairs = np.flatnonzero(table[:, 0] + table[:, 1] > 0)
+        contacts = Contacts(pairs // size, pairs % size, table[pairs, 0], table[pairs, 1])
+        return MixtureSums(Moments(total[:-1]), total[-1, -1], contacts)
+
+    def mixture_owners(self, mixture: Mixture, cluster: ndarray) -> tuple[ndarray, ndarray]:
+        arrays, cluster = _arrays(mixture), cluster.astype(np.int32)
+        owner, membership = np.empty(self.shape[0], np.int32), np.empty(self.shape[0], np.float32)
+
+        def one(slab: slice) -> None:
+            who, cost = mixtures.rank(self.rows[slab], *arrays)
+            share = mixtures.shares(cost, float(mixture.background))
+            mixtures.write_owners(who, share, cluster, owner[slab], membership[slab])
+
+        self.slabs.each(one)
+        return owner, membership
+
+    def cells(self, mixture: Mixture, directions: ndarray) -> CpuCells:
+        centers, directions = as_float32(mixture.centers), as_float32(directions)
+        owner, _ = self.mixture_owners(mixture, np.zeros(len(centers)))
+        coordinates = np.empty((self.shape[0], directions.shape[1]), np.float32)
+
+        def one(slab: slice) -> None:
+            np.matmul(self.rows[slab] - centers[owner[slab]], directions, out=coordinates[slab])
+
+        self.slabs.each(one)
+        return CpuCells(owner, coordinates, len(centers), self.slabs)
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
-
-    def _nearest(self, slab: slice, centers: ndarray, sigma2: ndarray) -> tuple[ndarray, ...]:
-        rows = self.rows[slab]
-        owner, d2 = np.empty(len(rows), np.int32), np.empty(len(rows), np.float32)
-        nearest.nearest(rows, centers, owner, d2)
-        return owner, np.exp(d2 * (-0.5 / sigma2)[owner]), d2
-
-    def _map(self, work: Callable[[slice], T]) -> Iterable[T]:
-        return (self._pool.map if self._pool else map)(work, self._slabs)
-
-    def _total(self, work: Callable[[slice], ndarray]) -> ndarray:
-        return reduce(np.ndarray.__iadd__, self._map(work))
+        if self.slabs.pool:
+            self.slabs.pool.shutdown(cancel_futures=True)

@@ -82,11 +82,47 @@ def add_squared_gap(_: Any, total: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def add_where_less(_: Any, total: Any, value: Any, a: Any, b: Any) -> Any:
-    """total + value in the lanes where a < b, and total elsewhere."""
+def add(_: Any, a: Any, b: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fadd(*arguments)
+
+    return vector(vector, vector), generate
+
+
+@intrinsic
+def multiply(_: Any, a: Any, b: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fmul(*arguments)
+
+    return vector(vector, vector), generate
+
+
+@intrinsic
+def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a < b, and `otherwise` in the rest."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        less = builder.fcmp_ordered("<", arguments[2], arguments[3])
-        return builder.select(less, builder.fadd(arguments[0], arguments[1]), arguments[0])
+        return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
 
     return vector(vector, vector, vector, vector), generate
+
+
+@intrinsic
+def less_bits(_: Any, a: Any, b: Any) -> Any:
+    """An integer with bit i set where a < b in lane i."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<", *arguments), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(vector, vector), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest set bit."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), generate

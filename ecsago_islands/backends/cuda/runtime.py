@@ -1,12 +1,18 @@
 """Finding GPUs and launching kernels on them."""
 
+import math
 from functools import cache
 from typing import Any
 
 import cupy
 import numpy as np
+from numpy import ndarray
 
 from .source import OPTIONS, kernel_source
+
+WARP = 32
+NULL = np.uint64(0)
+PARTIAL_VALUES = 1 << 24  # float64 partial sums that a pass may hold
 
 
 def usable_gpu(local_rank: int) -> tuple[int, str]:
@@ -27,4 +33,34 @@ def _kernel(file: str, name: str, columns: int) -> Any:
 def launch(kernel: str, columns: int, threads: int, *arguments: Any, block: int = 128) -> None:
     """Run "file.cu:name" on at least `threads` threads. A Python int is passed as 64 bits."""
     arguments = tuple(np.int64(value) if type(value) is int else value for value in arguments)
-    _kernel(*kernel.split(":"), columns)((-(-threads // block),), (block,), arguments)
+    if threads:
+        _kernel(*kernel.split(":"), columns)((-(-threads // block),), (block,), arguments)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return count + -count % multiple
+
+
+def upload(values: ndarray, dtype: type = np.float32) -> Any:
+    return cupy.asarray(np.ascontiguousarray(values, dtype))
+
+
+def nan_padded(values: ndarray, multiple: int) -> ndarray:
+    """`values` as float32, followed by NaN up to a multiple of the given length."""
+    padded = np.empty((round_up(len(values), multiple), *values.shape[1:]), np.float32)
+    padded[: len(values)], padded[len(values) :] = values, np.nan
+    return padded
+
+
+def slab_zeros(n_rows: int, *shape: int) -> Any:
+    """Float64 zeros of `shape` for each slab, with as many slabs as bounded memory allows."""
+    slabs = max(1, min(PARTIAL_VALUES // math.prod(shape), n_rows // 32, 1 << 14))
+    return cupy.zeros((slabs, *shape))
+
+
+def add_slabs(partial: Any) -> Any:
+    """The sum over the first axis, in a fixed order."""
+    total = cupy.empty(partial.shape[1:])
+    arguments = partial, len(partial), total.size, total
+    launch("sums.cu:add_slabs", 1, round_up(total.size, WARP) * WARP, *arguments, block=WARP * WARP)
+    return total

@@ -2,7 +2,10 @@
 
 from importlib.resources import files
 
+from .. import protocol
+
 OPTIONS = ("-std=c++17",)
+_CONSTANTS = ("RUNGS", "RUNG_BITS", "TOP", "NEGLIGIBLE", "BINS")
 _FOLDER = files(__package__) / "kernels"
 
 
@@ -13,4 +16,5 @@ def kernel_files() -> list[str]:
 def kernel_source(file: str, columns: int) -> str:
     """One .cu file for one width. The header is pasted in, so that CuPy's cache sees its edits."""
     parts = [(_FOLDER / name).read_text(encoding="utf-8") for name in ("distances.cuh", file)]
-    return "\n".join([f"#define COLUMNS {columns}", *parts])
+    constants = {"COLUMNS": columns, **{name: getattr(protocol, name) for name in _CONSTANTS}}
+    return "\n".join([*(f"#define {name} {value}" for name, value in constants.items()), *parts])

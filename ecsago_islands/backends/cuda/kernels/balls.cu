@@ -1,41 +1,60 @@
-// The fitness pass. A warp owns one slab of rows and one group of 128 centres, four to a thread.
+// The fitness passes. A warp owns one slab of rows and one group of 128 centres, four to a thread.
 // The rows end in NaN padding, which lies inside no ball, so no tile is ragged.
+// centers is (PIECES, padded) pieces, and NaN pads it and radii2 in the same way.
 
 constexpr int OWN = 4;
 constexpr int TILE = 16;
 constexpr int RUN = 64;  // rows summed in float32 before they join the float64 total
 
-// centers: (PIECES, padded) pieces. partial: (slabs, 2, padded), counts and then sums of d2.
-extern "C" __global__ void __launch_bounds__(128, 3)
-    ball_sums(const Piece* __restrict__ rows, index_t n_rows, index_t slab_rows,
-              const Piece* __restrict__ centers, const float* __restrict__ radii2, index_t padded,
-              double* __restrict__ partial) {
-  const index_t groups = padded / (OWN * WARP), warp = thread_index() / WARP;
-  const index_t slab = warp / groups, first = warp % groups * OWN * WARP + threadIdx.x % WARP;
-  const index_t begin = slab * slab_rows, end = min(begin + slab_rows, n_rows);
-  if (begin >= n_rows) return;
+#define BALL_KERNEL(name, ...)                                                              \
+  extern "C" __global__ void __launch_bounds__(128, 3)                                      \
+      name(const Piece* __restrict__ rows, index_t n_rows, index_t slab_rows,               \
+           const Piece* __restrict__ centers, const float* __restrict__ radii2, index_t padded, \
+           __VA_ARGS__)
 
+struct Share {
+  index_t slab, begin, end;
+  index_t first;  // this thread's centres are first, first + WARP, ...
   float radius2[OWN];
-  double count[OWN] = {}, total[OWN] = {};
-#pragma unroll
-  for (int i = 0; i < OWN; ++i) radius2[i] = radii2[first + i * WARP];
 
-  for (index_t run = begin; run < end; run += RUN) {
+  __device__ Share(index_t n_rows, index_t slab_rows, const float* radii2, index_t padded) {
+    const index_t groups = padded / (OWN * WARP), warp = thread_index() / WARP;
+    slab = warp / groups;
+    first = warp % groups * OWN * WARP + threadIdx.x % WARP;
+    begin = slab * slab_rows;
+    end = min(begin + slab_rows, n_rows);
+#pragma unroll
+    for (int i = 0; i < OWN; ++i) radius2[i] = radii2[first + i * WARP];
+  }
+
+  // Calls hit(i, j, d2) for each centre i and row + j of one tile that lies inside its ball.
+  template <class Hit>
+  __device__ __forceinline__ void tile(const Piece* rows, index_t row, const Piece* centers,
+                                       index_t padded, Hit hit) const {
+    float d2[OWN][TILE];
+    distances(centers + first, WARP, padded, rows + row * PIECES, d2);
+#pragma unroll
+    for (int j = 0; j < TILE; ++j)
+#pragma unroll
+      for (int i = 0; i < OWN; ++i)
+        if (d2[i][j] < radius2[i]) hit(i, j, d2[i][j]);
+  }
+};
+
+// partial: (slabs, 2, padded), counts and then sums of d2.
+BALL_KERNEL(ball_sums, double* __restrict__ partial) {
+  const Share my(n_rows, slab_rows, radii2, padded);
+  if (my.begin >= n_rows) return;
+  double count[OWN] = {}, total[OWN] = {};
+  for (index_t run = my.begin; run < my.end; run += RUN) {
     float run_count[OWN] = {}, run_total[OWN] = {};
-    const int length = min((index_t)RUN, end - run);
+    const int length = min((index_t)RUN, my.end - run);
 #pragma unroll 1
-    for (int row = 0; row < length; row += TILE) {
-      float d2[OWN][TILE];
-      distances(centers + first, WARP, padded, rows + (run + row) * PIECES, d2);
-#pragma unroll
-      for (int j = 0; j < TILE; ++j)
-#pragma unroll
-        for (int i = 0; i < OWN; ++i)
-          if (d2[i][j] < radius2[i]) {
-            run_count[i] += 1;
-            run_total[i] += d2[i][j];
-          }
-    }
+    for (int row = 0; row < length; row += TILE)
+      my.tile(rows, run + row, centers, padded, [&](int i, int, float d2) {
+        run_count[i] += 1;
+        run_total[i] += d2;
+      });
 #pragma unroll
     for (int i = 0; i < OWN; ++i) {
       count[i] += run_count[i];
@@ -44,7 +63,44 @@ extern "C" __global__ void __launch_bounds__(128, 3)
   }
 #pragma unroll
   for (int i = 0; i < OWN; ++i) {
-    partial[2 * slab * padded + first + i * WARP] = count[i];
-    partial[(2 * slab + 1) * padded + first + i * WARP] = total[i];
+    partial[2 * my.slab * padded + my.first + i * WARP] = count[i];
+    partial[(2 * my.slab + 1) * padded + my.first + i * WARP] = total[i];
+  }
+}
+
+// counts: (padded, RUNGS). radii2 holds the ladders' tops.
+BALL_KERNEL(ball_ladders, tally_t* __restrict__ counts) {
+  const Share my(n_rows, slab_rows, radii2, padded);
+  tally_t* mine = counts + my.first * RUNGS;
+#pragma unroll 1
+  for (index_t row = my.begin; row < my.end; row += TILE)
+    my.tile(rows, row, centers, padded, [&](int i, int, float d2) {
+      const int below = (__float_as_int(my.radius2[i]) - 1 - __float_as_int(d2)) >> RUNG_BITS;
+      atomicAdd(mine + i * WARP * RUNGS + max(RUNGS - 1 - below, 0), 1);
+    });
+}
+
+// sums: (padded, COLUMNS + 1), of x - centre in fixed point, `ticks` to a unit, and then of 1.
+// Few rows lie inside a ball, so each thread first notes its hits and then visits only those.
+BALL_KERNEL(ball_pulls, const float* __restrict__ ticks, tally_t* __restrict__ sums) {
+  const Share my(n_rows, slab_rows, radii2, padded);
+#pragma unroll 1
+  for (index_t row = my.begin; row < my.end; row += TILE) {
+    tally_t hits = 0;
+    my.tile(rows, row, centers, padded, [&](int i, int j, float) { hits |= 1ull << j * OWN + i; });
+    for (; hits; hits &= hits - 1) {
+      const int hit = __ffsll(hits) - 1;
+      const index_t center = my.first + hit % OWN * WARP;
+      const float scale = ticks[center];
+      tally_t* mine = sums + center * (COLUMNS + 1);
+#pragma unroll 2
+      for (int p = 0; p < PIECES; ++p) {
+        const Piece x = rows[(row + hit / OWN) * PIECES + p], c = centers[p * padded + center];
+#pragma unroll
+        for (int k = 0; k < PIECE; ++k)
+          atomicAdd(mine + p * PIECE + k, (index_t)__float2int_rn((x.x[k] - c.x[k]) * scale));
+      }
+      atomicAdd(mine + COLUMNS, 1);
+    }
   }
 }

@@ -1,8 +1,10 @@
-// The distance loop that every kernel shares. COLUMNS is defined when a kernel is compiled.
+// The distance loop that every kernel shares. source.py defines COLUMNS and the constants of
+// protocol.py in front of this header.
 
 typedef long long index_t;
+typedef unsigned long long tally_t;  // integer atomics give the same sum in any order
 
-constexpr int WARP = 32;
+[[maybe_unused]] constexpr int WARP = 32;
 // Points are read in the widest aligned pieces that divide a row.
 constexpr int PIECE = COLUMNS % 4 == 0 ? 4 : COLUMNS % 2 == 0 ? 2 : 1;
 [[maybe_unused]] constexpr int PIECES = COLUMNS / PIECE;

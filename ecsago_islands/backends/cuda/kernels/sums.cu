@@ -1,27 +1,5 @@
 // Float64 sums in an order that is fixed by the data's shape.
 
-constexpr int WIDTH = COLUMNS + 2;
-
-// Adds each row to its owner's weighted sums of x, 1 and d2. Slab s is rows s, s + slabs, ...
-// A thread owns one column of one slab of partial (slabs, n_centers, WIDTH). Nobody else touches
-// those addresses, so the atomics land in program order; they only spare the wait for a load.
-extern "C" __global__ void add_moments(const float* __restrict__ rows, index_t n_rows,
-                                       const int* __restrict__ owner,
-                                       const float* __restrict__ weight,
-                                       const float* __restrict__ distance2, int n_centers,
-                                       index_t slabs, double* __restrict__ partial) {
-  const index_t slab = thread_index() / WIDTH, column = thread_index() % WIDTH;
-  if (slab >= slabs) return;
-  double* mine = partial + slab * n_centers * WIDTH + column;
-#pragma unroll 4
-  for (index_t row = slab; row < n_rows; row += slabs) {
-    const double value = column < COLUMNS    ? rows[row * COLUMNS + column]
-                         : column == COLUMNS ? 1.0f
-                                             : distance2[row];
-    atomicAdd(mine + (index_t)owner[row] * WIDTH, value * weight[row]);
-  }
-}
-
 // total[j] = the sum over slabs of partial[slab][j]. A block of 32 warps owns 32 values of j;
 // each warp adds every 32nd slab, and the first warp adds those in order.
 extern "C" __global__ void __launch_bounds__(WARP * WARP)

@@ -1,0 +1,62 @@
+"""Labelled rows for the benchmarks and the quality tests."""
+
+from pathlib import Path
+
+import numpy as np
+
+GROUPS = ("blobs", "noisy", "shapes", "real")
+# The arguments of `planted` for the group "noisy". Each set's seed is its place here.
+NOISY = (
+    (2308, 2, 5, 0.25, 10, 3),
+    (20_000, 2, 20, 0.4, 10, 10),
+    (20_000, 8, 20, 0.3, 10, 30),
+    (20_000, 32, 30, 0.2, 10, 30),
+    (20_000, 128, 20, 0.1, 12, 10),
+    (18_000, 256, 20, 0.0, 14, 3),
+)
+
+
+def planted(rows, columns, clusters, noise, gap, skew, seed):
+    """Round Gaussians in uniform noise, shuffled, and their labels with -1 for the noise.
+
+    Centres are at least `gap` apart, deviations run from 0.6 to 1.4, and the largest cluster is
+    `skew` times the smallest.
+    """
+    rng = np.random.default_rng(seed)
+    side = gap * clusters ** (1 / columns) * (2 if columns < 4 else min(1, np.sqrt(8 / columns)))
+    centers = np.empty((0, columns))
+    while len(centers) < clusters:
+        candidates = side * rng.random((200, columns))
+        room = np.square(candidates[:, None] - centers).sum(axis=2).min(axis=1, initial=np.inf)
+        fitting = candidates[room >= gap**2]
+        centers = np.vstack([centers, fitting[:1]])
+        side *= 1 if len(fitting) else 1.05
+
+    centers, deviations = np.float32(centers), np.float32(rng.uniform(0.6, 1.4, (clusters, 1)))
+    weights = np.geomspace(1, skew, clusters)
+    y = rng.choice(clusters, rows, p=weights / weights.sum())
+    X = rng.standard_normal((rows, columns), np.float32)
+    X *= deviations[y]
+    X += centers[y]
+    stray = np.flatnonzero(rng.random(rows) < noise)
+    X[stray], y[stray] = rng.uniform(X.min(axis=0), X.max(axis=0), (len(stray), columns)), -1
+    return X, y
+
+
+def labelled_sets(folder, group):
+    """The name, rows and labels of each .npz file in a subfolder. "noisy" is generated."""
+    if group == "noisy":
+        for seed, shape in enumerate(NOISY):
+            yield f"planted {shape[0]}x{shape[1]}", *planted(*shape, seed)
+    for path in sorted(Path(folder, group).glob("*.npz")):
+        with np.load(path) as arrays:
+            yield path.stem, np.float32(arrays["X"]), arrays["y"]
+
+
+def clusters_found(truth, labels):
+    """How many true clusters have a match with an F1 score of 0.8 or more."""
+    width = labels.max() + 2
+    both = np.bincount((truth + 1) * width + labels + 1, minlength=(truth.max() + 2) * width)
+    both = both.reshape(-1, width)
+    f1 = 2 * both / np.maximum(both.sum(axis=0) + both.sum(axis=1, keepdims=True), 1)
+    return int(np.count_nonzero(f1[1:, 1:].max(axis=1) >= 0.8))

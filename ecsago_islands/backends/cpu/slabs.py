@@ -1,0 +1,44 @@
+"""Splits the rows into slabs, runs a kernel on each, and adds the slabs' sums in order."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from functools import reduce
+from typing import TypeVar
+
+import numpy as np
+from numpy import ndarray
+
+from .distances import PANEL
+
+T = TypeVar("T")
+
+MOST_SLABS = 256
+LEAST_SLAB_WORK = 1 << 16  # rows times (columns + 4): less does not repay a hand-over
+
+
+class Slabs:
+    """They depend on the data's shape alone, so the thread count cannot change a sum."""
+
+    def __init__(self, rows: int, columns: int, pool: Executor | None) -> None:
+        size = max(-(-rows // MOST_SLABS), LEAST_SLAB_WORK // (columns + 4), 4 * PANEL)
+        size += -size % (4 * PANEL)
+        self.slabs = [slice(start, start + size) for start in range(0, rows, size)]
+        self.pool = pool
+
+    def map(self, work: Callable[[slice], T]) -> Iterable[T]:
+        return (self.pool.map if self.pool and len(self.slabs) > 1 else map)(work, self.slabs)
+
+    def each(self, work: Callable[[slice], None]) -> None:
+        list(self.map(work))
+
+    def total(
+        self, add: Callable[[slice, ndarray], None], shape: tuple[int, ...], dtype: type = float
+    ) -> ndarray:
+        """Let each slab `add` to zeros of its own, and sum those."""
+
+        def one(slab: slice) -> ndarray:
+            sums: ndarray = np.zeros(shape, dtype)
+            add(slab, sums)
+            return sums
+
+        return reduce(np.ndarray.__iadd__, self.map(one))

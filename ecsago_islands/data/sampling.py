@@ -1,0 +1,62 @@
+"""The sample of rows in which preset auto looks for structure."""
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+
+GRID_REPEATS = 0.25  # on a grid, at least this share of the distinct rows recur
+FEW_LEVELS = 4
+MOST_STRAYS = 4
+
+
+def draw_indices(rows: int, size: int, rng: Generator) -> ndarray:
+    """`size` distinct row numbers, ascending: one from each of as many equal stretches, or all."""
+    if size >= rows:
+        return np.arange(rows)
+    bounds = np.arange(size + 1) * rows // size
+    return rng.integers(bounds[:-1], bounds[1:])
+
+
+def without_strays(rows: ndarray) -> ndarray:
+    """Drop the odd row far outside the box of the others, which would stretch the background."""
+    if len(rows) < 64 * MOST_STRAYS:
+        return rows
+    # Each of these interleaved parts spans about the whole box, and most have no stray.
+    parts = 2 * MOST_STRAYS + 1
+    stack = rows[: len(rows) - len(rows) % parts].reshape(-1, parts, rows.shape[1])
+    low, high = np.median(stack.min(axis=0), axis=0), np.median(stack.max(axis=0), axis=0)
+    margin = np.maximum(high - low, 0.1 * (high - low).max()) / 2
+    if (rows.min(axis=0) >= low - margin).all() and (rows.max(axis=0) <= high + margin).all():
+        return rows
+    far = ((rows < low - margin) | (rows > high + margin)).any(axis=1)
+    return rows[~far] if far.sum() <= MOST_STRAYS else rows
+
+
+def without_repeats(rows: ndarray, rng: Generator) -> tuple[ndarray, float]:
+    """Rows that are all different, since copies of one row would be an infinitely dense cluster.
+
+    Copies are normally dropped. Where they come from rounding to a grid they carry the density,
+    so they are kept and spread over their cell. Also returns the share of rows that were copies.
+    """
+    words = (rows + np.float32(0)).view(np.uint32)  # adding zero turns -0.0 into 0.0
+    keys = words @ (rng.integers(1 << 63, size=rows.shape[1], dtype=np.uint64) * 2 + 1)
+    ordered = np.sort(keys)
+    if len(rows) > 1 and np.all(ordered[1:] != ordered[:-1]):
+        return rows, 0.0
+    _, first, copies = np.unique(keys, return_index=True, return_counts=True)
+    distinct, repeats = rows[np.sort(first)], 1 - len(first) / len(rows)
+    if len(distinct) == 1:  # a cell of any width will do
+        return distinct + rng.uniform(-0.5, 0.5, (2, rows.shape[1])).astype(np.float32), 1.0
+    if np.mean(copies > 1) >= GRID_REPEATS:
+        steps = np.array([_grid_step(column) for column in distinct.T])
+        if not np.isnan(steps).any():
+            return (rows + rng.uniform(-0.5, 0.5, rows.shape) * steps).astype(np.float32), repeats
+    return distinct, repeats
+
+
+def _grid_step(column: ndarray) -> float:
+    """The width of a cell, or NaN if the values are not on a grid."""
+    gaps = np.diff(np.unique(column))
+    if len(gaps) < FEW_LEVELS:  # categories rather than rounding: keep the cells apart
+        return gaps.min() / 8 if len(gaps) else 0.0
+    return gaps.min() if np.median(gaps) < 1.5 * gaps.min() else np.nan
