@@ -157,3 +157,13 @@ def test_any_finite_rows_get_a_well_formed_answer(rows):
     assert np.isfinite(model.cluster_centers_).all()
     assert np.isfinite(model.membership_).all()
     assert np.array_equal(model.predict(rows), model.labels_)
+
+
+def test_small_islands_find_more_when_they_migrate():
+    rows, truth = planted(30_000, 16, 40, 0.1, 10, 10, seed=0)
+    small = {"islands": 4, "population": 16, "generations": 30, "topology": "all"}
+    isolated, migrating = (
+        clusters_found(truth, ECSAGO(random_state=0, migrants=seats, **small).fit_predict(rows))
+        for seats in (0, None)
+    )
+    assert migrating > isolated

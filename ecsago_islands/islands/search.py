@@ -14,7 +14,7 @@ from ..presets.protocol import Preset
 from .communicator import Communicator
 from .migration import admit
 from .topology import hosted_islands, senders
-from .transport import Flight, arrivals, depart
+from .transport import arrivals, depart
 
 FLIGHT_TIME = 2  # generations that migrants travel for, while evolution goes on
 MIGRATION_FIELDS = ("generation", "source", "target", "sent", "accepted")
@@ -51,6 +51,7 @@ def _evolve(
     history = [_statistics(islands)]
     migrations: list[tuple[int, ...]] = []
     peaks: list[int] = []
+    heard = [island[:0] for island in islands]
     flight, landing, generation = None, 0, 0
     while generation < max(last, landing):
         generation += 1
@@ -58,14 +59,19 @@ def _evolve(
         islands = next_generation(join(islands), operators, preset.score, streams).split(len(mine))
 
         if flight and generation == landing:
-            islands, deliveries = _land(flight, dict(zip(mine, islands, strict=True)), preset)
-            migrations += [(generation, *delivery) for delivery in deliveries]
+            arrived = arrivals(flight)
+            for place, target in enumerate(mine):
+                parties = {source: arrived[source] for source in flight.senders[target]}
+                islands[place], deliveries = _land(islands[place], parties, preset)
+                migrations += [(generation, source, target, *rest) for source, *rest in deliveries]
+                if renewal:
+                    heard[place] = renewal.remember(join([heard[place], *parties.values()]))
             flight = None
         elif flight:
             flight.transfer.poll()
 
         if renewal and renewal.due(generation, last):
-            surveys = [renewal.survey(island) for island in islands]
+            surveys = list(map(renewal.survey, islands, heard))
             if config.generations is None:
                 peaks.append(sum(comm.share(sum(survey.peaks for survey in surveys))))
             if renewal.exhausted(peaks):
@@ -99,19 +105,12 @@ def _gather(mine: Search, comm: Communicator) -> Search | None:
 
 
 def _land(
-    flight: Flight, islands: dict[int, Population], preset: Preset
-) -> tuple[list[Population], list[tuple[int, int, int, int]]]:
-    """The islands after immigration, and each delivery's source, target, sent and accepted."""
-    arrived = arrivals(flight)
-    settled, deliveries = [], []
-    for target, island in islands.items():
-        parties = [arrived[source] for source in flight.senders[target]]
-        island, accepted = admit(island, join(parties), preset.niche_factor)
-        settled.append(island)
-        ends = np.cumsum([len(party) for party in parties])
-        for source, taken in zip(flight.senders[target], np.split(accepted, ends), strict=False):
-            deliveries.append((source, target, len(taken), int(taken.sum())))
-    return settled, deliveries
+    island: Population, parties: dict[int, Population], preset: Preset
+) -> tuple[Population, list[tuple[int, int, int]]]:
+    """The island after immigration, and each party's source, size and accepted members."""
+    island, accepted = admit(island, join(list(parties.values())), preset.niche_factor)
+    shares = np.split(accepted, np.cumsum([len(party) for party in parties.values()])[:-1])
+    return island, [(s, len(t), int(t.sum())) for s, t in zip(parties, shares, strict=True)]
 
 
 def _statistics(islands: list[Population]) -> ndarray:

@@ -9,9 +9,9 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from ..backends.protocol import by_distance
-from ..evolution.population import Population
+from ..evolution.population import Population, join
 from .balls import BallFitness
-from .extraction import find_niches, prominence
+from .extraction import find_niches, most_prominent, niche_leaders, prominence, same_niche
 
 PERIOD, PHASE = 5, 2  # by default, renewals follow the landing of migrants at once
 SETTLING = 3  # generations that a restarted member needs before the search may end
@@ -21,6 +21,8 @@ PEAK = 16.0  # a leader this many squared niche radii from any fitter one is a p
 LEAST_RENEWALS = 2
 STALLED = 1.05
 SHELLS = 16
+MOST_HEARD = 256
+CEDED = 8.0  # squared niche radii within which a peer's fitter member stands for one's own
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,31 @@ class Renewal:
         """Whether the last renewal found next to nothing, given the peaks at each survey."""
         return len(peaks) > LEAST_RENEWALS and peaks[-1] <= STALLED * max(peaks[:-1])
 
-    def survey(self, island: Population) -> Survey:
-        leaders = find_niches(island, self.fitness.niche_factor)[0]
+    def remember(self, immigrants: Population) -> Population:
+        """What an island keeps in mind of all that has reached it, admitted or not."""
+        return most_prominent(niche_leaders(immigrants, self.fitness.niche_factor), MOST_HEARD)
+
+    def survey(self, island: Population, heard: Population) -> Survey:
+        """An island short of room cedes what a peer holds as well, so islands divide the work."""
+        factor, room = self.fitness.niche_factor, int((1 - RESTART_SHARE) * len(island))
+        leaders = find_niches(island, factor)[0]
         height = prominence(island[leaders])
-        kept = np.argsort(-height, kind="stable")[: int((1 - RESTART_SHARE) * len(island))]
+        ranked = np.argsort(-height, kind="stable")
+        if len(heard) and len(leaders) > room:
+            mine = island[leaders[ranked]]
+            held = same_niche(mine, heard, CEDED * factor) & (
+                mine.fitness[:, None] <= heard.fitness
+            )
+            ranked = ranked[~held.any(axis=1)]
+        kept = ranked[:room]
+        anchors = join([island[leaders[kept[height[kept] > ANCHOR]]], heard])
+        if len(heard):
+            height = prominence(niche_leaders(join([heard, island[leaders]]), factor))
         return Survey(
             island,
-            anchors=island[leaders[kept[height[kept] > ANCHOR]]],
+            anchors,
             surplus=np.setdiff1d(np.arange(len(island)), leaders[kept]),
-            peaks=int(np.count_nonzero(height > max(ANCHOR, PEAK * self.fitness.niche_factor))),
+            peaks=int(np.count_nonzero(height > max(ANCHOR, PEAK * factor))),
         )
 
     def renew(self, survey: Survey, rng: Generator) -> Population:

@@ -29,6 +29,7 @@ LEAST_CLUSTER = 5
 LEAST_MASS = 8
 MOST_POPULATION = 1024
 MOST_GENERATIONS = 60
+MOST_MIGRANTS = 128
 FIRST_RATES = (0.2, 0.2, 0.6)
 REPEATS_IGNORED = 0.01  # a larger share of repeated rows would bias a round over all rows
 
@@ -60,7 +61,7 @@ class Auto:
             MOST_POPULATION, max(16, round(8 * math.sqrt(len(rows))))
         )
         self.generations = MOST_GENERATIONS
-        self.migrants = max(1, self.population // 8)
+        self.migrants = min(MOST_MIGRANTS, self.population // 2)
         self.operators: dict[str, Operator] = {
             "crossover": local_crossover,
             "mutation": round_mutation,
