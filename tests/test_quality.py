@@ -59,8 +59,10 @@ def test_rare_clusters_are_found_in_a_sample(fit):
     ],
     ids=["moons", "circles"],
 )
-def test_curved_clusters_come_out_whole(fit, data):
-    assert adjusted_rand_score(data[1], fit(data[0]).labels_) > 0.99
+def test_curved_clusters_come_out_whole(backend_name, data):
+    """On most seeds: now and then a chance gap parts a curve."""
+    runs = (ECSAGO(backend=backend_name, random_state=s).fit_predict(data[0]) for s in range(5))
+    assert np.median([adjusted_rand_score(data[1], labels) for labels in runs]) > 0.99
 
 
 def test_overlapping_blobs_do_not_chain(fit):

@@ -21,7 +21,7 @@ MOST_ROUNDS = 200
 
 WIDE_RATIO = 0.85  # of a dip between two groups' rows, in many dimensions
 THIN_DIP = Valley(0.85, 2.8)  # the same in few, where the tiling is finer and chance dips abound
-GAP = Valley(0.3, 3.6)  # between two prototypes' rows
+GAP = Valley(0.3, 4.0)  # between two prototypes' rows; each edge is searched at many places
 BLOB_SADDLE = Valley(0.75, 2.0)
 LONG_SADDLE = Valley(0.7, 2.6)
 
