@@ -23,6 +23,11 @@ def planted(rows, columns, clusters, noise, gap, skew, seed):
     `skew` times the smallest.
     """
     rng = np.random.default_rng(seed)
+    return draw_rows(lay_out(columns, clusters, gap, skew, rng), rows, noise, rng)
+
+
+def lay_out(columns, clusters, gap, skew, rng):
+    """The centres, deviations and shares of `planted`."""
     side = gap * clusters ** (1 / columns) * (2 if columns < 4 else min(1, np.sqrt(8 / columns)))
     centers = np.empty((0, columns))
     while len(centers) < clusters:
@@ -31,15 +36,20 @@ def planted(rows, columns, clusters, noise, gap, skew, seed):
         fitting = candidates[room >= gap**2]
         centers = np.vstack([centers, fitting[:1]])
         side *= 1 if len(fitting) else 1.05
+    deviations, weights = rng.uniform(0.6, 1.4, (clusters, 1)), np.geomspace(1, skew, clusters)
+    return np.float32(centers), np.float32(deviations), weights / weights.sum()
 
-    centers, deviations = np.float32(centers), np.float32(rng.uniform(0.6, 1.4, (clusters, 1)))
-    weights = np.geomspace(1, skew, clusters)
-    y = rng.choice(clusters, rows, p=weights / weights.sum())
-    X = rng.standard_normal((rows, columns), np.float32)
+
+def draw_rows(layout, rows, noise, rng, box=None):
+    """The noise fills `box`, or else the box of the clusters' rows."""
+    centers, deviations, shares = layout
+    y = rng.choice(len(centers), rows, p=shares)
+    X = rng.standard_normal((rows, centers.shape[1]), np.float32)
     X *= deviations[y]
     X += centers[y]
     stray = np.flatnonzero(rng.random(rows) < noise)
-    X[stray], y[stray] = rng.uniform(X.min(axis=0), X.max(axis=0), (len(stray), columns)), -1
+    low, high = box or (X.min(axis=0), X.max(axis=0))
+    X[stray], y[stray] = rng.uniform(low, high, (len(stray), X.shape[1])), -1
     return X, y
 
 

@@ -13,9 +13,9 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from .backends import open_backend
-from .backends.protocol import Device
+from .backends.protocol import Backend, Device
 from .config import Config
-from .data.preparation import SKIPPED, Prepared, fit_preparation, prepare
+from .data.preparation import SKIPPED, fit_preparation, prepare
 from .data.table import Table
 from .errors import InputError
 from .islands.communicator import Communicator
@@ -43,9 +43,9 @@ def run(
             table = read()
         log.info(_plan(table, config, devices))
         with progress.stage("prepare"), comm.together():
-            preparation, box, prepared = fit_preparation(table, config.scale, device.threads)
-            backend = stack.enter_context(closing(open_backend(prepared.rows, device)))
-        _check_agreement(prepared, config, comm)
+            box, prepared = fit_preparation(table, config.scale, device.threads)
+            backend = stack.enter_context(closing(open_backend(prepared, device)))
+        _check_agreement(backend, config, comm)
         stack.enter_context(serial_blas())
 
         preset = make_preset(backend, box, config)
@@ -62,6 +62,7 @@ def run(
             model, owned, labelling = label_and_number(backend, model, preset.least_size)
 
     centers, sizes = cluster_summary(model, owned)
+    preparation = prepared.preparation
     fitness = found.history[..., :2] / preparation.unit**2
     return Result(
         config=replace(config, population=preset.population, generations=fitness.shape[1] - 1),
@@ -91,8 +92,8 @@ def predict(result: Result, table: Table) -> np.ndarray:
     device = place(replace(result.config, backend=backend_name), Communicator())
     prepared = prepare(result.preparation, table, device.threads)
     labels = np.empty(0, np.int32)
-    if len(prepared.rows):
-        with closing(open_backend(prepared.rows, device)) as backend, serial_blas():
+    if prepared.shape[0]:
+        with closing(open_backend(prepared, device)) as backend, serial_blas():
             labels = label_rows(backend, result.model).labels
     return prepared.align(labels, SKIPPED)
 
@@ -118,12 +119,12 @@ def _plan(table: Table, config: Config, devices: tuple[str, ...]) -> str:
     )
 
 
-def _check_agreement(prepared: Prepared, config: Config, comm: Communicator) -> None:
+def _check_agreement(backend: Backend, config: Config, comm: Communicator) -> None:
     """Ranks that differ in their settings would hang, and in their rows would mislead."""
     if comm.size == 1:
         return
-    probe = prepared.rows[:: -(-len(prepared.rows) // 1024)]
-    rows = [prepared.rows.shape, hashlib.sha256(probe.tobytes()).hexdigest()]
+    probe = backend.take(np.arange(0, backend.shape[0], -(-backend.shape[0] // 1024)))
+    rows = [backend.shape, hashlib.sha256(probe.tobytes()).hexdigest()]
     views = comm.share({"rows": rows, **asdict(replace(config, threads=None))})
     with comm.together():
         for rank, view in enumerate(views):

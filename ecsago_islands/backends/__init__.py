@@ -3,17 +3,15 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from numpy import ndarray
-
-    from .protocol import Backend, Device
+    from .protocol import Backend, Device, Rows
 
 
-def open_backend(rows: "ndarray", device: "Device") -> "Backend":
+def open_backend(rows: "Rows", device: "Device") -> "Backend":
     """Make float32 `rows` resident on `device`. Only the chosen backend's libraries are loaded."""
     if device.backend == "cuda":
         from .cuda.backend import CudaBackend
 
-        return CudaBackend(rows, device.gpu)
+        return CudaBackend(rows, device.gpu, device.threads)
     from .cpu.backend import open_cpu
 
     return open_cpu(rows, device.threads)

@@ -108,6 +108,19 @@ class Projections:
     offset: ndarray  # (entries,)
 
 
+class RowSource(Protocol):
+    """Rows that are made on demand, so that the host need not hold a copy of them all."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def fill(self, start: int, out: ndarray) -> None:
+        """Write the rows from `start` on into the float32 array `out`. Any thread may call it."""
+
+
+Rows = ndarray | RowSource
+
+
 class Cells(Protocol):
     """The rows that each prototype owns, as coordinates about its centre along some directions."""
 

@@ -4,9 +4,13 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
+from ..jit import kernel
+from .blocks import extent_of
+
 GRID_REPEATS = 0.25  # on a grid, at least this share of the distinct rows recur
 FEW_LEVELS = 4
 MOST_STRAYS = 4
+NEGATIVE_ZERO = 0x80000000  # the bits of a float32
 
 
 def draw_indices(rows: int, size: int, rng: Generator) -> ndarray:
@@ -23,10 +27,13 @@ def without_strays(rows: ndarray) -> ndarray:
         return rows
     # Each of these interleaved parts spans about the whole box, and most have no stray.
     parts = 2 * MOST_STRAYS + 1
-    stack = rows[: len(rows) - len(rows) % parts].reshape(-1, parts, rows.shape[1])
-    low, high = np.median(stack.min(axis=0), axis=0), np.median(stack.max(axis=0), axis=0)
+    spare = len(rows) % parts
+    stack = extent_of(rows[: len(rows) - spare].reshape(-1, parts * rows.shape[1]))
+    lows, highs = stack.low.reshape(parts, -1), stack.high.reshape(parts, -1)
+    low, high = np.median(lows, axis=0), np.median(highs, axis=0)
     margin = np.maximum(high - low, 0.1 * (high - low).max()) / 2
-    if (rows.min(axis=0) >= low - margin).all() and (rows.max(axis=0) <= high + margin).all():
+    extremes = np.vstack([lows, highs, rows[len(rows) - spare :]])
+    if np.all((low - margin <= extremes) & (extremes <= high + margin)):
         return rows
     far = ((rows < low - margin) | (rows > high + margin)).any(axis=1)
     return rows[~far] if far.sum() <= MOST_STRAYS else rows
@@ -38,8 +45,8 @@ def without_repeats(rows: ndarray, rng: Generator) -> tuple[ndarray, float]:
     Copies are normally dropped. Where they come from rounding to a grid they carry the density,
     so they are kept and spread over their cell. Also returns the share of rows that were copies.
     """
-    words = (rows + np.float32(0)).view(np.uint32)  # adding zero turns -0.0 into 0.0
-    keys = words @ (rng.integers(1 << 63, size=rows.shape[1], dtype=np.uint64) * 2 + 1)
+    factors = rng.integers(1 << 63, size=rows.shape[1], dtype=np.uint64) * 2 + 1
+    keys = _hashes(rows.view(np.uint32), factors)
     ordered = np.sort(keys)
     if len(rows) > 1 and np.all(ordered[1:] != ordered[:-1]):
         return rows, 0.0
@@ -52,6 +59,18 @@ def without_repeats(rows: ndarray, rng: Generator) -> tuple[ndarray, float]:
         if not np.isnan(steps).any():
             return (rows + rng.uniform(-0.5, 0.5, rows.shape) * steps).astype(np.float32), repeats
     return distinct, repeats
+
+
+@kernel
+def _hashes(words: ndarray, factors: ndarray) -> ndarray:
+    keys = np.empty(len(words), np.uint64)
+    for i in range(len(words)):
+        key = np.uint64(0)
+        for column in range(len(factors)):
+            word = words[i, column]
+            key += factors[column] * np.uint64(word if word != NEGATIVE_ZERO else 0)
+        keys[i] = key
+    return keys
 
 
 def _grid_step(column: ndarray) -> float:

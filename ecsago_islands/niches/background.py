@@ -8,6 +8,7 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from ..backends.protocol import Backend, Mixture
+from ..data.blocks import extent_of
 
 PROBES = 1024
 PLAIN = 3.0  # a row is plainly stray if every prototype costs it this much more
@@ -42,6 +43,6 @@ class Background:
 
 
 def background_of(rows: ndarray, backend: Backend, rng: Generator) -> Background:
-    low, high = rows.min(axis=0), rows.max(axis=0)
-    probes = low + rng.random((PROBES, len(low)), np.float32) * (high - low)
-    return Background(high.astype(float) - low, backend.sibling(probes))
+    box = extent_of(rows)
+    probes = box.low + rng.random((PROBES, len(box.low)), np.float32) * (box.high - box.low)
+    return Background(box.high - box.low, backend.sibling(probes.astype(np.float32)))

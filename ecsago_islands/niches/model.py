@@ -1,5 +1,6 @@
 """The fitted prototypes, and how they label rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy import ndarray
 from ..backends.protocol import Backend, Mixture, by_distance
 
 NOISE = -1
+PIECE_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,10 @@ def label_and_number(
     while True:
         owner, membership = _owners(backend, model)
         count = len(model.centers)
-        strays, owned = np.bincount(owner + count, minlength=2 * count).reshape(2, count)
+        tally = np.zeros(2 * count, np.int64)
+        for piece in _pieces(owner):
+            tally += np.bincount(piece + count, minlength=2 * count)
+        strays, owned = tally.reshape(2, count)
         if not model.labels_noise:
             owned += strays[::-1]
         sizes = np.bincount(model.cluster, owned)
@@ -85,5 +90,14 @@ def _owners(backend: Backend, model: Model) -> tuple[ndarray, ndarray]:
 
 
 def _labels(owner: ndarray, model: Model) -> ndarray:
+    """Turn owners into labels, in place."""
     strays = np.full_like(model.cluster, NOISE) if model.labels_noise else model.cluster[::-1]
-    return np.concatenate([model.cluster, strays])[owner]
+    label = np.concatenate([model.cluster, strays])
+    for piece in _pieces(owner):
+        piece[:] = label.take(piece)
+    return owner
+
+
+def _pieces(per_row: ndarray) -> Iterator[ndarray]:
+    """Views short enough that NumPy's temporary arrays stay in cache."""
+    return (per_row[start : start + PIECE_ROWS] for start in range(0, len(per_row), PIECE_ROWS))

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401  (Numba's BLAS: loaded now, so it can be limited)
 from numpy import ndarray
 
+from ..loading import copy_rows
 from ..protocol import (
     RUNGS,
     TOP,
@@ -14,6 +15,7 @@ from ..protocol import (
     Mixture,
     MixtureSums,
     Moments,
+    Rows,
     as_float32,
     by_distance,
 )
@@ -34,8 +36,9 @@ def _arrays(mixture: Mixture) -> tuple[ndarray, ndarray, ndarray]:
     return as_float32(mixture.centers), as_float32(mixture.offset), as_float32(mixture.rate)
 
 
-def open_cpu(rows: ndarray, threads: int) -> "CpuBackend":
-    return CpuBackend(rows, ThreadPoolExecutor(threads) if threads > 1 else None)
+def open_cpu(rows: Rows, threads: int) -> "CpuBackend":
+    pool = ThreadPoolExecutor(threads) if threads > 1 else None
+    return CpuBackend(copy_rows(rows, 0, np.empty(rows.shape, np.float32), pool), pool)
 
 
 class CpuBackend:

@@ -42,7 +42,9 @@ def round_up(count: int, multiple: int) -> int:
 
 
 def upload(values: ndarray, dtype: type = np.float32) -> Any:
-    return cupy.asarray(np.ascontiguousarray(values, dtype))
+    array = cupy.empty(values.shape, dtype)
+    array.set(np.ascontiguousarray(values, dtype))  # quicker than asarray, which stages a copy
+    return array
 
 
 def nan_padded(values: ndarray, multiple: int) -> ndarray:

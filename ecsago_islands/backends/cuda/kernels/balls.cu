@@ -1,10 +1,11 @@
-// The fitness passes. A warp owns one slab of rows and one group of 128 centres, four to a thread.
+// The fitness passes in float32. A warp owns one slab of rows and one group of centres.
 // The rows end in NaN padding, which lies inside no ball, so no tile is ragged.
 // centers is (PIECES, padded) pieces, and NaN pads it and radii2 in the same way.
 
-constexpr int OWN = 4;
+constexpr int OWN = 4;  // centres to a thread
+constexpr int SUMS_OWN = COLUMNS <= 2 ? 8 : OWN;  // short rows leave registers for more
 constexpr int TILE = 16;
-constexpr int RUN = 64;  // rows summed in float32 before they join the float64 total
+constexpr int RUN = 256;  // rows summed in float32 before they join the float64 total
 
 #define BALL_KERNEL(name, ...)                                                              \
   extern "C" __global__ void __launch_bounds__(128, 3)                                      \
@@ -12,6 +13,7 @@ constexpr int RUN = 64;  // rows summed in float32 before they join the float64 
            const Piece* __restrict__ centers, const float* __restrict__ radii2, index_t padded, \
            __VA_ARGS__)
 
+template <int OWN>
 struct Share {
   index_t slab, begin, end;
   index_t first;  // this thread's centres are first, first + WARP, ...
@@ -32,7 +34,8 @@ struct Share {
   __device__ __forceinline__ void tile(const Piece* rows, index_t row, const Piece* centers,
                                        index_t padded, Hit hit) const {
     float d2[OWN][TILE];
-    distances(centers + first, WARP, padded, rows + row * PIECES, d2);
+    const auto aligned = (const Piece*)__builtin_assume_aligned(rows + row * PIECES, 16);
+    distances(centers + first, WARP, padded, aligned, d2);
 #pragma unroll
     for (int j = 0; j < TILE; ++j)
 #pragma unroll
@@ -43,7 +46,8 @@ struct Share {
 
 // partial: (slabs, 2, padded), counts and then sums of d2.
 BALL_KERNEL(ball_sums, double* __restrict__ partial) {
-  const Share my(n_rows, slab_rows, radii2, padded);
+  constexpr int OWN = SUMS_OWN;
+  const Share<OWN> my(n_rows, slab_rows, radii2, padded);
   if (my.begin >= n_rows) return;
   double count[OWN] = {}, total[OWN] = {};
   for (index_t run = my.begin; run < my.end; run += RUN) {
@@ -70,20 +74,19 @@ BALL_KERNEL(ball_sums, double* __restrict__ partial) {
 
 // counts: (padded, RUNGS). radii2 holds the ladders' tops.
 BALL_KERNEL(ball_ladders, tally_t* __restrict__ counts) {
-  const Share my(n_rows, slab_rows, radii2, padded);
+  const Share<OWN> my(n_rows, slab_rows, radii2, padded);
   tally_t* mine = counts + my.first * RUNGS;
 #pragma unroll 1
   for (index_t row = my.begin; row < my.end; row += TILE)
     my.tile(rows, row, centers, padded, [&](int i, int, float d2) {
-      const int below = (__float_as_int(my.radius2[i]) - 1 - __float_as_int(d2)) >> RUNG_BITS;
-      atomicAdd(mine + i * WARP * RUNGS + max(RUNGS - 1 - below, 0), 1);
+      atomicAdd(mine + i * WARP * RUNGS + rung_of(d2, my.radius2[i]), 1);
     });
 }
 
-// sums: (padded, COLUMNS + 1), of x - centre in fixed point, `ticks` to a unit, and then of 1.
+// sums: (padded, COLUMNS + 1), of x - centre in fixed point, and then of 1.
 // Few rows lie inside a ball, so each thread first notes its hits and then visits only those.
-BALL_KERNEL(ball_pulls, const float* __restrict__ ticks, tally_t* __restrict__ sums) {
-  const Share my(n_rows, slab_rows, radii2, padded);
+BALL_KERNEL(ball_pulls, tally_t* __restrict__ sums) {
+  const Share<OWN> my(n_rows, slab_rows, radii2, padded);
 #pragma unroll 1
   for (index_t row = my.begin; row < my.end; row += TILE) {
     tally_t hits = 0;
@@ -91,7 +94,7 @@ BALL_KERNEL(ball_pulls, const float* __restrict__ ticks, tally_t* __restrict__ s
     for (; hits; hits &= hits - 1) {
       const int hit = __ffsll(hits) - 1;
       const index_t center = my.first + hit % OWN * WARP;
-      const float scale = ticks[center];
+      const float scale = ticks_of(radii2[center]);
       tally_t* mine = sums + center * (COLUMNS + 1);
 #pragma unroll 2
       for (int p = 0; p < PIECES; ++p) {

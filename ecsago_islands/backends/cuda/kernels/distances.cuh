@@ -1,4 +1,4 @@
-// The distance loop that every kernel shares. source.py defines COLUMNS and the constants of
+// What the kernels share. source.py defines COLUMNS and the constants of
 // protocol.py in front of this header.
 
 typedef long long index_t;
@@ -14,6 +14,14 @@ struct alignas(4 * PIECE) Piece {
 };
 
 __device__ inline index_t thread_index() { return (index_t)blockIdx.x * blockDim.x + threadIdx.x; }
+
+// The rung of a ladder on which d2 lies, if it is under the top.
+__device__ inline int rung_of(float d2, float top) {
+  return max(RUNGS - 1 - ((__float_as_int(top) - 1 - __float_as_int(d2)) >> RUNG_BITS), 0);
+}
+
+// Steps to a unit of length, in the fixed-point sums of one ball.
+__device__ inline float ticks_of(float radius2) { return (float)TICKS / sqrtf(fmaxf(radius2, 1e-37f)); }
 
 // Squared distances from this thread's OWN points to OTHER consecutive points that its whole warp
 // reads at once. Piece p of own point i is own[i * point_step + p * piece_step]. Differences are

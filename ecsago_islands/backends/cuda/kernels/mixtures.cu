@@ -132,8 +132,7 @@ extern "C" __global__ void add_moments(const float* __restrict__ rows, index_t n
 
 // A thread per row. table is (n_centers + 1, n_centers + 1, 2): rows, and entropy in fixed point.
 extern "C" __global__ void add_contacts(const Ranking* __restrict__ rankings, index_t n_rows,
-                                        index_t n_centers, float ticks,
-                                        tally_t* __restrict__ table) {
+                                        index_t n_centers, tally_t* __restrict__ table) {
   if (thread_index() >= n_rows) return;
   const Ranking r = rankings[thread_index()];
   const auto cell = [=](index_t a, index_t b) {
@@ -148,7 +147,7 @@ extern "C" __global__ void add_contacts(const Ranking* __restrict__ rankings, in
       const float a = r.share[p], b = q < TOP ? r.share[q % TOP] : r.stray;
       if (a > 0 && b > 0 && other != r.who[p]) {
         const float entropy = a * log1pf(b / a) + b * log1pf(a / b);
-        atomicAdd(cell(r.who[p], other) + 1, __float2ull_rn(entropy * ticks));
+        atomicAdd(cell(r.who[p], other) + 1, __float2ull_rn(entropy * (float)TICKS));
       }
     }
 }

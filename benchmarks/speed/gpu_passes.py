@@ -1,0 +1,117 @@
+"""Passes on the GPU: 2^20 rows, 1,024 centres, median ms"""
+
+import math
+from contextlib import closing
+from pathlib import Path
+
+import cupy
+import numpy as np
+
+from ecsago_islands.backends import open_backend
+from ecsago_islands.backends.cuda.exact import exact_batch
+from ecsago_islands.backends.cuda.tensor import TensorBatch
+from ecsago_islands.backends.protocol import Device, Mixture
+from ecsago_islands.backends.reference import ReferenceBackend
+from ecsago_islands.threads import serial_blas
+
+from .ceilings import ceilings, device_ms
+from .timing import median_seconds, row
+
+ROWS, CENTERS, THRESHOLD, BLOCK = 1 << 20, 1024, 0.3, 256
+WIDTHS = (2, 32, 256)
+MASS = 256  # rows in a ball of preset auto, about
+
+
+def thesis_pass(rows, centers, sigma2):
+    """A function that runs the baseline on resident data, and returns its sums. Needs 22 GB."""
+    module = cupy.RawModule(code=Path(__file__).with_name("thesis_kernels.cu").read_text())
+    rows, centers, sigma2 = (cupy.asarray(array, np.float64) for array in (rows, centers, sigma2))
+    d2, weight = cupy.empty((2, CENTERS, ROWS))
+    count, total, scale, fitness = cupy.empty((4, CENTERS))
+    columns = rows.shape[1]
+
+    def launch(name, blocks, *arguments, shared=0):
+        module.get_function(name)((blocks,), (BLOCK,), arguments, shared_mem=shared)
+
+    def run():
+        launch("distances", CENTERS, rows, centers, ROWS, columns, d2, shared=8 * columns)
+        launch("weights", 1 << 16, d2, sigma2, ROWS, d2.size, THRESHOLD, weight)
+        launch("reduce", CENTERS, d2, weight, ROWS, count, total)
+        launch("update", CENTERS // BLOCK, count, total, CENTERS, 1e-9, 1e9, scale, fitness)
+        return count, total
+
+    return run
+
+
+def share_of_ceiling(ms, columns, on_tensor_cores, peak, per_pair):
+    """The time that the busiest resource would need at its ceiling, as a share of `ms`.
+
+    A pair costs a subtraction and a multiply-add per column, or one tensor-core multiply-add, and
+    then `per_pair` float32 operations.
+    """
+    needs = {
+        "float32": ROWS * CENTERS * (per_pair + 2 * columns * (not on_tensor_cores)),
+        "float16": ROWS * CENTERS * columns * on_tensor_cores,
+        "memory": ROWS * columns * (2 if on_tensor_cores else 4),
+    }
+    limit = max(needs, key=lambda name: needs[name] / peak[name])
+    return f"{needs[limit] / peak[limit] / ms:.0%} of {limit}"
+
+
+def against_the_thesis(gpu, rows, centers, peak):
+    columns = rows.shape[1]
+    # The mean d² from each centre: every ball holds over half of the rows.
+    radii2 = columns + np.square(centers, dtype=float).sum(axis=1)
+    baseline = thesis_pass(rows, centers, radii2 / (-2 * math.log(THRESHOLD)))
+    ours, (count, total) = gpu.ball_sums(centers, radii2), map(cupy.asnumpy, baseline())
+    reference = ReferenceBackend(rows).ball_sums(centers[:1], radii2[:1])
+    assert np.allclose([count[0], total[0]], [reference.count[0], reference.d2[0]], rtol=1e-9)
+    error = max(np.abs(ours.count / count - 1).max(), np.abs(ours.d2 / total - 1).max())
+    assert error < 2e-3, error
+
+    [(_, batch)] = gpu.balls.batches(centers, radii2)
+    theirs, ms = device_ms(baseline, 3), device_ms(batch.sums)
+    exact = device_ms(exact_batch(gpu.rows, ROWS, centers, radii2).sums)
+    share = share_of_ceiling(ms, columns, isinstance(batch, TensorBatch), peak, 3)
+    times = f"{theirs:.1f}", f"{ms:.3f}", f"{theirs / ms:.0f}", f"{exact:.2f}"
+    return columns, *times, share, f"{error:.0e}"
+
+
+def against_the_cpu(gpu, cpu, rows, centers, peak):
+    columns, reference = rows.shape[1], ReferenceBackend(rows[: ROWS // 64])
+    radii2 = np.partition(reference.distances2(centers), MASS // 64, axis=1)[:, MASS // 64]
+    mixture = Mixture(centers, np.zeros(CENTERS), np.full(CENTERS, 32 / radii2.mean()))
+    quick = any(isinstance(batch, TensorBatch) for _, batch in gpu.balls.batches(centers, radii2))
+    passes = {
+        "Sums": (lambda on: on.ball_sums(centers, radii2), quick, 3),
+        "Ladders": (lambda on: on.ball_ladders(centers, radii2), quick, 1),
+        "Means": (lambda on: on.ball_pulls(centers, radii2), quick, 1),
+        "MDE round": (lambda on: on.mixture_sums(mixture), False, 2),
+        "Labels": (lambda on: on.mixture_owners(mixture, np.arange(CENTERS)), False, 2),
+    }
+    for name, (run, on_tensor_cores, per_pair) in passes.items():
+        ours = 1e3 * median_seconds(lambda run=run: run(gpu), 9)[0]
+        theirs = 1e3 * median_seconds(lambda run=run: run(cpu), 3)[0]
+        share = share_of_ceiling(ours, columns, on_tensor_cores, peak, per_pair)
+        yield name, columns, f"{ours:.2f}", share, f"{theirs:.0f}", f"{theirs / ours:.0f}"
+
+
+def measure(bench):
+    peak = ceilings()
+    print("Ceilings, in 10^12 a second:", {name: round(v * 1e-9, 1) for name, v in peak.items()})
+    row("Columns", "Thesis design", "Ours", "Ratio", "Ours in float32", "Share", "Error")
+    others = []
+    for columns in WIDTHS:
+        rows = np.random.default_rng(columns).standard_normal((ROWS, columns), np.float32)
+        centers = rows[:CENTERS].copy()
+        with (
+            closing(open_backend(rows, bench.device)) as gpu,
+            closing(open_backend(rows, Device("cpu", bench.device.threads))) as cpu,
+        ):
+            row(*against_the_thesis(gpu, rows, centers, peak))
+            with serial_blas():
+                others += against_the_cpu(gpu, cpu, rows, centers, peak)
+    row("Pass, host to host", "Columns", "GPU", "Share", "CPU", "Gain")
+    for cells in others:
+        row(*cells)
+    cupy.get_default_memory_pool().free_all_blocks()

@@ -1,0 +1,25 @@
+"""Copies rows from their source on several threads."""
+
+from concurrent.futures import Executor
+
+from numpy import ndarray
+
+from .protocol import Rows
+
+PIECE_VALUES = 1 << 19
+
+
+def copy_rows(rows: Rows, start: int, out: ndarray, pool: Executor | None) -> ndarray:
+    """Fill `out` with the rows from `start` on, and return it."""
+    step = max(1, PIECE_VALUES // out.shape[1])
+
+    def copy(offset: int) -> None:
+        piece, first = out[offset : offset + step], start + offset
+        if isinstance(rows, ndarray):
+            piece[:] = rows[first : first + len(piece)]
+        else:
+            rows.fill(first, piece)
+
+    offsets = range(0, len(out), step)
+    list((pool.map if pool and len(offsets) > 1 else map)(copy, offsets))
+    return out

@@ -1,0 +1,72 @@
+"""Passes over the input's values, a block at a time, whatever their type and order."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy import ndarray
+
+from ..jit import kernel
+
+T = TypeVar("T")
+
+BLOCK_VALUES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Which rows have a missing or infinite value, and the bounding box of the others."""
+
+    skipped: ndarray  # ascending
+    low: ndarray
+    high: ndarray
+
+
+def as_floats(block: ndarray) -> ndarray:
+    """Read-only native floats in C order, so that a kernel is compiled for two types at most."""
+    dtype = np.float32 if block.dtype.itemsize <= 4 and block.dtype.kind == "f" else np.float64
+    block = np.require(block, dtype, ["C", "A", "E"]).view()
+    block.flags.writeable = False
+    return block
+
+
+def map_blocks(work: Callable[[int, ndarray], T], values: ndarray, threads: int) -> list[T]:
+    """Call `work` with each block's first row number, and its rows as floats."""
+    step = max(1, BLOCK_VALUES // values.shape[1])
+
+    def one(start: int) -> T:
+        return work(start, as_floats(values[start : start + step]))
+
+    starts = range(0, len(values), step)
+    if min(threads, len(starts)) == 1:
+        return list(map(one, starts))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(one, starts))
+
+
+def extent_of(values: ndarray, threads: int = 1) -> Extent:
+    def one(start: int, block: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+        low, high = np.full((2, block.shape[1]), [[np.inf], [-np.inf]], block.dtype)
+        broken = np.empty(len(block), bool)
+        _bounds(block, low, high, broken)
+        return start + np.flatnonzero(broken), low, high
+
+    skipped, lows, highs = zip(*map_blocks(one, values, threads), strict=True)
+    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
+    return Extent(np.concatenate(skipped), low.astype(float), high.astype(float))
+
+
+@kernel
+def _bounds(block: ndarray, low: ndarray, high: ndarray, broken: ndarray) -> None:
+    for i in range(len(block)):
+        faults = 0
+        for column in range(block.shape[1]):
+            faults += not abs(block[i, column]) < np.inf
+        broken[i] = faults > 0
+        if not faults:
+            for column in range(block.shape[1]):
+                value = block[i, column]
+                low[column] = value if value < low[column] else low[column]
+                high[column] = value if value > high[column] else high[column]

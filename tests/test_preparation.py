@@ -1,0 +1,37 @@
+"""Rows as they reach a backend."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from test_backends import opened
+
+from ecsago_islands.data.preparation import fit_preparation
+from ecsago_islands.data.table import Table
+
+
+def prepared_and_expected(values, usable):
+    values[~usable, -1] = np.nan
+    prepared = fit_preparation(Table(values, "rows"), "standard", 2)[1]
+    how = prepared.preparation
+    return prepared, (values[usable] - how.shift) / (how.scale * how.unit)
+
+
+@given(st.lists(st.booleans(), min_size=1, max_size=40).filter(any), st.data())
+def test_any_stretch_of_rows_leaves_out_the_skipped_ones(usable, data):
+    usable = np.array(usable)
+    values = np.random.default_rng(0).normal(size=(len(usable), 3))
+    prepared, expected = prepared_and_expected(values, usable)
+    start = data.draw(st.integers(0, len(expected) - 1))
+    out = np.empty((data.draw(st.integers(1, len(expected) - start)), 3), np.float32)
+    prepared.fill(start, out)
+    assert np.allclose(out, expected[start : start + len(out)], rtol=1e-6)
+    aligned = prepared.align(np.arange(len(expected)), -2)
+    assert np.array_equal(aligned, np.where(usable, np.cumsum(usable) - 1, -2))
+
+
+def test_rows_arrive_whole_through_several_buffers(backend_name):
+    rng = np.random.default_rng(0)
+    values = rng.random((600_001, 32), np.float32)
+    prepared, expected = prepared_and_expected(values, rng.random(len(values)) > 0.01)
+    with opened(backend_name, prepared, threads=4) as backend:
+        assert np.allclose(backend.take(np.arange(len(expected))), expected, rtol=1e-6)
