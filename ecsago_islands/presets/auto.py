@@ -28,6 +28,7 @@ SEEN_ROWS = 16  # rows that the sample should hold of the smallest cluster of in
 LEAST_CLUSTER = 5
 LEAST_MASS = 8
 MOST_POPULATION = 1024
+MOST_PROTOTYPES = 8192  # MDE keeps a table of all pairs
 MOST_GENERATIONS = 60
 MOST_MIGRANTS = 128
 FIRST_RATES = (0.2, 0.2, 0.6)
@@ -81,7 +82,7 @@ class Auto:
 
     def merge(self, islands: Sequence[Population]) -> Population:
         leaders = niche_leaders(join(islands), self.niche_factor)
-        return most_prominent(leaders, max(MOST_POPULATION, self.population))
+        return most_prominent(leaders, min(max(MOST_POPULATION, self.population), MOST_PROTOTYPES))
 
     def refine(self, niches: Population) -> Model:
         resolution = self.config.resolution

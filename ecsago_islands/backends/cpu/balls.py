@@ -1,33 +1,66 @@
 """Passes in which each vector lane owns a centre and the rows stream past."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 from numpy import ndarray
 
 from ...jit import kernel
 from ..protocol import RUNG_BITS, RUNGS
-from .distances import PANEL, fill_tile, tile_rows
+from .distances import BLAS_COLUMNS, PANEL, fill_tile, four_by_two, tile_rows
 from .simd import LANES, add, less_bits, load, lowest_bit, splat, store, where_less
+
+RUN = 384  # rows summed in float32 before they join the float64 total
+
+
+@partial(kernel, forceinline=True)
+def _tally(sums: Any, d2: Any, radius2: Any) -> Any:
+    count, total = sums
+    return (
+        where_less(d2, radius2, add(count, splat(1)), count),
+        where_less(d2, radius2, add(total, d2), total),
+    )
+
+
+@partial(kernel, forceinline=True)
+def _sums_in_registers(
+    block: ndarray, columns: int, panel: ndarray, radii2: ndarray, p: int, part: ndarray
+) -> None:
+    """For a multiple of four rows. When they are short, storing a tile would double the work."""
+    for left in range(0, PANEL, 2 * LANES):
+        right = left + LANES
+        first = second = splat(0), splat(0)
+        for i in range(0, len(block), 4):
+            d2 = four_by_two(block, (i, i + 1, i + 2, i + 3), columns, panel, left)
+            for j in range(4):
+                first = _tally(first, d2[j][0], load(radii2, p, left))
+                second = _tally(second, d2[j][1], load(radii2, p, right))
+        for kind in range(2):
+            store(part, kind, left, first[kind])
+            store(part, kind, right, second[kind])
 
 
 @kernel
 def ball_sums(rows: ndarray, panels: ndarray, radii2: ndarray, sums: ndarray) -> None:
     """Add to sums[0] the count, and to sums[1] the d², of the rows inside each ball."""
-    step = tile_rows(rows.shape[1])
-    tile = np.empty((step, PANEL), np.float32)
+    columns, tile = rows.shape[1], np.empty((RUN, PANEL), np.float32)
     part = np.empty((2, PANEL), np.float32)
-    for start in range(0, len(rows), step):
-        block = rows[start : start + step]
+    for start in range(0, len(rows), RUN):
+        block = rows[start : start + RUN]
         for p in range(len(panels)):
-            fill_tile(block, panels[p], tile)
-            for lane in range(0, PANEL, LANES):
-                radius2 = load(radii2, p, lane)
-                count = total = splat(0)
-                for i in range(len(block)):
-                    d2 = load(tile, i, lane)
-                    count = where_less(d2, radius2, add(count, splat(1)), count)
-                    total = where_less(d2, radius2, add(total, d2), total)
-                store(part, 0, lane, count)
-                store(part, 1, lane, total)
+            if columns == 2 and len(block) % 4 == 0:  # as a constant, it costs no loop
+                _sums_in_registers(block, 2, panels[p], radii2, p, part)
+            elif columns < BLAS_COLUMNS and len(block) % 4 == 0:
+                _sums_in_registers(block, columns, panels[p], radii2, p, part)
+            else:
+                fill_tile(block, panels[p], tile)
+                for lane in range(0, PANEL, LANES):
+                    found = splat(0), splat(0)
+                    for i in range(len(block)):
+                        found = _tally(found, load(tile, i, lane), load(radii2, p, lane))
+                    store(part, 0, lane, found[0])
+                    store(part, 1, lane, found[1])
             for kind in range(2):
                 for lane in range(PANEL):
                     sums[kind, p, lane] += part[kind, lane]

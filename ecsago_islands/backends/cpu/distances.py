@@ -5,6 +5,7 @@ arithmetic wherever it stands in a batch.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -34,32 +35,34 @@ def fill_panel(points: ndarray, panel: ndarray) -> None:
             panel[column, lane] = point[column]
 
 
+@partial(kernel, forceinline=True)
+def four_by_two(points: ndarray, four: Any, columns: int, panel: ndarray, left: int) -> Any:
+    """Two vectors of d², from lane `left` on, for each of the points that `four` numbers."""
+    i, j, k, m = four
+    a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(0)
+    for column in range(columns):
+        y0, y1 = load(panel, column, left), load(panel, column, left + LANES)
+        x = splat(points[np.uintp(i), column])
+        a0, a1 = add_squared_gap(a0, y0, x), add_squared_gap(a1, y1, x)
+        x = splat(points[np.uintp(j), column])
+        b0, b1 = add_squared_gap(b0, y0, x), add_squared_gap(b1, y1, x)
+        x = splat(points[np.uintp(k), column])
+        c0, c1 = add_squared_gap(c0, y0, x), add_squared_gap(c1, y1, x)
+        x = splat(points[np.uintp(m), column])
+        d0, d1 = add_squared_gap(d0, y0, x), add_squared_gap(d1, y1, x)
+    return (a0, a1), (b0, b1), (c0, c1), (d0, d1)
+
+
 @kernel
 def _by_differences(points: ndarray, panel: ndarray, tile: ndarray) -> None:
     last = len(points) - 1
     for i in range(0, len(points), 4):
-        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        four = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
         for left in range(0, PANEL, 2 * LANES):
-            right = left + LANES
-            a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(0)
-            for column in range(points.shape[1]):
-                y0, y1 = load(panel, column, left), load(panel, column, right)
-                x = splat(points[np.uintp(i), column])
-                a0, a1 = add_squared_gap(a0, y0, x), add_squared_gap(a1, y1, x)
-                x = splat(points[np.uintp(j), column])
-                b0, b1 = add_squared_gap(b0, y0, x), add_squared_gap(b1, y1, x)
-                x = splat(points[np.uintp(k), column])
-                c0, c1 = add_squared_gap(c0, y0, x), add_squared_gap(c1, y1, x)
-                x = splat(points[np.uintp(m), column])
-                d0, d1 = add_squared_gap(d0, y0, x), add_squared_gap(d1, y1, x)
-            store(tile, i, left, a0)
-            store(tile, i, right, a1)
-            store(tile, j, left, b0)
-            store(tile, j, right, b1)
-            store(tile, k, left, c0)
-            store(tile, k, right, c1)
-            store(tile, m, left, d0)
-            store(tile, m, right, d1)
+            d2 = four_by_two(points, four, points.shape[1], panel, left)
+            for j in range(4):
+                store(tile, four[j], left, d2[j][0])
+                store(tile, four[j], left + LANES, d2[j][1])
 
 
 @partial(kernel, fastmath={"reassoc", "contract"})
