@@ -40,6 +40,16 @@ def test_planted_clusters_and_their_noise(fit, shape, least):
     assert np.all((model.membership_ >= 0) & (model.membership_ <= 1))
 
 
+@pytest.mark.parametrize("reach", [0.9, 0.7])
+def test_noise_that_does_not_fill_the_box_links_no_clusters(fit, reach):
+    rows, truth = planted(20_000, 32, 30, 0.1, 12, 10, seed=0)
+    middle = rows[truth < 0].mean(axis=0)
+    rows[truth < 0] = middle + reach * (rows[truth < 0] - middle)
+    model = fit(rows)
+    assert model.n_clusters_ == 30
+    assert np.mean((model.labels_ < 0) == (truth < 0)) > 0.995
+
+
 def test_loose_clusters_beside_tight_ones_in_many_columns(fit):
     rows, truth = planted(3000, 256, 10, 0.1, 14, 3, seed=1)
     assert clusters_found(truth, fit(rows).labels_) == 10

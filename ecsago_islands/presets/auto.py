@@ -13,9 +13,11 @@ from ..data.sampling import draw_indices, without_repeats, without_strays
 from ..evolution.operators import Operator, local_crossover, round_mutation
 from ..evolution.population import Population, join
 from ..evolution.streams import Purpose, Streams, stream
+from ..niches.backdrop import without_backdrop
 from ..niches.background import background_of
 from ..niches.balls import BallFitness
 from ..niches.extraction import most_prominent, niche_leaders
+from ..niches.fit import Fit
 from ..niches.linking import link
 from ..niches.model import Model
 from ..niches.pruning import price
@@ -85,15 +87,22 @@ class Auto:
         return most_prominent(leaders, min(max(MOST_POPULATION, self.population), MOST_PROTOTYPES))
 
     def refine(self, niches: Population) -> Model:
-        resolution = self.config.resolution
         fit = first_fit(niches.centers, niches.sigma2, self.sample.shape[0], self.background)
-        cost = price(fit.columns, self.fitness.mass) / resolution
+        cost = price(fit.columns, self.fitness.mass) / self.config.resolution
         fit = refine(self.sample, fit, cost)
         fit = split(self.sample, fit, cost, stream(self.seed, 0, 0, Purpose.SPLITTING))
-        cluster = link(self.sample, fit, resolution)
+        fit, cluster = self._linked(fit)
         if self.polish:
             fit = update(self.backend, fit)[0]
         mixture, sigma2 = fit.mixture(), fit.variance * fit.columns
         terms = mixture.offset, mixture.rate, mixture.background
         labels_noise = self.config.noise == "label"
         return Model(mixture.centers, sigma2, fit.rows / sigma2, cluster, *terms, labels_noise)
+
+    def _linked(self, fit: Fit) -> tuple[Fit, ndarray]:
+        """What lies under several clusters is noise. Under one, it is that cluster's own halo."""
+        if clear := without_backdrop(fit):
+            cluster = link(self.sample, clear, self.config.resolution)
+            if cluster.any():
+                return clear, cluster
+        return fit, link(self.sample, fit, self.config.resolution)

@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from ...jit import kernel
 from ..protocol import RUNG_BITS, RUNGS
-from .distances import BLAS_COLUMNS, PANEL, fill_tile, four_by_two, tile_rows
+from .distances import PANEL, WIDE, fill_tile, four_by_two, tile_rows
 from .simd import LANES, add, less_bits, load, lowest_bit, splat, store, where_less
 
 RUN = 384  # rows summed in float32 before they join the float64 total
@@ -32,7 +32,7 @@ def _sums_in_registers(
         right = left + LANES
         first = second = splat(0), splat(0)
         for i in range(0, len(block), 4):
-            d2 = four_by_two(block, (i, i + 1, i + 2, i + 3), columns, panel, left)
+            d2 = four_by_two(block, (i, i + 1, i + 2, i + 3), columns, panel, left, False)
             for j in range(4):
                 first = _tally(first, d2[j][0], load(radii2, p, left))
                 second = _tally(second, d2[j][1], load(radii2, p, right))
@@ -51,7 +51,7 @@ def ball_sums(rows: ndarray, panels: ndarray, radii2: ndarray, sums: ndarray) ->
         for p in range(len(panels)):
             if columns == 2 and len(block) % 4 == 0:  # as a constant, it costs no loop
                 _sums_in_registers(block, 2, panels[p], radii2, p, part)
-            elif columns < BLAS_COLUMNS and len(block) % 4 == 0:
+            elif columns < WIDE and len(block) % 4 == 0:
                 _sums_in_registers(block, columns, panels[p], radii2, p, part)
             else:
                 fill_tile(block, panels[p], tile)

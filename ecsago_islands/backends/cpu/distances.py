@@ -1,7 +1,6 @@
 """Squared distances from a few points to one panel of points, into a tile that stays in cache.
 
-A panel is PANEL points stored column by column. Its fixed width gives every point the same
-arithmetic wherever it stands in a batch.
+A panel is PANEL points stored column by column.
 """
 
 from functools import partial
@@ -11,10 +10,10 @@ import numpy as np
 from numpy import ndarray
 
 from ...jit import kernel
-from .simd import LANES, add_squared_gap, load, splat, store
+from .simd import LANES, add_product, add_squared_gap, load, splat, store
 
 PANEL = 96
-BLAS_COLUMNS = 96  # from this width on, a matrix product beats direct differences
+WIDE = 96  # from this many columns on, a matrix product beats direct differences
 # |x|² + |y|² - 2 x·y is kept while it is at least this share of |x|² + |y|²; below that,
 # cancellation has eaten too many bits and the pair is redone directly.
 TRUSTED_SHARE = np.float32(1 / 32)
@@ -23,7 +22,7 @@ TRUSTED_SHARE = np.float32(1 / 32)
 @kernel
 def tile_rows(columns: int) -> int:
     """Points per tile: few enough for the L1 cache, or enough to repay BLAS's packing."""
-    return 48 if columns < BLAS_COLUMNS else 384
+    return 48 if columns < WIDE else 384
 
 
 @kernel
@@ -36,33 +35,43 @@ def fill_panel(points: ndarray, panel: ndarray) -> None:
 
 
 @partial(kernel, forceinline=True)
-def four_by_two(points: ndarray, four: Any, columns: int, panel: ndarray, left: int) -> Any:
-    """Two vectors of d², from lane `left` on, for each of the points that `four` numbers."""
-    i, j, k, m = four
-    a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(0)
+def _step(totals: Any, y0: Any, y1: Any, value: np.float32, product: bool) -> Any:
+    x = splat(value)
+    if product:
+        return add_product(totals[0], y0, x), add_product(totals[1], y1, x)
+    return add_squared_gap(totals[0], y0, x), add_squared_gap(totals[1], y1, x)
+
+
+@partial(kernel, forceinline=True)
+def four_by_two(
+    points: ndarray, four: Any, columns: int, panel: ndarray, left: int, product: bool
+) -> Any:
+    """Two vectors of d² or x·y, from lane `left` on, for each of the points that `four` numbers."""
+    a = b = c = d = splat(0), splat(0)
     for column in range(columns):
         y0, y1 = load(panel, column, left), load(panel, column, left + LANES)
-        x = splat(points[np.uintp(i), column])
-        a0, a1 = add_squared_gap(a0, y0, x), add_squared_gap(a1, y1, x)
-        x = splat(points[np.uintp(j), column])
-        b0, b1 = add_squared_gap(b0, y0, x), add_squared_gap(b1, y1, x)
-        x = splat(points[np.uintp(k), column])
-        c0, c1 = add_squared_gap(c0, y0, x), add_squared_gap(c1, y1, x)
-        x = splat(points[np.uintp(m), column])
-        d0, d1 = add_squared_gap(d0, y0, x), add_squared_gap(d1, y1, x)
-    return (a0, a1), (b0, b1), (c0, c1), (d0, d1)
+        a = _step(a, y0, y1, points[np.uintp(four[0]), column], product)
+        b = _step(b, y0, y1, points[np.uintp(four[1]), column], product)
+        c = _step(c, y0, y1, points[np.uintp(four[2]), column], product)
+        d = _step(d, y0, y1, points[np.uintp(four[3]), column], product)
+    return a, b, c, d
+
+
+@partial(kernel, forceinline=True)
+def _by_lanes(points: ndarray, panel: ndarray, tile: ndarray, product: bool) -> None:
+    last = len(points) - 1
+    for left in range(0, PANEL, 2 * LANES):
+        for i in range(0, len(points), 4):
+            four = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
+            found = four_by_two(points, four, points.shape[1], panel, left, product)
+            for j in range(4):
+                store(tile, four[j], left, found[j][0])
+                store(tile, four[j], left + LANES, found[j][1])
 
 
 @kernel
 def _by_differences(points: ndarray, panel: ndarray, tile: ndarray) -> None:
-    last = len(points) - 1
-    for i in range(0, len(points), 4):
-        four = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        for left in range(0, PANEL, 2 * LANES):
-            d2 = four_by_two(points, four, points.shape[1], panel, left)
-            for j in range(4):
-                store(tile, four[j], left, d2[j][0])
-                store(tile, four[j], left + LANES, d2[j][1])
+    _by_lanes(points, panel, tile, False)
 
 
 @partial(kernel, fastmath={"reassoc", "contract"})
@@ -74,8 +83,7 @@ def _norm2(point: ndarray) -> np.float32:
 
 
 @kernel
-def _by_product(points: ndarray, panel: ndarray, tile: ndarray) -> None:
-    np.dot(points, panel, tile[: len(points)])
+def _from_products(points: ndarray, panel: ndarray, tile: ndarray) -> None:
     panel_norms = np.zeros(PANEL, np.float32)
     for column in range(len(panel)):
         for lane in range(PANEL):
@@ -97,8 +105,19 @@ def _by_product(points: ndarray, panel: ndarray, tile: ndarray) -> None:
 
 @kernel
 def fill_tile(points: ndarray, panel: ndarray, tile: ndarray) -> None:
-    """tile[i, lane] = squared distance from points[i] to the panel's point in `lane`."""
-    if points.shape[1] < BLAS_COLUMNS:
+    """tile[i, lane] = d² from points[i] to the panel's point in `lane`, alike in every lane."""
+    if points.shape[1] < WIDE:
         _by_differences(points, panel, tile)
     else:
-        _by_product(points, panel, tile)
+        _by_lanes(points, panel, tile, True)
+        _from_products(points, panel, tile)
+
+
+@kernel
+def fill_tile_by_blas(points: ndarray, panel: ndarray, tile: ndarray) -> None:
+    """As `fill_tile`, for points that keep their lane: BLAS may round each lane differently."""
+    if points.shape[1] < WIDE:
+        _by_differences(points, panel, tile)
+    else:
+        np.dot(points, panel, tile[: len(points)])
+        _from_products(points, panel, tile)

@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from ...jit import kernel
 from ..protocol import NEGLIGIBLE, TOP
-from .distances import PANEL, fill_panel, fill_tile, tile_rows
+from .distances import PANEL, fill_panel, fill_tile_by_blas, tile_rows
 from .simd import LANES, add, load, multiply, splat, store, where_less
 
 EMPTY = np.float32(3e38)  # the cost of a place that no prototype fills
@@ -58,7 +58,7 @@ def rank(
         names.fill(0)
         for first in range(0, len(centers), step):
             last = first + step
-            fill_tile(centers[first:last], panel, tile)
+            fill_tile_by_blas(centers[first:last], panel, tile)
             _rank_tile(tile, first, offset[first:last], rate[first:last], costs, names)
         for lane in range(len(block)):
             for place in range(TOP):

@@ -82,6 +82,17 @@ def add_squared_gap(_: Any, total: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def add_product(_: Any, total: Any, a: Any, b: Any) -> Any:
+    """total + a b"""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        product = builder.fmul(arguments[1], arguments[2], flags=["contract"])
+        return builder.fadd(arguments[0], product, flags=["contract"])
+
+    return vector(vector, vector, vector), generate
+
+
+@intrinsic
 def add(_: Any, a: Any, b: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.fadd(*arguments)
