@@ -1,4 +1,4 @@
-"""One job of 8 islands and 20 generations, on one-thread CPU ranks: median seconds"""
+"""One job of 8 islands and 30 generations, on one-thread CPU ranks: median seconds"""
 
 import shlex
 
@@ -8,7 +8,7 @@ from ..data import planted
 from .cpu_fits import RECIPE, ROWS
 from .timing import row, run_command, stage_seconds
 
-FLAGS = "--backend", "cpu", "--islands", 8, "--threads", 1, "--generations", 20
+FLAGS = "--backend", "cpu", "--islands", 8, "--threads", 1, "--generations", 30
 
 
 def measure(bench):

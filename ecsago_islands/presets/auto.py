@@ -83,8 +83,11 @@ class Auto:
         return most_prominent(niche_leaders(island, self.niche_factor), count)
 
     def merge(self, islands: Sequence[Population]) -> Population:
-        leaders = niche_leaders(join(islands), self.niche_factor)
-        return most_prominent(leaders, min(max(MOST_POPULATION, self.population), MOST_PROTOTYPES))
+        """One island at a time, so that the work does not grow as the square of their number."""
+        most, merged = min(max(MOST_POPULATION, self.population), MOST_PROTOTYPES), islands[0][:0]
+        for island in islands:
+            merged = most_prominent(niche_leaders(join([merged, island]), self.niche_factor), most)
+        return merged
 
     def refine(self, niches: Population) -> Model:
         fit = first_fit(niches.centers, niches.sigma2, self.sample.shape[0], self.background)

@@ -64,12 +64,11 @@ class CpuBackend:
 
     def ball_ladders(self, centers: ndarray, tops: ndarray) -> ndarray:
         panels, tops = _panels(centers), _panels(tops)
-        total = self.slabs.total(
+        return self.slabs.total(
             lambda slab, counts: balls.ball_ladders(self.rows[slab], panels, tops, counts),
-            (len(panels), PANEL, RUNGS),
+            (len(centers), RUNGS),
             np.int64,
         )
-        return total.reshape(-1, RUNGS)[: len(centers)]
 
     def ball_pulls(self, centers: ndarray, radii2: ndarray) -> ndarray:
         inputs = as_float32(centers), _panels(centers), _panels(radii2)

@@ -54,7 +54,7 @@ def ball_sums(rows: ndarray, panels: ndarray, radii2: ndarray, sums: ndarray) ->
             elif columns < WIDE and len(block) % 4 == 0:
                 _sums_in_registers(block, columns, panels[p], radii2, p, part)
             else:
-                fill_tile(block, panels[p], tile)
+                fill_tile(block, panels[p], np.intp(PANEL), tile)
                 for lane in range(0, PANEL, LANES):
                     found = splat(0), splat(0)
                     for i in range(len(block)):
@@ -86,19 +86,19 @@ def _find_hits(tile: ndarray, length: int, radii2: ndarray, p: int, hits: ndarra
 
 @kernel
 def ball_ladders(rows: ndarray, panels: ndarray, tops: ndarray, counts: ndarray) -> None:
-    """Add to counts[p, lane, rung] the rows on each rung."""
+    """Add to counts[centre, rung] the rows on each rung."""
     step = tile_rows(rows.shape[1])
-    tile = np.empty((step, PANEL), np.float32)
+    tile = np.zeros((step, PANEL), np.float32)
     hits = np.empty(tile.size, np.uint32)
     tile_bits, top_bits = tile.reshape(-1).view(np.int32), tops.view(np.int32)
     for p in range(len(panels)):  # outermost, so that one panel's counts stay in cache
         for start in range(0, len(rows), step):
             block = rows[start : start + step]
-            fill_tile(block, panels[p], tile)
+            fill_tile(block, panels[p], len(counts) - p * PANEL, tile)
             for hit in hits[: _find_hits(tile, len(block), tops, p, hits)]:
                 lane = hit % np.uint32(PANEL)
                 below = (top_bits[p, lane] - 1 - tile_bits[hit]) >> RUNG_BITS
-                counts[p, lane, max(RUNGS - 1 - below, 0)] += 1
+                counts[p * PANEL + lane, max(RUNGS - 1 - below, 0)] += 1
 
 
 @kernel
@@ -107,12 +107,12 @@ def ball_pulls(
 ) -> None:
     """Add to each centre's sums the offsets of the rows inside its ball, and their count."""
     columns, step = rows.shape[1], tile_rows(rows.shape[1])
-    tile = np.empty((step, PANEL), np.float32)
+    tile = np.zeros((step, PANEL), np.float32)
     hits = np.empty(tile.size, np.uint32)
     for start in range(0, len(rows), step):
         block = rows[start : start + step]
         for p in range(len(panels)):
-            fill_tile(block, panels[p], tile)
+            fill_tile(block, panels[p], len(centers) - p * PANEL, tile)
             for hit in hits[: _find_hits(tile, len(block), radii2, p, hits)]:
                 i, k = np.intp(hit) // PANEL, p * PANEL + np.intp(hit) % PANEL
                 for column in range(columns):

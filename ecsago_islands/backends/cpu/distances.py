@@ -58,9 +58,9 @@ def four_by_two(
 
 
 @partial(kernel, forceinline=True)
-def _by_lanes(points: ndarray, panel: ndarray, tile: ndarray, product: bool) -> None:
+def _by_lanes(points: ndarray, panel: ndarray, lanes: int, tile: ndarray, product: bool) -> None:
     last = len(points) - 1
-    for left in range(0, PANEL, 2 * LANES):
+    for left in range(0, lanes, 2 * LANES):
         for i in range(0, len(points), 4):
             four = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
             found = four_by_two(points, four, points.shape[1], panel, left, product)
@@ -70,8 +70,8 @@ def _by_lanes(points: ndarray, panel: ndarray, tile: ndarray, product: bool) -> 
 
 
 @kernel
-def _by_differences(points: ndarray, panel: ndarray, tile: ndarray) -> None:
-    _by_lanes(points, panel, tile, False)
+def _by_differences(points: ndarray, panel: ndarray, lanes: int, tile: ndarray) -> None:
+    _by_lanes(points, panel, lanes, tile, False)
 
 
 @partial(kernel, fastmath={"reassoc", "contract"})
@@ -97,19 +97,22 @@ def _from_products(points: ndarray, panel: ndarray, tile: ndarray) -> None:
             tile[i, lane] = norms - np.float32(2) * tile[i, lane]
             doubtful += tile[i, lane] < TRUSTED_SHARE * norms
         if doubtful:
-            _by_differences(points[i : i + 1], panel, exact)
+            _by_differences(points[i : i + 1], panel, np.intp(PANEL), exact)
             for lane in range(PANEL):
                 if tile[i, lane] < TRUSTED_SHARE * (norm + panel_norms[lane]):
                     tile[i, lane] = exact[0, lane]
 
 
 @kernel
-def fill_tile(points: ndarray, panel: ndarray, tile: ndarray) -> None:
-    """tile[i, lane] = d² from points[i] to the panel's point in `lane`, alike in every lane."""
+def fill_tile(points: ndarray, panel: ndarray, lanes: int, tile: ndarray) -> None:
+    """tile[i, lane] = d² from points[i] to the panel's point in `lane`, alike in every lane.
+
+    Lanes from `lanes` on may be left as they were.
+    """
     if points.shape[1] < WIDE:
-        _by_differences(points, panel, tile)
+        _by_differences(points, panel, min(lanes, PANEL), tile)
     else:
-        _by_lanes(points, panel, tile, True)
+        _by_lanes(points, panel, np.intp(PANEL), tile, True)
         _from_products(points, panel, tile)
 
 
@@ -117,7 +120,7 @@ def fill_tile(points: ndarray, panel: ndarray, tile: ndarray) -> None:
 def fill_tile_by_blas(points: ndarray, panel: ndarray, tile: ndarray) -> None:
     """As `fill_tile`, for points that keep their lane: BLAS may round each lane differently."""
     if points.shape[1] < WIDE:
-        _by_differences(points, panel, tile)
+        _by_differences(points, panel, np.intp(PANEL), tile)
     else:
         np.dot(points, panel, tile[: len(points)])
         _from_products(points, panel, tile)
