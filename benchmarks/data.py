@@ -1,9 +1,11 @@
 """Labelled rows for the benchmarks and the quality tests."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
+BLOCK_ROWS = 500_000
 GROUPS = ("blobs", "noisy", "shapes", "real")
 # The arguments of `planted` for the group "noisy". Each set's seed is its place here.
 NOISY = (
@@ -51,6 +53,26 @@ def draw_rows(layout, rows, noise, rng, box=None):
     low, high = box or (X.min(axis=0), X.max(axis=0))
     X[stray], y[stray] = rng.uniform(low, high, (len(stray), X.shape[1])), -1
     return X, y
+
+
+def write_planted(path, rows, columns, threads):
+    """An .npy file of 100 clusters in 10% noise, block by block. Returns the last one's labels."""
+    rng = np.random.default_rng(0)
+    layout = lay_out(columns, 100, 10, 30, rng)
+    trial = draw_rows(layout, BLOCK_ROWS, 0, rng)[0]
+    box = trial.min(axis=0), trial.max(axis=0)
+    header = np.lib.format.open_memmap(path, "w+", np.float32, (rows, columns)).offset
+
+    def write(start):
+        size = min(BLOCK_ROWS, rows - start)
+        X, y = draw_rows(layout, size, 0.1, np.random.default_rng([1, start]), box)
+        with path.open("rb+") as file:
+            file.seek(header + 4 * columns * start)
+            file.write(X.data)
+        return y.astype(np.int8)
+
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(write, range(0, rows, BLOCK_ROWS)))[-1]
 
 
 def labelled_sets(folder, group):

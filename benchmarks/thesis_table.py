@@ -47,7 +47,7 @@ def main():
 
     for name, scale in SETS.items():
         path = args.data / name
-        rows = read_table(path).values.astype(float)
+        rows = read_table(path).values[:].astype(float)
         for seed in range(args.seeds):
             labels, devices = cluster(command, path, scale, seed)
             used, found = labels >= 0, labels.max() + 1

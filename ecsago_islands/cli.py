@@ -5,20 +5,21 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import TYPE_CHECKING
 
 from .arguments import PROGRAM, parse_job
-from .errors import InputError
+from .errors import InputError, Stopped, WriteError
 from .islands.launcher import Launcher, find_launcher
+from .signals import noted_signals
 
 if TYPE_CHECKING:
     from .islands.communicator import Communicator
 
 log = logging.getLogger(__package__)
 
-DONE, FAILED, BAD_INPUT = 0, 1, 2
+DONE, FAILED, BAD_INPUT, STOPPED = 0, 1, 2, 75
 GRACE_SECONDS = 3
 
 
@@ -32,34 +33,53 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except InputError as error:
             log.error("%s", error)
             return BAD_INPUT
-        except KeyboardInterrupt:
-            log.error("interrupted")
+        except (KeyboardInterrupt, WriteError) as error:
+            log.error("%s", str(error) or "interrupted")
             return FAILED
 
 
 def _run(arguments: Sequence[str], launcher: Launcher | None) -> int:
+    if list(arguments) == ["doctor"]:
+        return _on_all_ranks(launcher, _doctor)
     # A bad option is held back until all ranks can hear of it. --help ends here.
     try:
         job, problem = parse_job(arguments), None
     except InputError as error:
         job, problem = None, error
 
+    def cluster(comm: "Communicator") -> int:
+        with comm.together():
+            if problem:
+                raise problem
+        from .command import cluster_job
+
+        assert job is not None
+        cluster_job(job, comm, signalled)
+        return DONE
+
+    with noted_signals(wanted=bool(job and job.checkpoint)) as signalled:
+        return _on_all_ranks(launcher, cluster)
+
+
+def _doctor(comm: "Communicator") -> int:
+    from .doctor import examine
+
+    return DONE if examine(comm) else FAILED
+
+
+def _on_all_ranks(launcher: Launcher | None, work: Callable[["Communicator"], int]) -> int:
     from .islands.communicator import Communicator, SharedInputError
 
     comm = _join(launcher) if launcher else Communicator()
     with comm.guarded():
         try:
-            with comm.together():
-                if problem:
-                    raise problem
-            from .command import cluster_job
-
-            assert job is not None
-            cluster_job(job, comm)
-            status = DONE
+            status = work(comm)
         except SharedInputError as error:
             log.error("%s", error)
             status = BAD_INPUT
+        except Stopped as stop:
+            log.info("%s", stop)
+            status = STOPPED
         # No rank leaves before rank 0 has spoken: mpirun may end the job at the first exit.
         sys.stdout.flush()
         comm.share(None)

@@ -14,6 +14,7 @@ from typing import Any
 from .errors import InputError
 
 MOST_INDIVIDUALS = 1 << 20
+LOCAL_SETTINGS = ("threads", "device_memory")  # ranks may differ in these, and so may a resumed run
 _PRESET_SETTINGS = {
     "auto": ("min_cluster_size", "resolution"),
     "thesis": ("weight_threshold", "fitness_share", "niche_factor", "mde_rounds"),
@@ -46,6 +47,13 @@ class Config:
     )
     dataset: str | None = _text("the array to read from an HDF5 or .npz file that holds several")
     scale: str = _choice("none", "how each column is rescaled", "standard", "minmax")
+
+    layout: str = _choice(
+        "auto", "whether each rank holds all rows or its share", "replicated", "sharded"
+    )
+    device_memory: float | None = _number(
+        None, "GB of its device that a rank may fill (default: what is free)", float, 0.001, 1e6
+    )
 
     min_cluster_size: int | None = _number(
         None,

@@ -1,5 +1,13 @@
-"""The one error that is the user's to fix."""
+"""The ways in which a run ends early, other than by a fault of ours."""
 
 
 class InputError(ValueError):
     """Bad input or options. The command shows the message alone and exits with status 2."""
+
+
+class WriteError(OSError):
+    """A file could not be written. The command shows the message alone and exits with status 1."""
+
+
+class Stopped(Exception):
+    """A signal stopped every rank at a checkpoint. The command exits with status 75."""

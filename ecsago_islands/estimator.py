@@ -7,18 +7,23 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+import h5py
 import numpy as np
 from numpy import ndarray
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import pipeline
+from .checkpoints import NoCheckpoints
 from .config import Config
 from .data.table import Table
 from .errors import InputError
 from .islands.communicator import Communicator
+from .labelling import assembled
+from .niches.model import Labelling
 from .progress import Progress
-from .results.file import decode_result, encode_result, read_result, write_result
+from .results.file import decode_result, read_result, write_result
+from .results.hdf5 import new_file
 from .results.result import Result
 
 
@@ -64,6 +69,8 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         comm: Any = None,
         threads: int | None = Config.threads,
         scale: str = Config.scale,
+        layout: str = Config.layout,
+        device_memory: float | None = Config.device_memory,
         min_cluster_size: int | None = Config.min_cluster_size,
         resolution: float = Config.resolution,
         noise: str = Config.noise,
@@ -84,6 +91,8 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         self.comm = comm
         self.threads = threads
         self.scale = scale
+        self.layout = layout
+        self.device_memory = device_memory
         self.min_cluster_size = min_cluster_size
         self.resolution = resolution
         self.noise = noise
@@ -108,8 +117,16 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         with comm.guarded():
             with comm.together():
                 config, table = self._config(), self._table(X, reset=True)
-            result = pipeline.run(lambda: table, config, comm, Progress())
-            return self._adopt(_broadcast(result, comm))
+            labellings: list[Labelling] = []
+            result = pipeline.run(
+                lambda: table,
+                lambda rows, blocks: labellings.append(assembled(rows, blocks)),
+                config,
+                comm,
+                Progress(comm.traffic),
+                NoCheckpoints(),
+            )
+            return self._adopt(*_broadcast((result, labellings[0]) if result else None, comm))
 
     def predict(self, X: Any) -> ndarray:
         """The label of each row of X. For the training rows, that is `labels_`."""
@@ -119,19 +136,20 @@ class ECSAGO(ClusterMixin, BaseEstimator):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the same HDF5 result as the command does, replacing any file at `path`."""
         check_is_fitted(self)
-        write_result(self._result, Path(path))
+        with new_file(Path(path)) as file:
+            write_result(file, self._result, Labelling(self.labels_, self.membership_))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """A fitted estimator from a result of `save` or of the command."""
-        result = read_result(Path(path))
+        result, labelling = read_result(Path(path))
         model = cls(random_state=result.config.seed)
         known = model.get_params()
         model.set_params(**{k: v for k, v in asdict(result.config).items() if k in known})
         model.n_features_in_ = len(result.preparation.shift)
         if result.names:
             model.feature_names_in_ = np.array(result.names, object)
-        return model._adopt(result)
+        return model._adopt(result, labelling)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -154,20 +172,23 @@ class ECSAGO(ClusterMixin, BaseEstimator):
             raise InputError(str(error)) from error
         return Table(values, "X", tuple(getattr(self, "feature_names_in_", ())))
 
-    def _adopt(self, result: Result) -> Self:
+    def _adopt(self, result: Result, labelling: Labelling) -> Self:
         self._result = result
-        self.labels_ = result.labels
-        self.membership_ = result.membership
+        self.labels_ = labelling.labels
+        self.membership_ = labelling.membership
         self.n_clusters_ = len(result.sizes)
         self.cluster_centers_ = result.centers
         self.seed_ = result.config.seed
         return self
 
 
-def _broadcast(result: Result | None, comm: Communicator) -> Result:
+def _broadcast(
+    fitted: tuple[Result, Labelling] | None, comm: Communicator
+) -> tuple[Result, Labelling]:
     """Rank 0's result on every rank. It travels as an image of the result file."""
     image = io.BytesIO()
-    if result and comm.size > 1:
-        encode_result(result, image)
+    if fitted and comm.size > 1:
+        with h5py.File(image, "w") as file:
+            write_result(file, *fitted)
     received = comm.broadcast(np.frombuffer(image.getbuffer(), np.uint8))
-    return result or decode_result(io.BytesIO(received.data))
+    return fitted or decode_result(io.BytesIO(received.data))

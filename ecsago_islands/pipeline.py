@@ -3,25 +3,28 @@
 read -> prepare -> [ evolve <-> migrate ] on every rank -> rank 0: merge -> refine -> label
 """
 
-import hashlib
 import logging
-import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 
+from .agreement import check_agreement, resolve
 from .backends import open_backend
-from .backends.protocol import Backend, Device
+from .checkpoints import NoCheckpoints
 from .config import Config
-from .data.preparation import SKIPPED, fit_preparation, prepare
+from .data.preparation import Prepared, fit_preparation, prepare
 from .data.table import Table
-from .errors import InputError
 from .islands.communicator import Communicator
+from .islands.holding import Holding, Shards
 from .islands.placement import place
-from .islands.search import MIGRATION_FIELDS, search
-from .niches.model import cluster_summary, label_and_number, label_rows
+from .islands.search import search
+from .islands.state import MIGRATION_FIELDS, Search
+from .labelling import Block, all_blocks, assembled, local_blocks
+from .niches.model import cluster_summary, number_clusters
+from .planning.free import room_per_rank
+from .planning.plan import Plan, block_rows, make_plan
 from .presets import make_preset
 from .progress import Progress
 from .results.result import Result
@@ -31,58 +34,88 @@ log = logging.getLogger(__name__)
 
 
 def run(
-    read: Callable[[], Table], config: Config, comm: Communicator, progress: Progress
+    read: Callable[[], Table],
+    store: Callable[[int, Iterator[Block]], None],
+    config: Config,
+    comm: Communicator,
+    progress: Progress,
+    checkpoints: NoCheckpoints,
 ) -> Result | None:
-    """Cluster what `read` returns. Every rank calls this, and rank 0 gets the result."""
+    """Cluster what `read` returns. Every rank calls this.
+
+    Rank 0 passes the row count and the labels to `store`, and then gets the rest of the result.
+    """
+    config = checkpoints.inherit(config)
     device = place(config, comm)
-    config = _resolve(config, device, comm)
+    config = resolve(config, device, comm)
     devices = tuple(comm.share(device.describe()))
 
+    with progress.stage("read"), comm.together():
+        table = read()
+    check_agreement(table, config, comm)
+    room = room_per_rank(device, comm)
+    with comm.together():
+        plan = checkpoints.keep_to(make_plan(config, table.shape, comm.size, room))
+    config = replace(config, layout=plan.layout)
+    log.info(_outline(table, config, plan, devices))
+    start = checkpoints.start(table, config, plan, device.threads)
+
+    def watch(state: Search, crew: Communicator) -> bool:
+        progress.advance(state.generation, state.end)
+        return checkpoints.watch(state, crew)
+
     with ExitStack() as stack:
-        with progress.stage("read"), comm.together():
-            table = read()
-        log.info(_plan(table, config, devices))
-        with progress.stage("prepare"), comm.together():
-            box, prepared = fit_preparation(table, config.scale, device.threads)
-            backend = stack.enter_context(closing(open_backend(prepared, device)))
-        _check_agreement(backend, config, comm)
+        with progress.stage("prepare"):
+            sharded = plan.layout == "sharded"
+            box, prepared = fit_preparation(table, config.scale, device.threads, comm, sharded)
+            with comm.together():
+                backend = open_backend(prepared, device, plan.block_rows)
+                stack.enter_context(closing(backend))
+            holding = (Shards if sharded else Holding)(backend, comm)
         stack.enter_context(serial_blas())
 
-        preset = make_preset(backend, box, config)
+        with progress.stage("sample"):
+            preset = make_preset(holding, box, config)
         with progress.stage("evolve"):
-            found = search(preset, config, comm, progress.advance)
-        if found is None:
-            return None
+            found = search(preset, config, comm, watch, start)
+            checkpoints.stop_if_asked()
 
+        # From here on, rank 0 alone has `found`, `niches` and `model`.
         with progress.stage("merge"):
-            niches = preset.merge(found.islands)
+            niches = holding.lead(lambda: found and preset.merge(found.islands))
         with progress.stage("refine"):
-            model = preset.refine(niches)
+            model = holding.lead(lambda: niches and preset.refine(niches))
+            checkpoints.stop_if_asked()
         with progress.stage("label"):
-            model, owned, labelling = label_and_number(backend, model, preset.least_size)
+            numbered = holding.lead(
+                lambda: model and number_clusters(holding.whole, model, preset.least_size)
+            )
+            blocks = all_blocks(holding, prepared, numbered[0] if numbered else None)
+            if numbered:
+                store(table.shape[0], blocks)
+            else:
+                list(blocks)
 
+    timings = comm.share(progress.timings)
+    if not found or not numbered:
+        return None
+    model, owned = numbered
     centers, sizes = cluster_summary(model, owned)
-    preparation = prepared.preparation
-    fitness = found.history[..., :2] / preparation.unit**2
     return Result(
-        config=replace(config, population=preset.population, generations=fitness.shape[1] - 1),
+        config=replace(config, population=preset.population, generations=found.generation),
         source=table.source,
         names=table.names,
         devices=devices,
-        labels=prepared.align(labelling.labels, SKIPPED),
-        membership=prepared.align(labelling.membership, 0),
-        centers=preparation.restore(centers),
+        rows=table.shape[0],
+        skipped=table.shape[0] - holding.whole.shape[0],
+        centers=prepared.preparation.restore(centers),
         sizes=sizes,
-        preparation=preparation,
+        preparation=prepared.preparation,
         model=model,
         operators=tuple(preset.operators),
-        history={
-            "best_fitness": fitness[..., 0],
-            "mean_fitness": fitness[..., 1],
-            "rates": found.history[..., 2:],
-        },
-        migrations=dict(zip(MIGRATION_FIELDS, found.migrations.T, strict=True)),
-        timings=progress.timings,
+        history=_history(found, prepared),
+        migrations=_migrations(found),
+        timings={stage: np.array([rank[stage] for rank in timings]) for stage in timings[0]},
     )
 
 
@@ -91,45 +124,27 @@ def predict(result: Result, table: Table) -> np.ndarray:
     backend_name = "auto" if result.config.backend == "cuda" else "cpu"
     device = place(replace(result.config, backend=backend_name), Communicator())
     prepared = prepare(result.preparation, table, device.threads)
-    labels = np.empty(0, np.int32)
-    if prepared.shape[0]:
-        with closing(open_backend(prepared, device)) as backend, serial_blas():
-            labels = label_rows(backend, result.model).labels
-    return prepared.align(labels, SKIPPED)
+    backend = open_backend(prepared, device, block_rows(table.shape[1]))
+    with closing(backend), serial_blas():
+        return assembled(table.shape[0], local_blocks(backend, prepared, result.model)).labels
 
 
-def _resolve(config: Config, device: Device, comm: Communicator) -> Config:
-    """Fill in the choices that all ranks must make alike."""
-    drawn = comm.share(secrets.randbits(32))[0]
-    with comm.together():
-        return replace(
-            config,
-            backend=device.backend,
-            seed=drawn if config.seed is None else config.seed,
-            islands=config.islands or comm.size,
-        )
-
-
-def _plan(table: Table, config: Config, devices: tuple[str, ...]) -> str:
-    rows, columns = table.values.shape
+def _outline(table: Table, config: Config, plan: Plan, devices: tuple[str, ...]) -> str:
+    rows, columns = table.shape
     return (
         f"{table.source}: {rows:,} rows by {columns:,}; preset {config.preset}, "
         f"seed {config.seed}, islands {config.islands}, ranks {len(devices)}, "
+        f"layout {plan.layout}{' and streamed' if plan.block_rows else ''}, "
         f"backend {config.backend} ({devices[0]})"
     )
 
 
-def _check_agreement(backend: Backend, config: Config, comm: Communicator) -> None:
-    """Ranks that differ in their settings would hang, and in their rows would mislead."""
-    if comm.size == 1:
-        return
-    probe = backend.take(np.arange(0, backend.shape[0], -(-backend.shape[0] // 1024)))
-    rows = [backend.shape, hashlib.sha256(probe.tobytes()).hexdigest()]
-    views = comm.share({"rows": rows, **asdict(replace(config, threads=None))})
-    with comm.together():
-        for rank, view in enumerate(views):
-            if differing := [key for key in view if view[key] != views[0][key]]:
-                raise InputError(
-                    f"all ranks need the same rows and settings, but ranks 0 and {rank} "
-                    f"differ in: {', '.join(differing)}"
-                )
+def _history(found: Search, prepared: Prepared) -> dict[str, np.ndarray]:
+    course = np.stack(found.history, axis=1)
+    best, mean = np.moveaxis(course[..., :2], 2, 0) / prepared.preparation.unit**2
+    return {"best_fitness": best, "mean_fitness": mean, "rates": course[..., 2:]}
+
+
+def _migrations(found: Search) -> dict[str, np.ndarray]:
+    records = np.array(found.migrations, np.int64).reshape(-1, len(MIGRATION_FIELDS))
+    return dict(zip(MIGRATION_FIELDS, records.T, strict=True))

@@ -5,19 +5,24 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import astuple
+
+from .islands.communicator import Traffic
 
 
 class Progress:
     """Keeps the timings and shows nothing."""
 
-    def __init__(self) -> None:
-        self.timings: dict[str, float] = {}
+    def __init__(self, traffic: Traffic) -> None:
+        self.traffic = traffic
+        self.timings: dict[str, list[float]] = {}  # seconds of compute, communication and waiting
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
+        start, before = time.perf_counter(), astuple(self.traffic)
         yield
-        self.timings[name] = time.perf_counter() - start
+        spent = [now - then for now, then in zip(astuple(self.traffic), before, strict=True)]
+        self.timings[name] = [time.perf_counter() - start - sum(spent), *spent]
 
     def advance(self, done: int, total: int) -> None:
         """Report on the current stage."""
@@ -33,7 +38,7 @@ class Lines(Progress):
         self._name, self._spoke = name, time.perf_counter()
         with super().stage(name):
             yield
-        print(f"{name}: {self.timings[name]:.2f} s", file=sys.stderr, flush=True)
+        print(f"{name}: {sum(self.timings[name]):.2f} s", file=sys.stderr, flush=True)
 
     def advance(self, done: int, total: int) -> None:
         if time.perf_counter() - self._spoke > self.QUIET_SECONDS:
@@ -60,7 +65,7 @@ class Bar(Lines):
         self._bar.update(self._task, completed=done, total=total)
 
 
-def visible_progress() -> Progress:
+def visible_progress(traffic: Traffic) -> Progress:
     """A bar on a terminal. mpirun hides the terminal, so launch/run sets TTY_COMPATIBLE=1."""
     terminal = os.environ.get("TTY_COMPATIBLE", "1" if sys.stderr.isatty() else "0") == "1"
-    return Bar() if terminal else Lines()
+    return Bar(traffic) if terminal else Lines(traffic)

@@ -43,11 +43,16 @@ def read(path, name):
         return file[name][()]
 
 
+def assert_same_run(first, second):
+    for name in ("labels", "prototypes/centers", "history/mean_fitness", "migrations/accepted"):
+        assert np.array_equal(read(first, name), read(second, name)), name
+
+
 @cache
 def gpu_problem():
-    from ecsago_islands.islands.placement import _find_gpu
+    from ecsago_islands.islands.placement import find_gpu
 
-    return _find_gpu(0)[2]
+    return find_gpu(0)[2]
 
 
 @cache

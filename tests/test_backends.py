@@ -32,10 +32,12 @@ SHAPES = [
     (901, 129, 50),
     (403, 1000, 401),
 ]
+# with an offset, and the rows to stream at a time
+CASES = [(shape, offset, 0) for shape in SHAPES for offset in (0, 1e4)] + [(SHAPES[5], 0, 1152)]
 
 
-def opened(name, rows, threads=2):
-    return closing(open_backend(rows, Device(name, threads)))
+def opened(name, rows, threads=2, block_rows=0):
+    return closing(open_backend(rows, Device(name, threads), block_rows))
 
 
 def assert_close(actual, expected, scale=None):
@@ -138,13 +140,12 @@ def test_four_rows_by_hand(backend_name):
         check_by_hand(backend)
 
 
-@pytest.mark.parametrize("offset", [0, 1e4])
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_passes_match_the_reference(backend_name, shape, offset):
+@pytest.mark.parametrize(("shape", "offset", "block_rows"), CASES, ids=str)
+def test_passes_match_the_reference(backend_name, shape, offset, block_rows):
     rows, centers, sigma2 = problem(*shape, offset)
     rows = clear_of_ties(rows, centers)
     reference = ReferenceBackend(rows)
-    with opened(backend_name, rows) as backend:
+    with opened(backend_name, rows, block_rows=block_rows) as backend:
         check_balls(backend, rows, centers, sigma2)
         check_ladders_and_pulls(backend, rows, centers, sigma2)
 
@@ -161,12 +162,11 @@ def test_passes_match_the_reference(backend_name, shape, offset):
         assert np.array_equal(backend.take(picks), rows[picks])
 
 
-@pytest.mark.parametrize("offset", [0, 1e4])
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_mixture_passes_match_the_reference(backend_name, shape, offset):
+@pytest.mark.parametrize(("shape", "offset", "block_rows"), CASES, ids=str)
+def test_mixture_passes_match_the_reference(backend_name, shape, offset, block_rows):
     rows, mixture = mixture_problem(shape, offset)
     count, reference = len(mixture.centers), ReferenceBackend(rows)
-    with opened(backend_name, rows) as backend:
+    with opened(backend_name, rows, block_rows=block_rows) as backend:
         sums, expected = (b.mixture_sums(mixture) for b in (backend, reference))
         scale = 1 + expected.moments.weight[:, None]
         assert_close(sums.moments.x, expected.moments.x, scale * np.abs(rows).max())
@@ -181,6 +181,7 @@ def test_mixture_passes_match_the_reference(backend_name, shape, offset):
         )
         assert np.array_equal(owner, expected[0])
         assert_close(share, expected[1], 1)
+        assert np.array_equal(backend.owner_counts(mixture), reference.owner_counts(mixture))
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)

@@ -110,7 +110,7 @@ def test_the_docs_name_every_flag(capsys):
     assert [flag for flag in flags - {"--help"} if flag not in manual] == []
 
 
-def test_a_failed_write_leaves_the_old_result_whole(folder, monkeypatch):
+def test_a_failed_write_leaves_the_old_result_whole(folder, monkeypatch, capsys):
     assert main(["rows.npy", "-o", "result.h5"]) == 0
     before = (folder / "result.h5").read_bytes()
 
@@ -118,8 +118,8 @@ def test_a_failed_write_leaves_the_old_result_whole(folder, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(OSError, match="No space"):
-        main(["rows.npy", "-o", "result.h5", "--overwrite"])
+    assert main(["rows.npy", "-o", "result.h5", "--overwrite"]) == 1
+    assert "result.h5: No space left" in capsys.readouterr().err
     assert (folder / "result.h5").read_bytes() == before
     assert sorted(path.name for path in folder.iterdir()) == ["result.h5", "rows.npy"]
 

@@ -19,6 +19,8 @@ from ecsago_islands.evolution.operators import (
 )
 from ecsago_islands.evolution.population import Population, unpack
 from ecsago_islands.evolution.streams import Streams
+from ecsago_islands.islands.communicator import Communicator
+from ecsago_islands.islands.holding import Holding
 from ecsago_islands.presets.thesis import Thesis
 
 seeds = st.integers(0, 2**63 - 1)
@@ -36,8 +38,12 @@ def test_scale_climbing_by_hand():
     # From s² = 1 it holds 0 and ±1: s² = 2 / 3 and fitness 4.5, which the next step repeats.
     rows = np.array([[-2.0], [-1], [0], [1], [2], [18]])
     box = Box(rows.min(axis=0), rows.max(axis=0))
-    thesis = Thesis(ReferenceBackend(rows), box, Config("thesis", weight_threshold=0.3))
-    sigma2, fitness = thesis.climb(np.array([[0.0], [0], [18], [9]]), np.array([2.0, 1, 1, 1]))
+    thesis = Thesis(
+        Holding(ReferenceBackend(rows), Communicator()), box, Config("thesis", weight_threshold=0.3)
+    )
+    sigma2, fitness = thesis.climb(
+        thesis.backend, np.array([[0.0], [0], [18], [9]]), np.array([2.0, 1, 1, 1])
+    )
     assert np.allclose(sigma2, [2, 2 / 3, 0.1, 1])
     assert np.allclose(fitness, [2.5, 4.5, 10, 0])
 

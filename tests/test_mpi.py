@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
-from support import COMMAND, blobs, execute, read, run_script
+from support import COMMAND, assert_same_run, blobs, execute, read, run_script
 
 from ecsago_islands.cli import main
 
@@ -14,11 +14,6 @@ def folder(tmp_path, monkeypatch):
     np.save(tmp_path / "rows.npy", blobs()[0])
     monkeypatch.chdir(tmp_path)
     return tmp_path
-
-
-def assert_same_run(first, second):
-    for name in ("labels", "prototypes/centers", "history/mean_fitness", "migrations/accepted"):
-        assert np.array_equal(read(first, name), read(second, name)), name
 
 
 def assert_one_error(outcome, text):
@@ -81,7 +76,7 @@ def crash(*_):
 
 match rank, sys.argv[1]:
     case 2, "evolve": search.admit = crash
-    case 0, "label": pipeline.label_and_number = crash
+    case 0, "label": pipeline.number_clusters = crash
     case 1, "kill": search.admit = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     case 1, "input": arguments[0] = "absent.npy"
     case 1, "settings": arguments += ["--generations", "3"]

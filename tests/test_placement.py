@@ -35,8 +35,8 @@ def test_ranks_share_only_the_cores_they_overlap_on():
 
 
 def test_an_unusable_gpu_is_a_warning_for_auto_and_an_error_for_cuda(monkeypatch, caplog):
-    monkeypatch.setattr(placement, "_find_gpu", lambda rank: (0, "", "the driver is too old"))
-    monkeypatch.setattr(placement, "_gpu_present", lambda: True)
+    monkeypatch.setattr(placement, "find_gpu", lambda rank: (0, "", "the driver is too old"))
+    monkeypatch.setattr(placement, "gpu_present", lambda: True)
     with caplog.at_level(logging.WARNING):
         assert placement.place(Config(backend="auto"), Communicator()).backend == "cpu"
     assert "the driver is too old" in caplog.text

@@ -1,5 +1,7 @@
 """Rows as they reach a backend."""
 
+from itertools import pairwise
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,11 +9,12 @@ from test_backends import opened
 
 from ecsago_islands.data.preparation import fit_preparation
 from ecsago_islands.data.table import Table
+from ecsago_islands.islands.communicator import Communicator
 
 
 def prepared_and_expected(values, usable):
     values[~usable, -1] = np.nan
-    prepared = fit_preparation(Table(values, "rows"), "standard", 2)[1]
+    prepared = fit_preparation(Table(values, "rows"), "standard", 2, Communicator(), False)[1]
     how = prepared.preparation
     return prepared, (values[usable] - how.shift) / (how.scale * how.unit)
 
@@ -25,7 +28,11 @@ def test_any_stretch_of_rows_leaves_out_the_skipped_ones(usable, data):
     out = np.empty((data.draw(st.integers(1, len(expected) - start)), 3), np.float32)
     prepared.fill(start, out)
     assert np.allclose(out, expected[start : start + len(out)], rtol=1e-6)
-    aligned = prepared.align(np.arange(len(expected)), -2)
+    aligned = []
+    for low, high in pairwise(sorted({0, start, len(expected)})):
+        first, gaps = prepared.gaps(low, high)
+        assert first == len(aligned)
+        aligned += np.insert(np.arange(low, high), gaps, -2).tolist()
     assert np.array_equal(aligned, np.where(usable, np.cumsum(usable) - 1, -2))
 
 

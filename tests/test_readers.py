@@ -23,7 +23,7 @@ def test_binary_formats_find_their_one_matrix(tmp_path):
     with h5py.File(tmp_path / "a.H5", "w") as file:
         file["group/rows"], file["note"] = VALUES, "text"
     for name in ("a.npy", "a.npz", "a.H5"):
-        assert np.array_equal(read_table(tmp_path / name).values, VALUES)
+        assert np.array_equal(read_table(tmp_path / name).values[:], VALUES)
 
 
 def test_several_matrices_are_listed_and_can_be_chosen(tmp_path):
@@ -32,7 +32,7 @@ def test_several_matrices_are_listed_and_can_be_chosen(tmp_path):
     for dataset in (None, "third"):
         with pytest.raises(InputError, match=r"--dataset from: first \(3, 2\), second"):
             read_table(path, dataset)
-    assert np.array_equal(read_table(path, "second").values, 2 * VALUES)
+    assert np.array_equal(read_table(path, "second").values[:], 2 * VALUES)
 
 
 def test_a_vector_is_one_column(tmp_path):

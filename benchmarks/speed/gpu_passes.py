@@ -14,7 +14,7 @@ from ecsago_islands.backends.protocol import Device, Mixture
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.threads import serial_blas
 
-from .ceilings import ceilings, device_ms
+from .gpu_meters import ceilings, device_ms
 from .timing import median_seconds, row
 
 ROWS, CENTERS, THRESHOLD, BLOCK = 1 << 20, 1024, 0.3, 256

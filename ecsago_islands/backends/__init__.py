@@ -6,12 +6,17 @@ if TYPE_CHECKING:
     from .protocol import Backend, Device, Rows
 
 
-def open_backend(rows: "Rows", device: "Device") -> "Backend":
-    """Make float32 `rows` resident on `device`. Only the chosen backend's libraries are loaded."""
+def open_backend(rows: "Rows", device: "Device", block_rows: int = 0) -> "Backend":
+    """Make float32 `rows` resident on `device`, or stream them if they exceed `block_rows`.
+
+    Only the chosen backend's libraries are loaded.
+    """
     if device.backend == "cuda":
-        from .cuda.backend import CudaBackend
+        from .cuda.backend import open_cuda as load
+    else:
+        from .cpu.backend import open_cpu as load  # type: ignore[assignment]
+    if 0 < block_rows < rows.shape[0]:
+        from .streamed import StreamedBackend
 
-        return CudaBackend(rows, device.gpu, device.threads)
-    from .cpu.backend import open_cpu
-
-    return open_cpu(rows, device.threads)
+        return StreamedBackend(rows, lambda block: load(block, device), block_rows)
+    return load(rows, device)

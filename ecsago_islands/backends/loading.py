@@ -1,12 +1,29 @@
 """Copies rows from their source on several threads."""
 
 from concurrent.futures import Executor
+from dataclasses import dataclass
 
 from numpy import ndarray
 
 from .protocol import Rows
 
 PIECE_VALUES = 1 << 19
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Some consecutive rows, as a source of their own."""
+
+    rows: Rows
+    first: int
+    count: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.count, self.rows.shape[1]
+
+    def fill(self, start: int, out: ndarray) -> None:
+        copy_rows(self.rows, self.first + start, out, None)
 
 
 def copy_rows(rows: Rows, start: int, out: ndarray, pool: Executor | None) -> ndarray:

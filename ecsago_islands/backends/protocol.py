@@ -7,6 +7,7 @@ Two rules hold for all passes:
   thread count. That is what lets one rank replay a job that ran on several.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -21,6 +22,9 @@ RUNG_BITS = 19
 TOP = 4  # a row is shared among this many prototypes at most
 NEGLIGIBLE = 14.0  # a component that costs this much more than the best gets no share
 BINS = 64
+
+ROW_GRAIN = 384  # rows cut at a multiple of this keep their place in every backend's tiles
+PART_ROWS = 2048 * ROW_GRAIN
 
 
 @dataclass(frozen=True)
@@ -131,16 +135,10 @@ class Cells(Protocol):
         """Counts of shape (histograms, BINS)."""
 
 
-class Backend(Protocol):
-    """Rows resident on a device. Centres are float32, of shape (centres, columns)."""
+class Passes(Protocol):
+    """Rows, wherever they are held. Centres are float32, of shape (centres, columns)."""
 
     shape: tuple[int, int]
-
-    def take(self, indices: ndarray) -> ndarray:
-        """Copy the given rows to the host."""
-
-    def sibling(self, rows: ndarray) -> "Backend":
-        """A backend for other rows on the same device. It needs no closing."""
 
     def ball_sums(self, centers: ndarray, radii2: ndarray) -> BallSums:
         """The fitness pass at one radius: sum over the rows with d² < radii2."""
@@ -160,13 +158,29 @@ class Backend(Protocol):
     def mixture_sums(self, mixture: Mixture) -> MixtureSums:
         """Each row adds to its components, by their shares."""
 
+    def owner_counts(self, mixture: Mixture) -> ndarray:
+        """How often `mixture_owners` gives each owner, from -prototypes up, as int64."""
+
+    def cells(self, mixture: Mixture, directions: ndarray) -> Cells:
+        """Give rows to owners as `mixture_owners` does. `directions` is (columns, directions)."""
+
+
+class Backend(Passes, Protocol):
+    """The rows of one rank, on its device. With no rows, it runs no pass."""
+
+    def take(self, indices: ndarray) -> ndarray:
+        """Copy the given rows to the host."""
+
+    def sibling(self, rows: ndarray) -> "Backend":
+        """A backend for other rows, resident on the same device. It needs no closing."""
+
+    def parts(self) -> Iterator["Backend"]:
+        """The rows in order, at most PART_ROWS at a time. A part lasts until the next."""
+
     def mixture_owners(self, mixture: Mixture, cluster: ndarray) -> tuple[ndarray, ndarray]:
         """Each row's cheapest prototype k, as -1 - k if the background's share is over a half
         (int32), and the share of that prototype's whole cluster (float32).
         """
-
-    def cells(self, mixture: Mixture, directions: ndarray) -> Cells:
-        """Give rows to owners as `mixture_owners` does. `directions` is (columns, directions)."""
 
     def close(self) -> None:
         """Release the rows and the workers."""

@@ -1,5 +1,6 @@
 """The passes in plain float64 NumPy. Slow and obvious: the other backends are checked on it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,6 +54,9 @@ class ReferenceBackend:
 
     def sibling(self, rows: ndarray) -> "ReferenceBackend":
         return ReferenceBackend(rows)
+
+    def parts(self) -> Iterator["ReferenceBackend"]:
+        yield self
 
     def ball_sums(self, centers: ndarray, radii2: ndarray) -> BallSums:
         d2 = self.distances2(centers)
@@ -111,6 +115,12 @@ class ReferenceBackend:
         shares, order = self.shares(mixture)
         alike = cluster[:, None] == cluster[order[0]]
         return np.where(shares[-1] > 0.5, ~order[0], order[0]), (shares[:-1] * alike).sum(axis=0)
+
+    def owner_counts(self, mixture: Mixture) -> ndarray:
+        count = len(mixture.centers)
+        return np.bincount(
+            self.mixture_owners(mixture, np.zeros(count))[0] + count, None, 2 * count
+        )
 
     def cells(self, mixture: Mixture, directions: ndarray) -> ReferenceCells:
         owner, _ = self.mixture_owners(mixture, np.zeros(len(mixture.centers)))

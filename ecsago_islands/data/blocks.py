@@ -1,5 +1,6 @@
 """Passes over the input's values, a block at a time, whatever their type and order."""
 
+import hashlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,7 +9,9 @@ from typing import TypeVar
 import numpy as np
 from numpy import ndarray
 
+from ..islands.communicator import Communicator
 from ..jit import kernel
+from .stored import Values
 
 T = TypeVar("T")
 
@@ -23,6 +26,11 @@ class Extent:
     low: ndarray
     high: ndarray
 
+    def box(self, sharers: Communicator) -> tuple[ndarray, ndarray]:
+        """The least and greatest values in the rows of all `sharers`."""
+        lows, highs = (sharers.concatenate(bounds[None]) for bounds in (self.low, self.high))
+        return lows.min(axis=0), highs.max(axis=0)
+
 
 def as_floats(block: ndarray) -> ndarray:
     """Read-only native floats in C order, so that a kernel is compiled for two types at most."""
@@ -32,21 +40,21 @@ def as_floats(block: ndarray) -> ndarray:
     return block
 
 
-def map_blocks(work: Callable[[int, ndarray], T], values: ndarray, threads: int) -> list[T]:
+def map_blocks(work: Callable[[int, ndarray], T], values: Values, threads: int) -> list[T]:
     """Call `work` with each block's first row number, and its rows as floats."""
     step = max(1, BLOCK_VALUES // values.shape[1])
 
     def one(start: int) -> T:
         return work(start, as_floats(values[start : start + step]))
 
-    starts = range(0, len(values), step)
+    starts = range(0, len(values) or 1, step)
     if min(threads, len(starts)) == 1:
         return list(map(one, starts))
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(one, starts))
 
 
-def extent_of(values: ndarray, threads: int = 1) -> Extent:
+def extent_of(values: Values, threads: int = 1) -> Extent:
     def one(start: int, block: ndarray) -> tuple[ndarray, ndarray, ndarray]:
         low, high = np.full((2, block.shape[1]), [[np.inf], [-np.inf]], block.dtype)
         broken = np.empty(len(block), bool)
@@ -56,6 +64,12 @@ def extent_of(values: ndarray, threads: int = 1) -> Extent:
     skipped, lows, highs = zip(*map_blocks(one, values, threads), strict=True)
     low, high = np.min(lows, axis=0), np.max(highs, axis=0)
     return Extent(np.concatenate(skipped), low.astype(float), high.astype(float))
+
+
+def digest(values: Values, threads: int) -> str:
+    """A hash of all the values, whatever their order in memory."""
+    hashes = map_blocks(lambda _, block: hashlib.sha256(block.data).digest(), values, threads)
+    return hashlib.sha256(b"".join(hashes)).hexdigest()
 
 
 @kernel

@@ -13,8 +13,10 @@ import numpy as np
 from numpy import ndarray
 
 from ..errors import InputError
+from ..islands.communicator import Communicator
 from ..jit import kernel
 from .blocks import as_floats, extent_of, map_blocks
+from .stored import Values, pick
 from .table import Table
 
 log = logging.getLogger(__name__)
@@ -53,10 +55,11 @@ class Box:
 
 @dataclass(frozen=True)
 class Prepared:
-    """The usable rows. They are prepared as a backend copies them, and never held here."""
+    """A rank's usable rows. They are prepared as a backend copies them, and never held here."""
 
-    values: ndarray
-    skipped: ndarray  # the rows with a missing or infinite value, ascending
+    first: int  # the input's row with which `values` starts
+    values: Values
+    skipped: ndarray  # those of its rows with a missing or infinite value, ascending
     preparation: Preparation
 
     @property
@@ -73,56 +76,70 @@ class Prepared:
         factor = 1 / (self.preparation.scale * self.preparation.unit)
         _transform(as_floats(block), self.preparation.shift, factor, out)
 
-    def align(self, per_row: ndarray, filler: int) -> ndarray:
-        """Spread values for the usable rows over all input rows."""
-        return np.insert(per_row, self._usable_before, filler) if len(self.skipped) else per_row
+    def gaps(self, start: int, stop: int) -> tuple[int, ndarray]:
+        """Where usable rows start:stop begin in the input, and how many of them come before each
+        skipped row there. Skipped rows go with the usable row before them, if there is one.
+        """
+        low, high = np.searchsorted(self._usable_before, [start or -1, stop], "right")
+        return self.first + start + int(low), self._usable_before[low:high] - start
 
     @cached_property
     def _usable_before(self) -> ndarray:
         return self.skipped - np.arange(len(self.skipped))
 
 
-def fit_preparation(table: Table, scaling: str, threads: int) -> tuple[Box, Prepared]:
-    values, extent = table.values, extent_of(table.values, threads)
-    skipped, low, high = extent.skipped, extent.low, extent.high
-    if len(skipped) == len(values):
-        raise InputError(f"every row of {table.source} has a missing or infinite value")
-    if max(-low.min(), high.max()) > LARGEST_VALUE:
-        raise InputError(f"{table.source} has values beyond {LARGEST_VALUE:g}; rescale it")
+def fit_preparation(
+    table: Table, scaling: str, threads: int, comm: Communicator, sharded: bool
+) -> tuple[Box, Prepared]:
+    """Every rank calls this. If `sharded`, each reads only its share, and all treat them alike."""
+    sharers = comm if sharded else Communicator()
+    first, values = table.share(sharers.rank, sharers.size)
+    with comm.together():
+        extent = extent_of(values, threads)
+    skipped, (low, high) = extent.skipped, extent.box(sharers)
+    usable = sum(sharers.share(len(values) - len(skipped)))
+    with comm.together():
+        if not usable:
+            raise InputError(f"every row of {table.source} has a missing or infinite value")
+        if max(-low.min(), high.max()) > LARGEST_VALUE:
+            raise InputError(f"{table.source} has values beyond {LARGEST_VALUE:g}; rescale it")
+    _report_skipped(table.shape[0] - usable)
 
-    probe = np.arange(0, len(values) - len(skipped), -(-len(values) // MEDIAN_ROWS))
+    probe = np.arange(0, len(values) - len(skipped), -(-usable // MEDIAN_ROWS))
     probe += np.searchsorted(skipped - np.arange(len(skipped)), probe, "right")
-    shift = np.median(values[probe].astype(np.float64), axis=0)
+    shift = np.median(sharers.concatenate(pick(values, probe)), axis=0)
     scale = np.ones(len(shift))
     if scaling == "minmax":
         scale = high - low
     elif scaling == "standard":
-        scale = _deviation(values, shift, threads)
+        scale = _deviation(values, shift, threads, sharers)
     scale[scale < 1 / LARGEST_VALUE] = 1
     widest = max(((high - low) / scale).max(), 1 / LARGEST_VALUE) if (high > low).any() else 1.0
     unit = math.ldexp(1, math.frexp(widest)[1] - EXTENT_BITS)
 
     box = Box((low - shift) / (scale * unit), (high - shift) / (scale * unit))
-    return box, _prepared(values, skipped, Preparation(shift, scale, unit))
+    return box, Prepared(first, values, skipped, Preparation(shift, scale, unit))
 
 
 def prepare(preparation: Preparation, table: Table, threads: int) -> Prepared:
     """Treat new rows as the training rows were treated."""
-    return _prepared(table.values, extent_of(table.values, threads).skipped, preparation)
+    skipped = extent_of(table.values, threads).skipped
+    _report_skipped(len(skipped))
+    return Prepared(0, table.values, skipped, preparation)
 
 
-def _prepared(values: ndarray, skipped: ndarray, preparation: Preparation) -> Prepared:
-    if count := len(skipped):
+def _report_skipped(count: int) -> None:
+    if count:
         log.warning(f"{count:,} rows have missing or infinite values, and are labelled {SKIPPED}")
-    return Prepared(values, skipped, preparation)
 
 
-def _deviation(values: ndarray, shift: ndarray, threads: int) -> ndarray:
+def _deviation(values: Values, shift: ndarray, threads: int, sharers: Communicator) -> ndarray:
     def moments(_: int, block: ndarray) -> list[ndarray]:
         centred = block[np.isfinite(block).all(axis=1)] - shift
         return [np.full(len(shift), len(centred)), centred.sum(axis=0), (centred**2).sum(axis=0)]
 
-    rows, total, squares = np.sum(map_blocks(moments, values, threads), axis=0)
+    mine = np.sum(map_blocks(moments, values, threads), axis=0, keepdims=True)
+    rows, total, squares = sharers.concatenate(mine).sum(axis=0)
     return np.sqrt(np.maximum(squares / rows - (total / rows) ** 2, 0))
 
 

@@ -9,8 +9,10 @@ import numpy as np
 from numpy import ndarray
 
 from ..errors import InputError
+from .stored import Values, hdf5_rows, npy_rows
 from .table import Table
 
+CHUNK_CACHE_BYTES = 1 << 26  # so that a compressed chunk is unpacked once in a pass
 _NPY_MAGIC, _ZIP_MAGIC = b"\x93NUMPY", b"PK"
 _BINARY = {".npy": "NumPy", ".npz": "NumPy", ".h5": "HDF5", ".hdf5": "HDF5", ".h5ad": "HDF5"}
 
@@ -30,7 +32,7 @@ def read_table(path: Path, dataset: str | None = None) -> Table:
         if dataset is not None:
             raise InputError(f"--dataset is for HDF5 and .npz files, and {path} is neither")
         if start == _NPY_MAGIC:
-            return _table(np.load(path, mmap_mode="r", allow_pickle=False), path)
+            return _table(npy_rows(path), path)
         from .delimited import read_delimited
 
         return read_delimited(path)
@@ -47,8 +49,9 @@ def read_table(path: Path, dataset: str | None = None) -> Table:
         raise InputError(f"cannot read {path}: {reason}") from None
 
 
-def _table(values: ndarray, path: Path) -> Table:
-    return Table(values[:, None] if values.ndim == 1 else values, str(path))
+def _table(values: Values, path: Path) -> Table:
+    vector = isinstance(values, ndarray) and values.ndim == 1
+    return Table(np.asarray(values)[:, None] if vector else values, str(path))
 
 
 def _read_npz(path: Path, dataset: str | None) -> ndarray:
@@ -63,16 +66,20 @@ def _read_npz(path: Path, dataset: str | None) -> ndarray:
         return archive[_choose(arrays, dataset, path)]
 
 
-def _read_hdf5(path: Path, dataset: str | None) -> ndarray:
+def _read_hdf5(path: Path, dataset: str | None) -> Values:
     arrays = {}
 
     def note(name: str, node: h5py.HLObject) -> None:
         if isinstance(node, h5py.Dataset) and node.shape:
             arrays[name] = node.shape, node.dtype
 
-    with h5py.File(path, "r", locking=False) as file:
+    file = h5py.File(path, "r", locking=False, rdcc_nbytes=CHUNK_CACHE_BYTES)
+    try:
         file.visititems(note)
-        return file[_choose(arrays, dataset and dataset.strip("/"), path)][()]
+        return hdf5_rows(file[_choose(arrays, dataset and dataset.strip("/"), path)], path)
+    except BaseException:
+        file.close()
+        raise
 
 
 def _choose(

@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 
-from numpy import ndarray
-
 from ..errors import InputError
+from .stored import StoredRows, Values, stretch
 
 MOST_COLUMNS = 1 << 20
 
 
 @dataclass(frozen=True)
 class Table:
-    values: ndarray  # (rows, columns) of any real type and order; it may be mapped from a file
+    values: Values  # (rows, columns) of any real type and order
     source: str
     names: tuple[str, ...] = ()  # of the columns, where the input has any
 
@@ -27,3 +26,17 @@ class Table:
             raise InputError(
                 f"{self.source} has {shape[1]:,} columns; at most {MOST_COLUMNS:,} fit"
             )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], self.values.shape[1]
+
+    @property
+    def stored(self) -> bool:
+        """Whether the values are still in their file."""
+        return isinstance(self.values, StoredRows)
+
+    def share(self, rank: int, ranks: int) -> tuple[int, Values]:
+        """The first row of a rank's stretch, and its values."""
+        start, stop = (len(self.values) * end // ranks for end in (rank, rank + 1))
+        return start, stretch(self.values, start, stop)

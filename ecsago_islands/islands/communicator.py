@@ -1,14 +1,30 @@
 """What a run needs from its ranks. This class is the one-rank case; `mpi` extends it."""
 
 import json
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from ..errors import InputError
+
+
+@dataclass
+class Traffic:
+    """Seconds that this rank has spent on messages."""
+
+    communication: float = 0.0  # moving data, with both sides ready
+    waiting: float = 0.0  # for another rank to get that far
+
+    @contextmanager
+    def counted(self, kind: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        setattr(self, kind, getattr(self, kind) + time.perf_counter() - start)
 
 
 class Transfer:
@@ -31,9 +47,21 @@ class Communicator:
     size = 1
     node_ranks: Sequence[int] = (0,)  # the ranks that share this rank's node
 
+    def __init__(self) -> None:
+        self.traffic = Traffic()
+
+    def collect(self, array: ndarray) -> Iterator[ndarray]:
+        """Each rank's array in turn, on rank 0; none elsewhere. All must run it to its end."""
+        yield array
+
     def gather(self, array: ndarray) -> list[ndarray]:
         """Each rank's array, on rank 0; an empty list elsewhere. Lengths may differ."""
-        return [array]
+        return list(self.collect(array))
+
+    def concatenate(self, array: ndarray) -> ndarray:
+        """All ranks' arrays end to end, on every rank."""
+        parts = self.gather(array)
+        return self.broadcast(np.concatenate(parts) if parts else None)
 
     def broadcast(self, array: ndarray | None) -> ndarray:
         """Rank 0's array, on every rank."""

@@ -15,8 +15,8 @@ import mpi4py
 import numpy as np
 from numpy import ndarray
 
-from ..errors import InputError
-from .communicator import Communicator, SharedInputError, Transfer
+from ..errors import InputError, WriteError
+from .communicator import Communicator, SharedInputError, Traffic, Transfer
 from .launcher import Launcher, check_library, check_world
 
 MOST_BYTES = 1 << 30  # per message: Open MPI refuses 2^31 elements
@@ -26,19 +26,27 @@ LONGEST_NAP = 5e-3
 MIGRATION_TAG, GATHER_TAG = 1, 2
 
 
-def join_world(launcher: Launcher) -> "MpiCommunicator":
-    """Start MPI, and make sure that it sees all the ranks that the launcher started."""
+def load_library() -> str:
+    """Load MPI without starting it, and return its name."""
     if "mpi4py.MPI" not in sys.modules:
         mpi4py.rc(initialize=False, finalize=True)
+    from mpi4py import MPI
+
+    return " ".join(MPI.Get_library_version().splitlines()[0].split(",")[0].split()).strip("\0")
+
+
+def join_world(launcher: Launcher) -> "MpiCommunicator":
+    """Start MPI, and make sure that it sees all the ranks that the launcher started."""
     try:
-        from mpi4py import MPI
+        library = load_library()
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"{launcher.name} started several ranks, but no MPI library could be loaded "
             f"({str(error).splitlines()[0]}). Load your site's MPI, set MPI4PY_LIBMPI to its "
             "libmpi, or install the mpich extra."
         ) from None
-    library = " ".join(MPI.Get_library_version().splitlines()[0].split(",")[0].split()).strip("\0")
+    from mpi4py import MPI
+
     check_library(launcher, library)
     if not MPI.Is_initialized():
         with warnings.catch_warnings():  # every rank would hint at what check_world explains
@@ -74,15 +82,18 @@ def _empty_as(header: ndarray) -> ndarray:
 
 
 class MpiTransfer(Transfer):
-    def __init__(self, inbox: dict[int, ndarray], requests: list[Any]) -> None:
+    def __init__(self, inbox: dict[int, ndarray], requests: list[Any], traffic: Traffic) -> None:
         super().__init__(inbox)
-        self.requests = requests
+        self.requests, self.traffic = requests, traffic
 
     def poll(self) -> None:
-        self.requests = [request for request in self.requests if not request.Test()]
+        with self.traffic.counted("communication"):
+            self.requests = [request for request in self.requests if not request.Test()]
 
     def wait(self) -> dict[int, ndarray]:
-        _wait(self.requests)
+        self.poll()
+        with self.traffic.counted("waiting"):
+            _wait(self.requests)
         return self.inbox
 
 
@@ -94,6 +105,7 @@ class MpiCommunicator(Communicator):
 
         if not isinstance(comm, MPI.Intracomm):
             raise InputError(f"comm must be an mpi4py communicator, not {comm!r}")
+        super().__init__()
         self._comm: Any = comm.Dup()
         self._world = MPI.COMM_WORLD
         self.rank, self.size = comm.rank, comm.size
@@ -103,24 +115,26 @@ class MpiCommunicator(Communicator):
         node.Free()
         self.node_ranks = ranks.tolist()
 
-    def gather(self, array: ndarray) -> list[ndarray]:
+    def collect(self, array: ndarray) -> Iterator[ndarray]:
         array = np.ascontiguousarray(array)
-        headers = np.empty((self.size, HEADER_BYTES), np.uint8)
-        header = _header(array)
-        _wait([self._comm.Igather(header, headers)])
+        header, headers = _header(array), np.empty((self.size, HEADER_BYTES), np.uint8)
+        self._meet()
+        self._move([self._comm.Igather(header, headers)])
         if self.rank:
-            _wait(self._send(array, 0, GATHER_TAG))
-            return []
-        parts = [array, *map(_empty_as, headers[1:])]
+            self._move(self._send(array, 0, GATHER_TAG))
+            return
+        yield array
         for rank in range(1, self.size):
-            _wait(self._receive(parts[rank], rank, GATHER_TAG))
-        return parts
+            part = _empty_as(headers[rank])
+            self._move(self._receive(part, rank, GATHER_TAG))
+            yield part
 
     def broadcast(self, array: ndarray | None) -> ndarray:
         header = _header(array)
-        _wait([self._comm.Ibcast(header)])
+        with self.traffic.counted("waiting"):
+            _wait([self._comm.Ibcast(header)])
         array = _empty_as(header) if self.rank or array is None else np.array(array, order="C")
-        _wait([self._comm.Ibcast(piece) for piece in _pieces(array)])
+        self._move([self._comm.Ibcast(piece) for piece in _pieces(array)])
         return array
 
     def exchange(
@@ -128,11 +142,12 @@ class MpiCommunicator(Communicator):
     ) -> Transfer:
         inbox = {rank: np.empty(shape) for rank, shape in sources.items()}
         requests = []
-        for rank, array in inbox.items():
-            requests += self._receive(array, rank, MIGRATION_TAG)
-        for rank in targets:
-            requests += self._send(outbox, rank, MIGRATION_TAG)
-        return MpiTransfer({**inbox, self.rank: outbox}, requests)
+        with self.traffic.counted("communication"):
+            for rank, array in inbox.items():
+                requests += self._receive(array, rank, MIGRATION_TAG)
+            for rank in targets:
+                requests += self._send(outbox, rank, MIGRATION_TAG)
+        return MpiTransfer({**inbox, self.rank: outbox}, requests, self.traffic)
 
     @contextmanager
     def first(self, count: int) -> Iterator[Communicator | None]:
@@ -155,13 +170,25 @@ class MpiCommunicator(Communicator):
             if self.size == 1:
                 raise
             where = f"rank {self.rank} of {self.size} on {socket.gethostname()}"
-            details = "" if isinstance(error, KeyboardInterrupt) else traceback.format_exc()
-            sys.stderr.write(f"{details}ecsago-islands: {where} failed: {error!r}\n")
+            if isinstance(error, KeyboardInterrupt | InputError | WriteError):
+                sys.stderr.write(f"ecsago-islands: error: {where}: {str(error) or 'interrupted'}\n")
+            else:
+                sys.stderr.write(traceback.format_exc())
+                sys.stderr.write(f"ecsago-islands: {where} failed: {error!r}\n")
             sys.stderr.flush()
             time.sleep(0.2)  # the launcher forwards those lines before it tears the job down
             self._world.Abort(1)
         else:
             self._comm.Free()
+
+    def _meet(self) -> None:
+        """Wait for all ranks, so that what follows times the messages and not the slowest rank."""
+        with self.traffic.counted("waiting"):
+            _wait([self._comm.Ibarrier()])
+
+    def _move(self, requests: Sequence[Any]) -> None:
+        with self.traffic.counted("communication"):
+            _wait(requests)
 
     def _send(self, array: ndarray, rank: int, tag: int) -> list[Any]:
         return [self._comm.Isend(piece, rank, tag) for piece in _pieces(array)]

@@ -16,23 +16,27 @@ log = logging.getLogger(__name__)
 
 def place(config: Config, comm: Communicator) -> Device:
     """Choose this rank's device. All ranks use the same kind, or a run could not be replayed."""
-    cores = _cores()
-    neighbours = [mask for r, mask in enumerate(comm.share(cores)) if r in comm.node_ranks]
-    threads = config.threads or _asked_threads() or thread_share(cores, neighbours, _quota())
+    threads = threads_for(config.threads, comm)
     if config.backend == "cpu":
         return Device("cpu", threads)
 
     with comm.together():
-        gpu, name, problem = _find_gpu(comm.node_ranks.index(comm.rank))
+        gpu, name, problem = find_gpu(comm.node_ranks.index(comm.rank))
         if problem and config.backend == "cuda":
             raise InputError(f"the cuda backend cannot run: {problem}")
-    reports = comm.share([problem, bool(name) or _gpu_present()])
+    reports = comm.share([problem, bool(name) or gpu_present()])
     problems = [(rank, problem) for rank, (problem, _) in enumerate(reports) if problem]
     if not problems:
         return Device("cuda", threads, gpu, name)
     if comm.rank == 0 and any(present for _, present in reports):
         log.warning("using the CPU although there is a GPU, because on rank %d %s", *problems[0])
     return Device("cpu", threads)
+
+
+def threads_for(asked: int | None, comm: Communicator) -> int:
+    cores = _cores()
+    neighbours = [mask for r, mask in enumerate(comm.share(cores)) if r in comm.node_ranks]
+    return asked or _asked_threads() or thread_share(cores, neighbours, _quota())
 
 
 def thread_share(cores: Sequence[int], neighbours: Sequence[Sequence[int]], quota: float) -> int:
@@ -61,7 +65,7 @@ def _asked_threads() -> int:
     return int(asked) if asked.isdigit() else 0
 
 
-def _find_gpu(local_rank: int) -> tuple[int, str, str]:
+def find_gpu(local_rank: int) -> tuple[int, str, str]:
     """The GPU's number and name, or the reason why there is none to use."""
     try:
         from ..backends.cuda.runtime import usable_gpu
@@ -73,6 +77,6 @@ def _find_gpu(local_rank: int) -> tuple[int, str, str]:
         return 0, "", f"CuPy found no usable GPU ({' '.join(str(error).split())[:300]})"
 
 
-def _gpu_present() -> bool:
+def gpu_present() -> bool:
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     return not hidden and any(Path("/dev").glob("nvidia[0-9]*"))

@@ -1,116 +1,131 @@
 """Evolves a rank's islands in one batch, and trades prototypes with the other ranks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from numpy import ndarray
 
 from ..config import Config
 from ..evolution.haea import next_generation
-from ..evolution.population import Population, join, unpack
+from ..evolution.population import Population, join
 from ..evolution.streams import Purpose, Streams, stream
 from ..presets.protocol import Preset
+from . import wire
 from .communicator import Communicator
 from .migration import admit
+from .state import Search, joined
 from .topology import hosted_islands, senders
-from .transport import arrivals, depart
+from .transport import Flight, arrivals, depart
 
 FLIGHT_TIME = 2  # generations that migrants travel for, while evolution goes on
-MIGRATION_FIELDS = ("generation", "source", "target", "sent", "accepted")
 
-
-@dataclass(frozen=True)
-class Search:
-    """How some islands ended, and how they got there."""
-
-    islands: list[Population]
-    history: ndarray  # (islands, generations + 1, best and mean fitness, then the mean rates)
-    migrations: ndarray  # (deliveries, MIGRATION_FIELDS) int64
+# Sees a rank's state before each generation and after the last. If it returns True, which it must
+# then do on every rank of the communicator, the search ends there.
+Watch = Callable[[Search, Communicator], bool]
 
 
 def search(
-    preset: Preset, config: Config, comm: Communicator, progress: Callable[[int, int], None]
+    preset: Preset, config: Config, comm: Communicator, watch: Watch, start: Search | None = None
 ) -> Search | None:
-    """Evolve all islands. Rank 0 gets them in order. `config` has its seed and islands."""
+    """Evolve all islands, afresh or from `start`. Rank 0 gets them in order."""
     with comm.first(config.islands or 1) as crew:
-        return _gather(_evolve(preset, config, crew, progress), crew) if crew else None
+        if crew is None:
+            return None
+        host = _Host(preset, config, crew)
+        state = start.part(host.mine) if start else host.begin()
+        flight = host.send(state) if state.generation < state.landing else None
+        while not watch(state, crew) and state.generation < state.end:
+            flight = host.advance(state, flight)
+        if flight:
+            flight.transfer.wait()
+        return gathered(state, crew)
 
 
-def _evolve(
-    preset: Preset, config: Config, comm: Communicator, progress: Callable[[int, int], None]
-) -> Search:
-    assert config.islands is not None and config.seed is not None
-    seed, mine = config.seed, hosted_islands(config.islands, comm.rank, comm.size)
-    last = preset.generations if config.generations is None else config.generations
-    seats = preset.migrants if config.migrants is None else config.migrants
-    operators, renewal = list(preset.operators.values()), preset.renewal
-    flight_time = min(FLIGHT_TIME, config.migration_interval)
+def gathered(state: Search, comm: Communicator) -> Search | None:
+    """All ranks' islands, on rank 0."""
+    parts = [wire.decode(part) for part in comm.gather(wire.encode(state))]
+    return joined(parts) if parts else None
 
-    islands = preset.start(Streams(seed, mine, 0, preset.population)).split(len(mine))
-    history = [_statistics(islands)]
-    migrations: list[tuple[int, ...]] = []
-    peaks: list[int] = []
-    heard = [island[:0] for island in islands]
-    flight, landing, generation = None, 0, 0
-    while generation < max(last, landing):
-        generation += 1
-        streams = Streams(seed, mine, generation, preset.population)
-        islands = next_generation(join(islands), operators, preset.score, streams).split(len(mine))
 
-        if flight and generation == landing:
-            arrived = arrivals(flight)
-            for place, target in enumerate(mine):
-                parties = {source: arrived[source] for source in flight.senders[target]}
-                islands[place], deliveries = _land(islands[place], parties, preset)
-                migrations += [(generation, source, target, *rest) for source, *rest in deliveries]
-                if renewal:
-                    heard[place] = renewal.remember(join([heard[place], *parties.values()]))
+class _Host:
+    """What one rank does to its islands. `config` has its seed and islands."""
+
+    def __init__(self, preset: Preset, config: Config, comm: Communicator) -> None:
+        assert config.islands is not None and config.seed is not None
+        self.preset, self.config, self.comm = preset, config, comm
+        self.seed, self.count = config.seed, config.islands
+        self.mine = hosted_islands(config.islands, comm.rank, comm.size)
+        self.seats = preset.migrants if config.migrants is None else config.migrants
+        self.flight_time = min(FLIGHT_TIME, config.migration_interval)
+
+    def begin(self) -> Search:
+        islands = self.preset.start(self._streams(0)).split(len(self.mine))
+        given, nobody = self.config.generations, [island[:0] for island in islands]
+        last = self.preset.generations if given is None else given
+        return Search(0, last, 0, [], islands, nobody, list(nobody), [_statistics(islands)], [])
+
+    def advance(self, state: Search, flight: Flight | None) -> Flight | None:
+        """Run one generation. Returns the flight that is under way after it."""
+        state.generation += 1
+        preset, streams = self.preset, self._streams(state.generation)
+        operators = list(preset.operators.values())
+        everyone = next_generation(join(state.islands), operators, preset.score, streams)
+        state.islands = everyone.split(len(self.mine))
+
+        if flight and state.generation == state.landing:
+            self._land(state, flight)
             flight = None
         elif flight:
             flight.transfer.poll()
+        self._renew(state)
 
-        if renewal and renewal.due(generation, last):
-            surveys = list(map(renewal.survey, islands, heard))
-            if config.generations is None:
-                peaks.append(sum(comm.share(sum(survey.peaks for survey in surveys))))
-            if renewal.exhausted(peaks):
-                last = generation
-            else:
-                rngs = [stream(seed, island, generation, Purpose.RENEWAL) for island in mine]
-                islands = list(map(renewal.renew, surveys, rngs))
+        landing = state.generation + self.flight_time
+        leaving = state.generation % self.config.migration_interval == 0 and landing <= state.last
+        if leaving and self.seats and self.count > 1:
+            state.emigrants = [preset.emigrants(island, self.seats) for island in state.islands]
+            state.landing = landing
+            flight = self.send(state)
+        state.history.append(_statistics(state.islands))
+        return flight
 
-        leaving = generation % config.migration_interval == 0 and generation + flight_time <= last
-        if leaving and seats and config.islands > 1:
-            routes = senders(config.topology, config.islands, seed, generation)
-            flight = depart([preset.emigrants(i, seats) for i in islands], seats, routes, comm)
-            landing = generation + flight_time
+    def send(self, state: Search) -> Flight:
+        departure = state.landing - self.flight_time
+        routes = senders(self.config.topology, self.count, self.seed, departure)
+        return depart(state.emigrants, self.seats, routes, self.comm)
 
-        history.append(_statistics(islands))
-        progress(generation, max(last, landing))
+    def _land(self, state: Search, flight: Flight) -> None:
+        preset, arrived = self.preset, arrivals(flight)
+        for place, target in enumerate(self.mine):
+            parties = {source: arrived[source] for source in flight.senders[target]}
+            immigrants = join(list(parties.values()))
+            if preset.renewal:  # as they were at home, where their scale is that of their rows
+                state.heard[place] = preset.renewal.remember(join([state.heard[place], immigrants]))
+            if self.config.layout == "sharded":
+                immigrants = preset.rescore(immigrants)
+            state.islands[place], accepted = admit(
+                state.islands[place], immigrants, preset.niche_factor
+            )
+            shares = np.split(accepted, np.cumsum([len(party) for party in parties.values()])[:-1])
+            state.migrations += [
+                [state.generation, source, target, len(share), int(share.sum())]
+                for source, share in zip(parties, shares, strict=True)
+            ]
 
-    records = np.array(migrations, np.int64).reshape(-1, len(MIGRATION_FIELDS))
-    return Search(islands, np.stack(history, axis=1), records)
+    def _renew(self, state: Search) -> None:
+        renewal = self.preset.renewal
+        if not renewal or not renewal.due(state.generation, state.last):
+            return
+        surveys = list(map(renewal.survey, state.islands, state.heard))
+        if self.config.generations is None:
+            state.peaks.append(sum(self.comm.share(sum(survey.peaks for survey in surveys))))
+        if renewal.exhausted(state.peaks):
+            state.last = state.generation
+        else:
+            rngs = [stream(self.seed, i, state.generation, Purpose.RENEWAL) for i in self.mine]
+            state.islands = list(map(renewal.renew, surveys, rngs))
 
-
-def _gather(mine: Search, comm: Communicator) -> Search | None:
-    packed = np.stack([island.pack() for island in mine.islands])
-    parts = [comm.gather(array) for array in (packed, mine.history, mine.migrations)]
-    if comm.rank:
-        return None
-    packed, history, migrations = map(np.concatenate, parts)
-    columns = mine.islands[0].centers.shape[1]
-    by_generation = np.argsort(migrations[:, 0], kind="stable")
-    return Search([unpack(i, columns) for i in packed], history, migrations[by_generation])
-
-
-def _land(
-    island: Population, parties: dict[int, Population], preset: Preset
-) -> tuple[Population, list[tuple[int, int, int]]]:
-    """The island after immigration, and each party's source, size and accepted members."""
-    island, accepted = admit(island, join(list(parties.values())), preset.niche_factor)
-    shares = np.split(accepted, np.cumsum([len(party) for party in parties.values()])[:-1])
-    return island, [(s, len(t), int(t.sum())) for s, t in zip(parties, shares, strict=True)]
+    def _streams(self, generation: int) -> Streams:
+        return Streams(self.seed, self.mine, generation, self.preset.population)
 
 
 def _statistics(islands: list[Population]) -> ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from ..backends.protocol import Backend, Mixture
-from ..data.blocks import extent_of
+from ..backends.protocol import Mixture, Passes
+from ..data.sampling import Sample
 
 PROBES = 1024
 PLAIN = 3.0  # a row is plainly stray if every prototype costs it this much more
@@ -19,14 +19,14 @@ LEAST_SHARE = 0.75  # of the far rows that a uniform background would have
 @dataclass(frozen=True)
 class Background:
     widths: ndarray  # of the rows' bounding box; zero where a column is constant
-    probes: Backend  # points drawn evenly from that box
+    probes: Passes  # points drawn evenly from that box
 
     def log_volume(self, variance: float) -> float:
         """No column counts as narrower than a cluster, or a nearly constant one would win."""
         least = math.sqrt(2 * math.pi * math.e * variance)
         return float(np.log(np.maximum(self.widths[self.widths > 0], least)).sum())
 
-    def is_there(self, backend: Backend, mixture: Mixture, stray: float) -> bool:
+    def is_there(self, backend: Passes, mixture: Mixture, stray: float) -> bool:
         """Whether rows reach as far from the prototypes as `stray` uniform ones would.
 
         Noise does. The tails of clusters, which a background also draws, keep near them.
@@ -42,7 +42,7 @@ class Background:
         return bool(seen[0] >= max(LEAST_PLAIN, least[0]) and enough.all())
 
 
-def background_of(rows: ndarray, backend: Backend, rng: Generator) -> Background:
-    box = extent_of(rows)
-    probes = box.low + rng.random((PROBES, len(box.low)), np.float32) * (box.high - box.low)
-    return Background(box.high - box.low, backend.sibling(probes.astype(np.float32)))
+def background_of(sample: Sample, rng: Generator) -> Background:
+    widths = sample.high - sample.low
+    probes = sample.low + rng.random((PROBES, len(widths)), np.float32) * widths
+    return Background(widths, sample.mine.sibling(probes.astype(np.float32)))

@@ -1,11 +1,11 @@
 """Fitness from balls that are sized to hold a given number of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
 
-from ..backends.protocol import RUNGS, Backend, ladder_edges
+from ..backends.protocol import RUNGS, Passes, ladder_edges
 from ..evolution.operators import squared_norms
 from ..evolution.population import Population
 from ..evolution.streams import Streams
@@ -22,7 +22,7 @@ LEAST_TOP, GREATEST_TOP = 2.0**-60, 2.0**100
 class BallFitness:
     """An individual keeps its mass for life, and is fitter the smaller its ball."""
 
-    sample: Backend
+    sample: Passes
     columns: int  # those that vary
     mass: float  # the usual one
     least_mass: float
@@ -48,6 +48,12 @@ class BallFitness:
         children = self.measure(centers[near], parents.mass[near], parents.radius2[near])
         return parents.replaced(near, children)
 
+    def rescore(self, strangers: Population) -> Population:
+        """Individuals that were scored on other rows, scored on these."""
+        mass = np.minimum(strangers.mass, self.sample.shape[0])
+        found = self.measure(strangers.centers, mass, strangers.radius2)
+        return replace(found, rates=strangers.rates)
+
     def move_to_mean(self, population: Population, members: ndarray, streams: Streams) -> ndarray:
         """The genetic operator whose child is the mean of its parent's ball."""
         centers = population.centers[members]
@@ -56,7 +62,7 @@ class BallFitness:
 
 
 def climb_ladders(
-    backend: Backend, centers: ndarray, mass: ndarray, guess: ndarray
+    backend: Passes, centers: ndarray, mass: ndarray, guess: ndarray
 ) -> tuple[ndarray, ndarray]:
     """Each centre's ladder, moved from `guess` until it brackets the radius that holds `mass`.
 

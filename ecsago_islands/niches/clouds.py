@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 from scipy.sparse import csr_array
 
-from ..backends.protocol import Backend, Cells, Projections
+from ..backends.protocol import Cells, Passes, Projections
 from .fit import Fit
 from .valleys import LEFT, RIGHT
 
@@ -91,7 +91,7 @@ class Tiling:
         return self.cells.histograms(projections), np.minimum(*bandwidths)
 
 
-def tile(backend: Backend, fit: Fit) -> Tiling:
+def tile(backend: Passes, fit: Fit) -> Tiling:
     mixture, middle = fit.mixture(), np.average(fit.centers, 0, fit.rows)
     directions = _directions(fit, fit.centers - middle)
     cells, centers = backend.cells(mixture, directions), (mixture.centers - middle) @ directions

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy import ndarray
 
-from ..backends.protocol import Backend
+from ..backends.protocol import Passes
 from .clouds import Clouds, Tiling, tile
 from .fit import Fit
 from .relief import Relief, survey
@@ -26,7 +26,7 @@ BLOB_SADDLE = Valley(0.75, 2.0)
 LONG_SADDLE = Valley(0.7, 2.6)
 
 
-def link(backend: Backend, fit: Fit, resolution: float) -> ndarray:
+def link(backend: Passes, fit: Fit, resolution: float) -> ndarray:
     """Each prototype's cluster, numbered without gaps."""
     group = np.arange(len(fit.rows))
     contacts = backend.mixture_sums(fit.mixture()).contacts

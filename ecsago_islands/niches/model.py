@@ -1,15 +1,13 @@
 """The fitted prototypes, and how they label rows."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
 
-from ..backends.protocol import Backend, Mixture, by_distance
+from ..backends.protocol import Backend, Mixture, Passes, by_distance
 
 NOISE = -1
-PIECE_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,11 @@ class Model:
     background: float = np.inf
     labels_noise: bool = False  # or else background rows are given a cluster too
 
+    def mixture(self) -> Mixture:
+        if not self.rate.any():
+            return by_distance(self.centers)
+        return Mixture(self.centers, self.offset, self.rate, self.background)
+
     def keeping(self, kept: ndarray) -> "Model":
         arrays = {name: value[kept] for name, value in vars(self).items() if np.ndim(value)}
         arrays["cluster"] = np.unique(arrays["cluster"], return_inverse=True)[1].astype(np.int32)
@@ -39,25 +42,22 @@ class Labelling:
 
 
 def label_rows(backend: Backend, model: Model) -> Labelling:
-    owner, membership = _owners(backend, model)
-    return Labelling(_labels(owner, model), membership)
+    if model.rate.any():
+        owner, membership = backend.mixture_owners(model.mixture(), model.cluster)
+    else:
+        owner, d2 = backend.cheapest(model.mixture())
+        membership = np.exp(d2 * (-0.5 / model.sigma2).astype(np.float32)[owner])
+    strays = np.full_like(model.cluster, NOISE) if model.labels_noise else model.cluster[::-1]
+    return Labelling(np.concatenate([model.cluster, strays]).take(owner), membership)
 
 
-def label_and_number(
-    backend: Backend, model: Model, least_size: int
-) -> tuple[Model, ndarray, Labelling]:
-    """Label the training rows, with clusters renumbered by falling size.
+def number_clusters(rows: Passes, model: Model, least_size: int) -> tuple[Model, ndarray]:
+    """Number the clusters by falling size, and drop those under `least_size`, except the largest.
 
-    Clusters under `least_size` are dropped, except the largest. Also returns the rows that each
-    remaining prototype owns.
+    Also returns the rows that each remaining prototype owns.
     """
     while True:
-        owner, membership = _owners(backend, model)
-        count = len(model.centers)
-        tally = np.zeros(2 * count, np.int64)
-        for piece in _pieces(owner):
-            tally += np.bincount(piece + count, minlength=2 * count)
-        strays, owned = tally.reshape(2, count)
+        strays, owned = rows.owner_counts(model.mixture()).reshape(2, -1)
         if not model.labels_noise:
             owned += strays[::-1]
         sizes = np.bincount(model.cluster, owned)
@@ -69,8 +69,7 @@ def label_and_number(
         else:
             break
     place = np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)
-    model = replace(model, cluster=place[model.cluster])
-    return model, owned, Labelling(_labels(owner, model), membership)
+    return replace(model, cluster=place[model.cluster]), owned
 
 
 def cluster_summary(model: Model, owned: ndarray) -> tuple[ndarray, ndarray]:
@@ -79,25 +78,3 @@ def cluster_summary(model: Model, owned: ndarray) -> tuple[ndarray, ndarray]:
     centers = np.zeros((len(sizes), model.centers.shape[1]))
     np.add.at(centers, model.cluster, model.centers * owned[:, None])
     return centers / sizes[:, None], sizes
-
-
-def _owners(backend: Backend, model: Model) -> tuple[ndarray, ndarray]:
-    if model.rate.any():
-        mixture = Mixture(model.centers, model.offset, model.rate, model.background)
-        return backend.mixture_owners(mixture, model.cluster)
-    owner, d2 = backend.cheapest(by_distance(model.centers))
-    return owner, np.exp(d2 * (-0.5 / model.sigma2).astype(np.float32)[owner])
-
-
-def _labels(owner: ndarray, model: Model) -> ndarray:
-    """Turn owners into labels, in place."""
-    strays = np.full_like(model.cluster, NOISE) if model.labels_noise else model.cluster[::-1]
-    label = np.concatenate([model.cluster, strays])
-    for piece in _pieces(owner):
-        piece[:] = label.take(piece)
-    return owner
-
-
-def _pieces(per_row: ndarray) -> Iterator[ndarray]:
-    """Views short enough that NumPy's temporary arrays stay in cache."""
-    return (per_row[start : start + PIECE_ROWS] for start in range(0, len(per_row), PIECE_ROWS))

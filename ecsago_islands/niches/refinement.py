@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from ..backends.protocol import Backend, Contacts
+from ..backends.protocol import Contacts, Passes
 from ..evolution.operators import squared_norms
 from .background import Background
 from .fit import Fit, likelihood, weighted_median
@@ -30,7 +30,7 @@ def first_fit(centers: ndarray, sigma2: ndarray, rows: int, background: Backgrou
     return Fit(centers.astype(float), variance, shares, stray, columns, background)
 
 
-def refine(backend: Backend, first: Fit, price: float) -> Fit:
+def refine(backend: Passes, first: Fit, price: float) -> Fit:
     """Fit the prototypes to the rows, and `prune` them at `price`."""
     fit, quiet = first, 0
     for turn in range(1, MOST_ROUNDS + 1):
@@ -51,7 +51,7 @@ def refine(backend: Backend, first: Fit, price: float) -> Fit:
     return fit
 
 
-def update(backend: Backend, fit: Fit) -> tuple[Fit, Contacts]:
+def update(backend: Passes, fit: Fit) -> tuple[Fit, Contacts]:
     """One round. A prototype that draws no rows stays where it was, with next to no weight."""
     mixture = fit.mixture()
     sums = backend.mixture_sums(mixture)
@@ -78,7 +78,7 @@ def _neighbours_mean(variance: ndarray, contacts: Contacts) -> ndarray:
     return np.exp(total / (np.bincount(ends, touch, len(logs)) + 0.1))
 
 
-def _is_noise(backend: Backend, fit: Fit) -> bool:
+def _is_noise(backend: Passes, fit: Fit) -> bool:
     """Whether the clusters stand out from the background, and it fills the space between them."""
     if not len(fit.rows):
         return False

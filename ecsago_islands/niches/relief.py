@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from ..backends.protocol import RUNGS, Backend
+from ..backends.protocol import RUNGS, Passes
 from .balls import ball_of_mass, climb_ladders
 from .fit import Fit
 
@@ -56,7 +56,7 @@ class Relief:
         return counts.min(axis=1)
 
 
-def survey(backend: Backend, fit: Fit, first: ndarray, second: ndarray) -> Relief:
+def survey(backend: Passes, fit: Fit, first: ndarray, second: ndarray) -> Relief:
     count, edges = len(fit.rows), len(first)
     stops = [(1 - t) * fit.centers[first] + t * fit.centers[second] for t in STOPS]
     points = np.concatenate([fit.centers, *stops]).astype(np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from ..backends.protocol import by_distance
+from ..backends.protocol import Backend, by_distance
 from ..evolution.population import Population, join
 from .balls import BallFitness
 from .extraction import find_niches, most_prominent, niche_leaders, prominence, same_niche
@@ -36,6 +36,7 @@ class Survey:
 @dataclass(frozen=True)
 class Renewal:
     fitness: BallFitness
+    sample: Backend  # the rows that it scores on
 
     def due(self, generation: int, last: int) -> bool:
         return generation % PERIOD == PHASE and generation + SETTLING <= last
@@ -73,7 +74,7 @@ class Renewal:
 
     def renew(self, survey: Survey, rng: Generator) -> Population:
         fitness, anchors = self.fitness, survey.anchors
-        owner, d2 = fitness.sample.cheapest(by_distance(anchors.centers))
+        owner, d2 = self.sample.cheapest(by_distance(anchors.centers))
         ratio, least = d2 / anchors.sigma2[owner], fitness.least_mass
         rows, alike = unexplained_rows(
             owner, ratio, fitness.columns, least, len(survey.surplus), rng
@@ -82,7 +83,7 @@ class Renewal:
         most = np.clip(alike / 2, least, fitness.mass)
         mass = least * (most / least) ** rng.random(len(rows))
         guess = np.maximum(d2[rows], anchors.radius2[owner[rows]])
-        newborn = fitness.measure(fitness.sample.take(rows), mass, guess)
+        newborn = fitness.measure(self.sample.take(rows), mass, guess)
         return survey.island.replaced(survey.surplus, newborn)
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from ..backends.protocol import Backend
+from ..backends.protocol import Passes
 from .fit import Fit
 from .pruning import LEAST_ROWS, merging_loss
 from .refinement import update
@@ -19,7 +19,7 @@ MOST_SPLITS = 4
 ROUNDS = 3  # each turns a pair of twins further towards the long axis of their rows
 
 
-def split(backend: Backend, fit: Fit, price: float, rng: Generator) -> Fit:
+def split(backend: Passes, fit: Fit, price: float, rng: Generator) -> Fit:
     """Try every prototype as two, and keep the pairs that earn their price."""
     for _ in range(MOST_SPLITS if fit.columns > WIDE else 0):
         count = len(fit.rows)

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy import ndarray
 
-from ..backends.protocol import Backend
+from ..backends.protocol import Passes
 from ..config import Config
 from ..data.preparation import Box
-from ..data.sampling import draw_indices, without_repeats, without_strays
+from ..data.sampling import Sample, draw_sample
 from ..evolution.operators import Operator, local_crossover, round_mutation
 from ..evolution.population import Population, join
 from ..evolution.streams import Purpose, Streams, stream
+from ..islands.communicator import Communicator
+from ..islands.holding import Holding
 from ..niches.backdrop import without_backdrop
 from ..niches.background import background_of
 from ..niches.balls import BallFitness
@@ -37,31 +39,40 @@ FIRST_RATES = (0.2, 0.2, 0.6)
 REPEATS_IGNORED = 0.01  # a larger share of repeated rows would bias a round over all rows
 
 
+def sample_size(n_rows: int, config: Config) -> int:
+    sought = min(_least_size(n_rows, config), math.sqrt(n_rows) / 8)
+    return min(n_rows, max(LEAST_SAMPLE, int(SEEN_ROWS * n_rows / sought)))
+
+
+def _least_size(n_rows: int, config: Config) -> int:
+    return config.min_cluster_size or max(LEAST_CLUSTER, math.isqrt(n_rows) // 8)
+
+
 class Auto:
-    def __init__(self, backend: Backend, box: Box, config: Config) -> None:
+    def __init__(self, holding: Holding, box: Box, config: Config) -> None:
         assert config.seed is not None
-        self.backend, self.config, self.seed = backend, config, config.seed
-        n_rows = backend.shape[0]
-        self.least_size = config.min_cluster_size or max(LEAST_CLUSTER, math.isqrt(n_rows) // 8)
+        self.whole, self.config, self.seed = holding.whole, config, config.seed
+        n_rows, sharers = holding.whole.shape[0], holding.sharers
+        self.least_size, size = _least_size(n_rows, config), sample_size(n_rows, config)
 
-        sought = min(self.least_size, math.sqrt(n_rows) / 8)
-        size = max(LEAST_SAMPLE, int(SEEN_ROWS * n_rows / sought))
-        rng = stream(config.seed, 0, 0, Purpose.SAMPLE)
-        drawn = backend.take(draw_indices(n_rows, size, rng))
-        rows, repeats = without_repeats(drawn, rng)
-        rows = without_strays(rows)
-        self.sample = backend if rows is drawn and size >= n_rows else backend.sibling(rows)
-        self.polish = size < n_rows and repeats < REPEATS_IGNORED
-        self.background = background_of(rows, backend, rng)
+        # Refinement sees a sample of all rows, to which each sharer gives its part.
+        rng = stream(config.seed, sharers.rank, 0, Purpose.SAMPLE)
+        drawn = draw_sample(
+            holding.local, -(-size * holding.local.shape[0] // n_rows), rng, sharers
+        )
+        self.sample = holding.pooled(drawn.mine)
+        self.polish = size < n_rows and drawn.repeats < REPEATS_IGNORED
+        self.background = background_of(drawn, rng)
+        self.overall = self.fitness = self._fitness(self.sample, drawn)
+        if holding.sharded:  # an island has only its rank's rows, so it sees as many of those
+            drawn = draw_sample(holding.searched, size, rng, Communicator())
+            self.fitness = self._fitness(drawn.mine, drawn)
 
-        least_mass = min(LEAST_MASS, max(2, len(rows) // 4))
-        mass = max(least_mass, 0.5 * math.sqrt(len(rows) * len(drawn) / n_rows))
-        columns = int(np.count_nonzero(self.background.widths))
-        self.fitness = BallFitness(self.sample, columns, mass, least_mass, FIRST_RATES)
-        self.renewal = Renewal(self.fitness)
+        self.searched = drawn.mine
+        self.renewal = Renewal(self.fitness, self.searched)
         self.niche_factor = self.fitness.niche_factor
         self.population = config.population or min(
-            MOST_POPULATION, max(16, round(8 * math.sqrt(len(rows))))
+            MOST_POPULATION, max(16, round(8 * math.sqrt(self.sample.shape[0])))
         )
         self.generations = MOST_GENERATIONS
         self.migrants = min(MOST_MIGRANTS, self.population // 2)
@@ -72,12 +83,15 @@ class Auto:
         }
 
     def start(self, streams: Streams) -> Population:
-        centers = self.sample.take(streams.integers(streams.everyone, self.sample.shape[0]))
+        centers = self.searched.take(streams.integers(streams.everyone, self.searched.shape[0]))
         guess = np.full(len(centers), np.square(self.background.widths).sum() / 64)
         return self.fitness.measure(centers, np.full(len(centers), self.fitness.mass), guess)
 
     def score(self, centers: ndarray, parents: Population) -> Population:
         return self.fitness.score(centers, parents)
+
+    def rescore(self, immigrants: Population) -> Population:
+        return self.fitness.rescore(immigrants)
 
     def emigrants(self, island: Population, count: int) -> Population:
         return most_prominent(niche_leaders(island, self.niche_factor), count)
@@ -86,21 +100,30 @@ class Auto:
         """One island at a time, so that the work does not grow as the square of their number."""
         most, merged = min(max(MOST_POPULATION, self.population), MOST_PROTOTYPES), islands[0][:0]
         for island in islands:
-            merged = most_prominent(niche_leaders(join([merged, island]), self.niche_factor), most)
+            if self.overall is not self.fitness:
+                island = self.overall.rescore(niche_leaders(island, self.niche_factor))
+            leaders = niche_leaders(join([merged, island]), self.overall.niche_factor)
+            merged = most_prominent(leaders, most)
         return merged
 
     def refine(self, niches: Population) -> Model:
         fit = first_fit(niches.centers, niches.sigma2, self.sample.shape[0], self.background)
-        cost = price(fit.columns, self.fitness.mass) / self.config.resolution
+        cost = price(fit.columns, self.overall.mass) / self.config.resolution
         fit = refine(self.sample, fit, cost)
         fit = split(self.sample, fit, cost, stream(self.seed, 0, 0, Purpose.SPLITTING))
         fit, cluster = self._linked(fit)
         if self.polish:
-            fit = update(self.backend, fit)[0]
+            fit = update(self.whole, fit)[0]
         mixture, sigma2 = fit.mixture(), fit.variance * fit.columns
         terms = mixture.offset, mixture.rate, mixture.background
         labels_noise = self.config.noise == "label"
         return Model(mixture.centers, sigma2, fit.rows / sigma2, cluster, *terms, labels_noise)
+
+    def _fitness(self, rows: Passes, sample: Sample) -> BallFitness:
+        least_mass = min(LEAST_MASS, max(2, rows.shape[0] // 4))
+        mass = max(least_mass, 0.5 * math.sqrt(rows.shape[0] * sample.drawn / self.whole.shape[0]))
+        columns = int(np.count_nonzero(self.background.widths))
+        return BallFitness(rows, columns, mass, least_mass, FIRST_RATES)
 
     def _linked(self, fit: Fit) -> tuple[Fit, ndarray]:
         """What lies under several clusters is noise. Under one, it is that cluster's own halo."""

@@ -30,11 +30,14 @@ class Preset(Protocol):
     def score(self, centers: ndarray, parents: Population) -> Population:
         """Each parent's child, scored."""
 
+    def rescore(self, immigrants: Population) -> Population:
+        """Individuals from another rank's share of the rows, scored on this rank's."""
+
     def emigrants(self, island: Population, count: int) -> Population:
         """The island's best prototypes, at most `count`, each from a niche of its own."""
 
     def merge(self, islands: Sequence[Population]) -> Population:
-        """The distinct niches of all islands."""
+        """The distinct niches of all islands. This and `refine` run inside `Holding.lead`."""
 
     def refine(self, niches: Population) -> Model:
         """Fit the niches to the rows, and group them into clusters."""

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
 
-from ..backends.protocol import Backend
+from ..backends.protocol import Passes
 from ..config import Config
 from ..data.preparation import Box
 from ..evolution.operators import Operator, gaussian_mutation, linear_crossover
 from ..evolution.population import Population, join
 from ..evolution.streams import Streams
+from ..islands.holding import Holding
 from ..niches.extraction import niche_leaders
 from ..niches.model import Model
 
@@ -25,8 +27,8 @@ class Thesis:
     renewal = None
     least_size = 1
 
-    def __init__(self, backend: Backend, box: Box, config: Config) -> None:
-        self.backend, self.config = backend, config
+    def __init__(self, holding: Holding, box: Box, config: Config) -> None:
+        self.holding, self.backend, self.config = holding, holding.searched, config
         self.population = config.population or POPULATION
         self.generations = GENERATIONS
         self.migrants = MIGRANTS
@@ -42,22 +44,25 @@ class Thesis:
 
     def start(self, streams: Streams) -> Population:
         centers = self.backend.take(streams.integers(streams.everyone, self.backend.shape[0]))
-        return self.measure(centers, np.full(len(centers), self.largest / 10))
+        return self.measure(self.backend, centers, np.full(len(centers), self.largest / 10))
 
     def score(self, centers: ndarray, parents: Population) -> Population:
-        return self.measure(centers, parents.sigma2)
+        return self.measure(self.backend, centers, parents.sigma2)
 
-    def measure(self, centers: ndarray, sigma2: ndarray) -> Population:
-        sigma2, fitness = self.climb(centers, sigma2)
+    def rescore(self, immigrants: Population) -> Population:
+        return replace(self.score(immigrants.centers, immigrants), rates=immigrants.rates)
+
+    def measure(self, rows: Passes, centers: ndarray, sigma2: ndarray) -> Population:
+        sigma2, fitness = self.climb(rows, centers, sigma2)
         rates = np.full((len(centers), 2), 0.5)
         return Population(centers, sigma2, fitness, fitness * sigma2, self.reach * sigma2, rates)
 
-    def climb(self, centers: ndarray, sigma2: ndarray) -> tuple[ndarray, ndarray]:
+    def climb(self, rows: Passes, centers: ndarray, sigma2: ndarray) -> tuple[ndarray, ndarray]:
         """Update each scale while its fitness rises. All who still climb share one pass."""
         sigma2, fitness = sigma2.copy(), np.zeros(len(centers))
         climbing = np.arange(len(centers))
         for _ in range(CLIMB_STEPS):
-            sums = self.backend.ball_sums(centers[climbing], self.reach * sigma2[climbing])
+            sums = rows.ball_sums(centers[climbing], self.reach * sigma2[climbing])
             scale = np.clip(sums.d2 / np.maximum(sums.count, 1), self.smallest, self.largest)
             rose = sums.count / scale > fitness[climbing]
             moved = scale != sigma2[climbing]
@@ -73,6 +78,8 @@ class Thesis:
 
     def merge(self, islands: Sequence[Population]) -> Population:
         everyone = join(islands)
+        if self.holding.sharded:
+            everyone = self.measure(self.holding.whole, everyone.centers, everyone.sigma2)
         fit = everyone.fitness >= self.config.fitness_share * everyone.fitness.max()
         return niche_leaders(everyone[fit], self.niche_factor)
 
@@ -84,7 +91,7 @@ class Thesis:
             niches.fitness.copy(),
         )
         for _ in range(self.config.mde_rounds):
-            sums = self.backend.nearest_moments(centers, sigma2)
+            sums = self.holding.whole.nearest_moments(centers, sigma2)
             alive = sums.weight > 0
             weight = sums.weight[alive]
             centers[alive] = sums.x[alive] / weight[:, None]

@@ -2,11 +2,12 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..errors import InputError
+from ..errors import InputError, WriteError
 
 
 def _scratch_name(path: Path) -> Path:
@@ -27,16 +28,27 @@ def check_writable(path: Path) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
+def check_space(path: Path, size: int) -> None:
+    usage = shutil.disk_usage(path.resolve().parent)
+    if usage.total and usage.free < size:  # some network file systems report no size at all
+        raise InputError(
+            f"cannot write {path}: it needs {size / 1e6:,.1f} MB, "
+            f"and its disk has {usage.free / 1e6:,.1f} MB free"
+        )
+
+
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a name beside `path`. What is written there is flushed, then renamed to `path`."""
-    path = path.resolve()
-    scratch = _scratch_name(path)
+    target = path.resolve()
+    scratch = _scratch_name(target)
     try:
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
-        scratch.replace(path)
+        scratch.replace(target)
+    except OSError as error:
+        raise WriteError(f"cannot write {path}: {error.strerror or error}") from None
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -1,33 +1,41 @@
 """The HDF5 result file. docs/result-file.md describes the format."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import h5py
 import numpy as np
 
 from .. import __version__
 from ..config import Config
-from ..data.preparation import Preparation
+from ..data.preparation import SKIPPED, Preparation
 from ..errors import InputError
-from ..niches.model import Model
-from .atomic import atomically
+from ..niches.model import Labelling, Model
+from .hdf5 import TEXT, check_version, read_group, write_group
 from .result import Result
 
 FORMAT_VERSION = 1
-_TEXT = h5py.string_dtype()
+BYTES_PER_ROW = 8
 
 
-def write_result(result: Result, path: Path) -> None:
-    # Through a Python file, a full disk is an ordinary OSError, and HDF5 takes no locks.
-    with atomically(path) as scratch, scratch.open("wb+") as target:
-        encode_result(result, target)
+def write_result(file: h5py.File, result: Result, labelling: Labelling) -> None:
+    write_labels(file, result.rows, [(0, labelling)])
+    write_summary(file, result)
 
 
-def read_result(path: Path) -> Result:
+def write_labels(file: h5py.File, rows: int, blocks: Iterable[tuple[int, Labelling]]) -> None:
+    """Each block is written at its first row, as it comes."""
+    labels = file.create_dataset("labels", (rows,), np.int32)
+    membership = file.create_dataset("membership", (rows,), np.float32)
+    for first, block in blocks:
+        place = slice(first, first + len(block.labels))
+        labels[place], membership[place] = block.labels, block.membership
+
+
+def read_result(path: Path) -> tuple[Result, Labelling]:
     try:
         with path.open("rb") as source:
             return decode_result(source)
@@ -36,12 +44,10 @@ def read_result(path: Path) -> Result:
         raise InputError(f"cannot read {path}: {reason}") from None
 
 
-def encode_result(result: Result, target: BinaryIO) -> None:
+def write_summary(file: h5py.File, result: Result) -> None:
     model, preparation = result.model, result.preparation
     unit2 = preparation.unit**2
     contents = {
-        "labels": result.labels,
-        "membership": result.membership,
         "clusters": {"centers": result.centers, "sizes": result.sizes},
         "prototypes": {
             "centers": preparation.restore(model.centers),
@@ -52,43 +58,39 @@ def encode_result(result: Result, target: BinaryIO) -> None:
         # The prototypes again, unrounded and in prepared coordinates, for predict.
         "preparation": {
             **vars(preparation),
-            "columns": np.array(result.names, _TEXT),
+            "columns": np.array(result.names, TEXT),
             "model": vars(model),
         },
-        "history": {**result.history, "operators": np.array(result.operators, _TEXT)},
+        "history": {**result.history, "operators": np.array(result.operators, TEXT)},
         "migrations": result.migrations,
-        "timings": result.timings,
+        "timings": {stage: seconds[0].sum() for stage, seconds in result.timings.items()},
+        "rank_timings": result.timings,
     }
-    with h5py.File(target, "w") as file:
-        file.attrs.update(
-            format_version=FORMAT_VERSION,
-            package_version=__version__,
-            config=json.dumps(asdict(result.config)),
-            seed=result.config.seed,
-            ranks=len(result.devices),
-            devices=np.array(result.devices, _TEXT),
-            input=result.source.encode(errors="replace").decode(),
-        )
-        _write_group(file, contents)
+    file.attrs.update(
+        format_version=FORMAT_VERSION,
+        package_version=__version__,
+        config=json.dumps(asdict(result.config)),
+        seed=result.config.seed,
+        ranks=len(result.devices),
+        devices=np.array(result.devices, TEXT),
+        input=result.source.encode(errors="replace").decode(),
+    )
+    write_group(file, contents)
 
 
-def decode_result(source: BinaryIO) -> Result:
+def decode_result(source: BinaryIO) -> tuple[Result, Labelling]:
     with h5py.File(source, "r") as file:
         attributes = dict(file.attrs)
-        if attributes["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"the result has format version {attributes['format_version']}, and this release "
-                f"reads up to {FORMAT_VERSION}; upgrade ecsago-islands"
-            )
-        stored = _read_group(file)
+        check_version("result", attributes["format_version"], FORMAT_VERSION)
+        stored = read_group(file)
     preparation, history = stored["preparation"], stored["history"]
-    return Result(
+    result = Result(
         config=Config(**json.loads(attributes["config"])),
         source=attributes["input"],
         names=tuple(preparation.pop("columns")),
         devices=tuple(attributes["devices"]),
-        labels=stored["labels"],
-        membership=stored["membership"],
+        rows=len(stored["labels"]),
+        skipped=int(np.count_nonzero(stored["labels"] == SKIPPED)),
         centers=stored["clusters"]["centers"],
         sizes=stored["clusters"]["sizes"],
         model=Model(**preparation.pop("model")),
@@ -96,8 +98,9 @@ def decode_result(source: BinaryIO) -> Result:
         operators=tuple(history.pop("operators")),
         history=history,
         migrations=stored["migrations"],
-        timings=stored["timings"],
+        timings=stored["rank_timings"],
     )
+    return result, Labelling(stored["labels"], stored["membership"])
 
 
 def result_source(path: Path) -> str | None:
@@ -107,21 +110,3 @@ def result_source(path: Path) -> str | None:
             return file.attrs.get("input")
     except OSError:
         return None
-
-
-def _write_group(group: h5py.Group, contents: Mapping[str, Any]) -> None:
-    for name, value in contents.items():
-        if isinstance(value, Mapping):
-            _write_group(group.create_group(name, track_order=True), value)
-        else:
-            group[name] = value
-
-
-def _read_group(group: h5py.Group) -> dict[str, Any]:
-    contents = {}
-    for name, node in group.items():
-        if isinstance(node, h5py.Group):
-            contents[name] = _read_group(node)
-        else:
-            contents[name] = (node.asstr() if h5py.check_string_dtype(node.dtype) else node)[()]
-    return contents

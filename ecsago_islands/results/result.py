@@ -1,4 +1,4 @@
-"""Everything that a run produces."""
+"""Everything that a run produces, but for what it says of each row."""
 
 from dataclasses import dataclass
 
@@ -15,8 +15,8 @@ class Result:
     source: str
     names: tuple[str, ...]  # of the columns, where the input has any
     devices: tuple[str, ...]  # one per rank
-    labels: ndarray
-    membership: ndarray
+    rows: int
+    skipped: int
     centers: ndarray  # one per cluster, in the input's units
     sizes: ndarray
     preparation: Preparation
@@ -24,4 +24,8 @@ class Result:
     operators: tuple[str, ...]
     history: dict[str, ndarray]
     migrations: dict[str, ndarray]
-    timings: dict[str, float]
+    timings: dict[str, ndarray]  # by stage: (ranks, seconds of compute, communication, waiting)
+
+    @property
+    def noise(self) -> int:
+        return self.rows - self.skipped - int(self.sizes.sum())

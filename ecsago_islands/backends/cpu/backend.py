@@ -1,5 +1,6 @@
 """The passes on this rank's cores."""
 
+from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 
 import numpy as np
@@ -8,10 +9,12 @@ from numpy import ndarray
 
 from ..loading import copy_rows
 from ..protocol import (
+    PART_ROWS,
     RUNGS,
     TOP,
     BallSums,
     Contacts,
+    Device,
     Mixture,
     MixtureSums,
     Moments,
@@ -36,8 +39,8 @@ def _arrays(mixture: Mixture) -> tuple[ndarray, ndarray, ndarray]:
     return as_float32(mixture.centers), as_float32(mixture.offset), as_float32(mixture.rate)
 
 
-def open_cpu(rows: Rows, threads: int) -> "CpuBackend":
-    pool = ThreadPoolExecutor(threads) if threads > 1 else None
+def open_cpu(rows: Rows, device: Device) -> "CpuBackend":
+    pool = ThreadPoolExecutor(device.threads) if device.threads > 1 else None
     return CpuBackend(copy_rows(rows, 0, np.empty(rows.shape, np.float32), pool), pool)
 
 
@@ -52,6 +55,10 @@ class CpuBackend:
 
     def sibling(self, rows: ndarray) -> "CpuBackend":
         return CpuBackend(rows, self.slabs.pool)
+
+    def parts(self) -> Iterator["CpuBackend"]:
+        starts = range(0, self.shape[0], PART_ROWS)
+        return (self.sibling(self.rows[start : start + PART_ROWS]) for start in starts)
 
     def ball_sums(self, centers: ndarray, radii2: ndarray) -> BallSums:
         panels, radii2 = _panels(centers), _panels(radii2)
@@ -130,6 +137,17 @@ class CpuBackend:
         self.slabs.each(one)
         return owner, membership
 
+    def owner_counts(self, mixture: Mixture) -> ndarray:
+        arrays, count = _arrays(mixture), len(mixture.centers)
+
+        def add(slab: slice, counts: ndarray) -> None:
+            who, cost = mixtures.rank(self.rows[slab], *arrays)
+            stray = mixtures.shares(cost, float(mixture.background))[:, TOP] > 0.5
+            owner = np.where(stray, ~who[:, 0], who[:, 0])
+            counts += np.bincount(owner + count, minlength=2 * count)
+
+        return self.slabs.total(add, (2 * count,), np.int64)
+
     def cells(self, mixture: Mixture, directions: ndarray) -> CpuCells:
         centers, directions = as_float32(mixture.centers), as_float32(directions)
         owner, _ = self.mixture_owners(mixture, np.zeros(len(centers)))
@@ -142,5 +160,6 @@ class CpuBackend:
         return CpuCells(owner, coordinates, len(centers), self.slabs)
 
     def close(self) -> None:
+        del self.rows
         if self.slabs.pool:
             self.slabs.pool.shutdown(cancel_futures=True)

@@ -12,7 +12,8 @@ from .distances import PANEL
 
 T = TypeVar("T")
 
-MOST_SLABS = 256
+AIMED_SLABS = 256
+MOST_SLAB_ROWS = 1 << 15  # bounds the scratch memory of a thread
 LEAST_SLAB_WORK = 1 << 16  # rows times (columns + 4): less does not repay a hand-over
 
 
@@ -20,13 +21,19 @@ class Slabs:
     """They depend on the data's shape alone, so the thread count cannot change a sum."""
 
     def __init__(self, rows: int, columns: int, pool: Executor | None) -> None:
-        size = max(-(-rows // MOST_SLABS), LEAST_SLAB_WORK // (columns + 4), 4 * PANEL)
+        size = min(-(-rows // AIMED_SLABS), MOST_SLAB_ROWS)
+        size = max(size, LEAST_SLAB_WORK // (columns + 4), 4 * PANEL)
         size += -size % (4 * PANEL)
         self.slabs = [slice(start, start + size) for start in range(0, rows, size)]
         self.pool = pool
 
     def map(self, work: Callable[[slice], T]) -> Iterable[T]:
-        return (self.pool.map if self.pool and len(self.slabs) > 1 else map)(work, self.slabs)
+        """The results in order. Few are started ahead, so that they cannot pile up."""
+        if not self.pool or len(self.slabs) == 1:
+            yield from map(work, self.slabs)
+            return
+        for start in range(0, len(self.slabs), AIMED_SLABS):
+            yield from self.pool.map(work, self.slabs[start : start + AIMED_SLABS])
 
     def each(self, work: Callable[[slice], None]) -> None:
         list(self.map(work))

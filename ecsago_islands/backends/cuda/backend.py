@@ -8,7 +8,17 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
-from ..protocol import BallSums, Contacts, Mixture, MixtureSums, Moments, Rows, by_distance
+from ..protocol import (
+    PART_ROWS,
+    BallSums,
+    Contacts,
+    Device,
+    Mixture,
+    MixtureSums,
+    Moments,
+    Rows,
+    by_distance,
+)
 from .balls import CudaBalls
 from .cells import CudaCells
 from .loading import ROW_PADDING, load_rows
@@ -19,23 +29,34 @@ from .source import TICKS
 RANK_TILE = 32
 RANKING_BYTES = 64
 
+TALLIES = 64  # copies of a count, so that few atomics meet at one address
 CHUNK_ROWS = 1 << 21  # rows whose rankings are held at once
 
 
+def open_cuda(rows: Rows, device: Device) -> "CudaBackend":
+    with cupy.cuda.Device(device.gpu):
+        return CudaBackend(load_rows(rows, device.threads), rows.shape[0], device)
+
+
 class CudaBackend:
-    def __init__(self, rows: Rows, gpu: int, threads: int = 1) -> None:
-        self.shape = rows.shape[0], rows.shape[1]
-        self._device, self._threads = cupy.cuda.Device(gpu), threads
-        with self._device:
-            self.rows = load_rows(rows, threads)
-        self.balls = CudaBalls(self.rows, self.shape[0])
+    def __init__(self, padded_rows: Any, n_rows: int, place: Device) -> None:
+        self.rows, self.shape = padded_rows, (n_rows, padded_rows.shape[1])
+        self._place, self._device = place, cupy.cuda.Device(place.gpu)
+        self.balls = CudaBalls(self.rows, n_rows)
 
     def take(self, indices: ndarray) -> ndarray:
+        if not len(indices):
+            return np.empty((0, self.shape[1]), np.float32)
         with self._device:
             return self.rows.take(upload(indices, np.int64), axis=0).get()
 
     def sibling(self, rows: ndarray) -> "CudaBackend":
-        return CudaBackend(rows, self._device.id, self._threads)
+        return open_cuda(rows, self._place)
+
+    def parts(self) -> Iterator["CudaBackend"]:
+        for start in range(0, self.shape[0], PART_ROWS):
+            n_rows = min(PART_ROWS, self.shape[0] - start)
+            yield CudaBackend(self.rows[start : start + PART_ROWS], n_rows, self._place)
 
     def close(self) -> None:
         del self.rows, self.balls
@@ -86,6 +107,14 @@ class CudaBackend:
         with self._device:
             owner, membership = self._owners(mixture, upload(cluster, np.int32))
             return owner.get(), membership.get()
+
+    def owner_counts(self, mixture: Mixture) -> ndarray:
+        with self._device:
+            counts = cupy.zeros((TALLIES, 2 * len(mixture.centers)), np.int64)
+            for _, rankings in self._rank(mixture):
+                arguments = rankings, len(rankings), len(mixture.centers), TALLIES, counts
+                self._launch("mixtures.cu:count_owners", len(rankings), *arguments)
+            return counts.get().sum(axis=0)
 
     def cells(self, mixture: Mixture, directions: ndarray) -> CudaCells:
         n_rows, width = self.shape[0], directions.shape[1]

@@ -31,10 +31,13 @@ def load_rows(rows: Rows, threads: int) -> Any:
     resident[n_rows:] = np.nan
 
     # The threads fill one pinned buffer while the other is on its way.
-    step = min(n_rows, max(1, BUFFER_VALUES // columns))
+    step = max(1, min(n_rows, BUFFER_VALUES // columns))
     allocate = cupyx.empty_pinned if step < n_rows else np.empty
     buffers = [allocate((step, columns), np.float32) for _ in range(2)]
-    stream = cupy.cuda.get_current_stream()
+    # On a stream of its own, the copy overlaps another thread's passes. It first waits for those
+    # that are under way, since they may still use the memory that the pool has just handed out.
+    stream = cupy.cuda.Stream(non_blocking=True)
+    stream.wait_event(cupy.cuda.get_current_stream().record())
     with ThreadPoolExecutor(threads) as pool:
         try:
             for turn, start in enumerate(range(0, n_rows, step)):

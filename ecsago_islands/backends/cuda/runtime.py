@@ -25,6 +25,12 @@ def usable_gpu(local_rank: int) -> tuple[int, str]:
     return gpu, cupy.cuda.runtime.getDeviceProperties(gpu)["name"].decode()
 
 
+def free_bytes(gpu: int) -> tuple[int, str]:
+    """What this process could still take of the GPU's memory, and the GPU's place on its bus."""
+    with cupy.cuda.Device(gpu) as device:
+        return device.mem_info[0] + cupy.get_default_memory_pool().free_bytes(), device.pci_bus_id
+
+
 @cache
 def _kernel(file: str, name: str, columns: int) -> Any:
     return cupy.RawKernel(kernel_source(file, columns), name, options=OPTIONS)

@@ -13,6 +13,8 @@ struct alignas(16) Ranking {
   int filled;   // places that hold a prototype
   float least;  // the cheapest prototype's cost
   int unused;
+
+  __device__ int owner() const { return stray > 0.5f ? ~who[0] : who[0]; }
 };
 
 // A thread owns two rows and walks over all prototypes, which end in NaN padding. The rows are
@@ -90,8 +92,17 @@ extern "C" __global__ void write_owners(const Ranking* __restrict__ rankings, in
 #pragma unroll
   for (int place = 0; place < TOP; ++place)
     if (cluster && cluster[r.who[place]] == cluster[r.who[0]]) total += r.share[place];
-  owner[row] = r.stray > 0.5f ? ~r.who[0] : r.who[0];
+  owner[row] = r.owner();
   value[row] = cluster ? fminf(total, 1) : r.least;
+}
+
+// A thread per row. counts is (tallies, 2 * n_centers), by owner from -n_centers up.
+extern "C" __global__ void count_owners(const Ranking* __restrict__ rankings, index_t n_rows,
+                                        index_t n_centers, index_t tallies,
+                                        tally_t* __restrict__ counts) {
+  if (thread_index() >= n_rows) return;
+  const index_t tally = blockIdx.x % tallies;
+  atomicAdd(counts + (2 * tally + 1) * n_centers + rankings[thread_index()].owner(), 1);
 }
 
 // Slab s is rows s, s + slabs, ... A thread owns one column of one slab of partial, which is

@@ -1,6 +1,8 @@
-"""What this GPU can do at best, as measured."""
+"""Measures the GPU: its time, its memory, and what it can do at best."""
 
 import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import cupy
 import numpy as np
@@ -30,6 +32,17 @@ def device_ms(work, repeats=25):
         stop.synchronize()
         times.append(cupy.cuda.get_elapsed_time(start, stop))
     return statistics.median(times)
+
+
+def watched(work):
+    """The result of `work`, and the most device memory that other processes took meanwhile."""
+    free = least = cupy.cuda.Device().mem_info[0]
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work)
+        while not running.done():
+            least = min(least, cupy.cuda.Device().mem_info[0])
+            time.sleep(0.01)
+    return running.result(), free - least
 
 
 def ceilings():

@@ -1,0 +1,64 @@
+"""Rows that do not fit on the device. Each pass takes them through it, block by block."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from .divided import DividedCells, DividedPasses, end_to_end
+from .loading import Stretch
+from .protocol import Backend, Mixture, Rows
+
+
+class StreamedBackend(DividedPasses):
+    def __init__(self, rows: Rows, load: Callable[[Rows], Backend], block_rows: int) -> None:
+        super().__init__((rows.shape[0], rows.shape[1]), self._each)
+        self.rows, self.load, self.block_rows = rows, load, block_rows
+        self._resident = load(np.empty((0, rows.shape[1]), np.float32))
+
+    def blocks(self) -> Iterator[Backend]:
+        """While the caller works on one block, a thread loads the next."""
+        stretches = [
+            Stretch(self.rows, start, min(self.block_rows, self.shape[0] - start))
+            for start in range(0, self.shape[0], self.block_rows)
+        ]
+        with ThreadPoolExecutor(1) as loader:
+            coming = loader.submit(self.load, stretches[0])
+            for following in [*stretches[1:], None]:
+                with closing(coming.result()) as block:
+                    if following:
+                        coming = loader.submit(self.load, following)
+                    yield block
+
+    def parts(self) -> Iterator[Backend]:
+        for block in self.blocks():
+            for part in block.parts():
+                yield part
+                del part  # or it would keep its block alive while a third is loaded
+
+    def take(self, indices: ndarray) -> ndarray:
+        rows, order = np.empty((len(indices), self.shape[1]), np.float32), np.argsort(indices)
+        starts = np.arange(0, self.shape[0], self.block_rows)
+        groups = np.split(order, np.searchsorted(indices[order], starts[1:]))
+        for block, start, group in zip(self.blocks(), starts, groups, strict=True):
+            rows[group] = block.take(indices[group] - start)
+        return rows
+
+    def sibling(self, rows: ndarray) -> Backend:
+        return self._resident.sibling(rows)
+
+    def mixture_owners(self, mixture: Mixture, cluster: ndarray) -> tuple[ndarray, ndarray]:
+        return end_to_end(self.each("mixture_owners", mixture, cluster))
+
+    def cells(self, mixture: Mixture, directions: ndarray) -> DividedCells:
+        cells = list(self.each("cells", mixture, directions))
+        return DividedCells(lambda name, *given: (getattr(c, name)(*given) for c in cells))
+
+    def close(self) -> None:
+        self._resident.close()
+
+    def _each(self, name: str, *arguments: Any) -> Iterator[Any]:
+        return (getattr(block, name)(*arguments) for block in self.blocks())

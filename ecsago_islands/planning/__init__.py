@@ -1,0 +1,1 @@
+"""How a job will use memory, worked out before any row is loaded."""

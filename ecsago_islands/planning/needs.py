@@ -1,0 +1,40 @@
+"""The memory that one rank will need. benchmarks/scale.py checks these sums against real runs."""
+
+from dataclasses import dataclass
+
+from ..config import Config
+from ..presets.auto import sample_size
+
+MB = 1 << 20
+CUDA_CONTEXT = 600 * MB  # on the GPU, before any array
+LOADED_LATER = {"cpu": 110 * MB, "cuda": 260 * MB}  # compiled kernels, and pinned buffers
+
+
+@dataclass(frozen=True)
+class Needs:
+    device: float  # bytes of rows and scratch; for the CPU backend they are on the host
+    host: float  # further bytes on the host
+
+
+def needs(config: Config, shape: tuple[int, int], share: int, block_rows: int) -> Needs:
+    """For a rank with `share` of the rows, all resident or else streamed in blocks."""
+    rows, columns = shape
+    held = min(share, 2 * block_rows) if block_rows else share
+    searched = sampled = 0
+    if config.preset == "auto":
+        size = sample_size(rows, config)
+        searched = min(share, size)
+        sampled = searched + (size * share // rows if share < rows else 0)
+    row_bytes = 4 * columns
+    # An island's arrays and their copies, for every island that rank 0 gathers.
+    individuals = (config.islands or 1) * (config.population or 1024)
+    host = LOADED_LATER[config.backend] + individuals * (5 * row_bytes + 200)
+    if config.backend == "cpu":
+        per_sampled_row = row_bytes + 4 * min(columns, 16) + 24
+        return Needs(held * row_bytes + sampled * per_sampled_row + 16 * MB, host)
+
+    rounded = 2 * (columns + -columns % 32) + 4 if columns >= 16 else 0
+    scored = searched if config.preset == "auto" else min(share, block_rows or share)
+    device = held * row_bytes + scored * rounded + sampled * (row_bytes + 4 * min(columns, 16) + 12)
+    scratch = 64 * min(held, 1 << 21) + min(384 * MB, 1024 * held * (columns + 2)) + 32 * MB
+    return Needs(device + scratch, host + sampled * (row_bytes + 24))

@@ -1,0 +1,119 @@
+"""Rows divided among real ranks, and rows streamed through a device."""
+
+import h5py
+import numpy as np
+import pytest
+from sklearn.metrics import adjusted_rand_score
+from support import COMMAND, blobs, execute, read, run_script
+
+from benchmarks.data import planted
+from ecsago_islands import ECSAGO
+from ecsago_islands.cli import main
+from ecsago_islands.islands import wire
+from ecsago_islands.niches.model import Labelling
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def sharded(source, ranks, *flags, backend="cpu"):
+    flags = "--layout", "sharded", "--backend", backend, "--seed", 0, *flags
+    outcome = execute([*COMMAND, source, "-o", "out.h5", *flags], ".", ranks)
+    assert outcome.returncode == 0, outcome.stderr
+    return read("out.h5", "labels")
+
+
+def test_a_file_sorted_by_class_with_one_share_all_missing(backend_name):
+    rows, truth = planted(9000, 8, 12, 0.2, 10, 10, seed=0)
+    order = np.argsort(truth)
+    rows, truth = np.vstack([np.full((3100, 8), np.nan), rows[order]]), truth[order]
+    rows[5000::500, 3] = np.inf
+    with h5py.File("rows.h5", "w") as file:
+        file.create_dataset("X", data=rows, compression="gzip")
+    labels = sharded("rows.h5", 4, "--scale", "standard", backend=backend_name)
+
+    usable = np.isfinite(rows).all(axis=1)
+    assert np.array_equal(labels != -2, usable)
+    assert adjusted_rand_score(truth[usable[3100:]], labels[usable]) > 0.98
+    assert np.allclose(read("out.h5", "preparation/scale"), rows[usable].std(axis=0))
+    assert np.array_equal(np.bincount(labels[labels >= 0]), read("out.h5", "clusters/sizes"))
+    assert np.array_equal(ECSAGO.load("out.h5").predict(rows), labels)
+    assert read("out.h5", "migrations/sent").sum() > 0
+    seconds = read("out.h5", "rank_timings/refine")
+    assert seconds.shape == (4, 3)
+    assert np.all(seconds > 0)
+
+
+def test_more_ranks_than_rows():
+    np.save("rows.npy", [[0.0, 0], [0, 1], [1, 0]])
+    assert sharded("rows.npy", 4).tolist() == [0, 0, 0]
+
+
+def test_copies_of_a_row_on_many_ranks_make_no_cluster():
+    rows, truth = blobs()
+    np.save("rows.npy", np.tile(rows, (4, 1)))
+    assert np.array_equal(sharded("rows.npy", 4), np.tile(truth, 4))
+
+
+def test_preset_thesis():
+    rows, truth = blobs((300, 300, 300))
+    np.save("rows.npy", np.asfortranarray(rows[np.argsort(truth)]))
+    assert adjusted_rand_score(np.sort(truth), sharded("rows.npy", 3, "--preset", "thesis")) == 1
+
+
+def test_every_share_needs_an_island():
+    np.save("rows.npy", blobs()[0])
+    outcome = execute([*COMMAND, "rows.npy", "--layout", "sharded", "--islands", 1], ".", 2)
+    assert (outcome.returncode, outcome.stderr.count("at least 2 islands")) == (2, 1)
+
+
+WATCHED = """
+import sys
+import numpy as np
+from ecsago_islands import cli
+from ecsago_islands.data.stored import StoredRows
+from ecsago_islands.islands import mpi
+
+mpi.MOST_BYTES = 50_000  # so that messages are cut up, as one of over 2^30 bytes would be
+seen, read = np.zeros(60_000, bool), StoredRows.__getitem__
+
+def note(self, rows):
+    seen[self.first : self.first + len(self)][rows] = True
+    return read(self, rows)
+
+StoredRows.__getitem__ = note
+assert cli.main("rows.npy -o out.h5 --layout sharded --backend cpu --seed 0".split()) == 0
+assert 20_000 <= seen.sum() < 20_300
+"""
+
+
+def test_a_rank_reads_only_its_share(folder):
+    rows, truth = planted(60_000, 4, 6, 0.1, 12, 3, seed=0)
+    np.save("rows.npy", rows)
+    outcome = run_script(WATCHED, folder, ranks=3)
+    assert outcome.returncode == 0, outcome.stderr
+    assert adjusted_rand_score(truth, read("out.h5", "labels")) > 0.97
+
+
+def test_rows_that_exceed_the_device_stream_through_it(backend_name, capsys):
+    rows, _ = planted(2_500_000, 32, 5, 0.1, 12, 3, seed=0)
+    rows[::100_000] = np.nan
+    np.save("rows.npy", rows)
+    flags = ["rows.npy", "--seed", "0", "--backend", backend_name, "--population", "64"]
+    assert main([*flags, "-o", "resident.h5"]) == 0
+    assert "streamed" not in capsys.readouterr().err
+    cap = {"cpu": "0.1", "cuda": "0.4"}[backend_name]
+    assert main([*flags, "-o", "streamed.h5", "--device-memory", cap]) == 0
+    assert "streamed" in capsys.readouterr().err
+    assert np.array_equal(read("streamed.h5", "labels"), read("resident.h5", "labels"))
+
+
+def test_records_cross_the_wire_unchanged():
+    sent = Labelling(np.arange(6, dtype=np.int32)[::2], np.empty((0, 2), np.float32))
+    number, received, nothing = wire.decode(wire.encode((np.int64(7), sent, None)))
+    assert (number, nothing) == (7, None)
+    for name, array in vars(sent).items():
+        np.testing.assert_array_equal(getattr(received, name), array, strict=True)
