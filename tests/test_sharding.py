@@ -105,7 +105,7 @@ def test_rows_that_exceed_the_device_stream_through_it(backend_name, capsys):
     flags = ["rows.npy", "--seed", "0", "--backend", backend_name, "--population", "64"]
     assert main([*flags, "-o", "resident.h5"]) == 0
     assert "streamed" not in capsys.readouterr().err
-    cap = {"cpu": "0.1", "cuda": "0.4"}[backend_name]
+    cap = {"cpu": "0.1", "cuda": "0.7"}[backend_name]
     assert main([*flags, "-o", "streamed.h5", "--device-memory", cap]) == 0
     assert "streamed" in capsys.readouterr().err
     assert np.array_equal(read("streamed.h5", "labels"), read("resident.h5", "labels"))

@@ -30,12 +30,13 @@ class Sample:
 
 
 def draw_sample(backend: Backend, size: int, rng: Generator, sharers: Communicator) -> Sample:
-    """`size` of this rank's rows, or all. They stay on the device even if the backend streams."""
+    """`size` of this rank's rows, or all."""
     drawn = backend.take(draw_indices(backend.shape[0], size, rng))
     rows, repeats = without_repeats(drawn, rng, sharers)
     rows = without_strays(rows, sharers)
     count = sum(sharers.share(len(drawn)))
-    return Sample(backend.sibling(rows), count, repeats, *extent_of(rows).box(sharers))
+    mine = backend if rows is drawn and size >= backend.shape[0] else backend.sibling(rows)
+    return Sample(mine, count, repeats, *extent_of(rows).box(sharers))
 
 
 def draw_indices(rows: int, size: int, rng: Generator) -> ndarray:

@@ -24,7 +24,7 @@ def needs(config: Config, shape: tuple[int, int], share: int, block_rows: int) -
     if config.preset == "auto":
         size = sample_size(rows, config)
         searched = min(share, size)
-        sampled = searched + (size * share // rows if share < rows else 0)
+        sampled = searched + (size * share // rows if share < rows and size < rows else 0)
     row_bytes = 4 * columns
     # An island's arrays and their copies, for every island that rank 0 gathers.
     individuals = (config.islands or 1) * (config.population or 1024)
