@@ -19,6 +19,7 @@ from .islands.communicator import Communicator
 from .islands.placement import place
 from .labelling import Block
 from .planning.free import room_per_rank
+from .planning.needs import CUDA_LIBRARIES
 from .planning.plan import describe, make_plan
 from .progress import Progress, visible_progress
 from .results.atomic import check_space, check_writable, unused_name
@@ -89,7 +90,7 @@ def _dry_run(job: Job, comm: Communicator) -> None:
         table = _read(job, comm)
     room = room_per_rank(device, comm, shared=job.ranks is None)
     if elsewhere:
-        room = replace(room, device=float("inf"))
+        room = replace(room, device=float("inf"), used=room.used + CUDA_LIBRARIES)
     with comm.together():
         plan = make_plan(config, table.shape, ranks, room)
     lines = {

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import socket
 import sys
 import time
@@ -21,9 +22,10 @@ from .launcher import Launcher, check_library, check_world
 
 MOST_BYTES = 1 << 30  # per message: Open MPI refuses 2^31 elements
 HEADER_BYTES = 128
+SMALL_BYTES = 1 << 15  # a larger message may move only while both sides poll
 SPIN_SECONDS = 2e-4
-LONGEST_NAP = 5e-3
-MIGRATION_TAG, GATHER_TAG = 1, 2
+LONGEST_NAP, LONGEST_MIGRATION_NAP = 5e-3, 1e-4
+MIGRATION_TAG, GATHER_TAG, TURN_TAG = 1, 2, 3
 
 
 def load_library() -> str:
@@ -56,14 +58,20 @@ def join_world(launcher: Launcher) -> "MpiCommunicator":
     return MpiCommunicator(MPI.COMM_WORLD)
 
 
-def _wait(requests: Sequence[Any]) -> None:
+def _wait(requests: Sequence[Any], longest_nap: float = LONGEST_NAP) -> None:
     """Wait by napping. MPI's own wait spins, and takes a core from a rank that has work."""
     start = time.perf_counter()
     for request in requests:
         while not request.Test():
             waited = time.perf_counter() - start
             if waited > SPIN_SECONDS:
-                time.sleep(min(waited / 20, LONGEST_NAP))
+                time.sleep(min(waited / 20, longest_nap))
+
+
+def _poll(requests: Sequence[Any]) -> None:
+    for request in requests:
+        while not request.Test():
+            os.sched_yield()
 
 
 def _pieces(array: ndarray) -> list[ndarray]:
@@ -93,7 +101,7 @@ class MpiTransfer(Transfer):
     def wait(self) -> dict[int, ndarray]:
         self.poll()
         with self.traffic.counted("waiting"):
-            _wait(self.requests)
+            _wait(self.requests, LONGEST_MIGRATION_NAP)
         return self.inbox
 
 
@@ -119,22 +127,30 @@ class MpiCommunicator(Communicator):
         array = np.ascontiguousarray(array)
         header, headers = _header(array), np.empty((self.size, HEADER_BYTES), np.uint8)
         self._meet()
-        self._move([self._comm.Igather(header, headers)])
+        self._move([self._comm.Igather(header, headers)], header)
         if self.rank:
-            self._move(self._send(array, 0, GATHER_TAG))
+            if array.nbytes > SMALL_BYTES:
+                with self.traffic.counted("waiting"):
+                    _wait([self._comm.Irecv(bytearray(), 0, TURN_TAG)])
+            self._move(self._send(array, 0, GATHER_TAG), array)
             return
-        yield array
-        for rank in range(1, self.size):
-            part = _empty_as(headers[rank])
-            self._move(self._receive(part, rank, GATHER_TAG))
+        # Each sender is woken one turn ahead, so that rank 0 does not wait out its nap.
+        part = array
+        for rank in range(self.size):
+            following = _empty_as(headers[rank + 1]) if rank + 1 < self.size else array[:0]
+            if following.nbytes > SMALL_BYTES:
+                self._comm.Send(b"", rank + 1, TURN_TAG)
+            if rank:
+                self._move(self._receive(part, rank, GATHER_TAG), part)
             yield part
+            part = following
 
     def broadcast(self, array: ndarray | None) -> ndarray:
         header = _header(array)
         with self.traffic.counted("waiting"):
             _wait([self._comm.Ibcast(header)])
         array = _empty_as(header) if self.rank or array is None else np.array(array, order="C")
-        self._move([self._comm.Ibcast(piece) for piece in _pieces(array)])
+        self._move([self._comm.Ibcast(piece) for piece in _pieces(array)], array)
         return array
 
     def exchange(
@@ -186,9 +202,9 @@ class MpiCommunicator(Communicator):
         with self.traffic.counted("waiting"):
             _wait([self._comm.Ibarrier()])
 
-    def _move(self, requests: Sequence[Any]) -> None:
+    def _move(self, requests: Sequence[Any], array: ndarray) -> None:
         with self.traffic.counted("communication"):
-            _wait(requests)
+            (_poll if array.nbytes > SMALL_BYTES else _wait)(requests)
 
     def _send(self, array: ndarray, rank: int, tag: int) -> list[Any]:
         return [self._comm.Isend(piece, rank, tag) for piece in _pieces(array)]

@@ -7,7 +7,8 @@ from ..presets.auto import sample_size
 
 MB = 1 << 20
 CUDA_CONTEXT = 600 * MB  # on the GPU, before any array
-LOADED_LATER = {"cpu": 110 * MB, "cuda": 260 * MB}  # compiled kernels, and pinned buffers
+CUDA_LIBRARIES = 315 * MB  # on the host
+LOADED_LATER = {"cpu": 110 * MB, "cuda": 150 * MB}  # compiled kernels, and pinned buffers
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ def needs(config: Config, shape: tuple[int, int], share: int, block_rows: int) -
 
     rounded = 2 * (columns + -columns % 32) + 4 if columns >= 16 else 0
     scored = searched if config.preset == "auto" else min(share, block_rows or share)
-    device = held * row_bytes + scored * rounded + sampled * (row_bytes + 4 * min(columns, 16) + 12)
-    scratch = 64 * min(held, 1 << 21) + min(384 * MB, 1024 * held * (columns + 2)) + 32 * MB
-    return Needs(device + scratch, host + sampled * (row_bytes + 24))
+    sums = min(128 * MB, 256 * held * (columns + 2))
+    kept = sampled * row_bytes + scored * rounded + 64 * min(held, 1 << 21) + sums
+    passing = [held * row_bytes, sampled * (4 * min(columns, 16) + 12) + 2 * sums + 32 * MB]
+    # Streamed blocks are gone while the sample is worked on, so the two share their memory.
+    device = kept + (max(passing) if block_rows else sum(passing))
+    return Needs(device, host + sampled * (row_bytes + 24))
