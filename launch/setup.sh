@@ -1,5 +1,5 @@
-# Sourced by launch/run and launch/test. `set_up EXTRA...` makes .venv and sets $python;
-# `find_mpirun` sets the array $mpirun to a launcher that matches the library mpi4py will load.
+# Sourced by the other scripts here. `set_up EXTRA...` makes .venv and sets $python; `run_ranks`
+# passes its arguments to the mpirun that matches the library mpi4py will load.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
@@ -85,6 +85,18 @@ find_mpirun() {
     [ "$(id -u)" -ne 0 ] || mpirun+=(--allow-run-as-root)
     # Otherwise Open MPI follows our one-line errors with a banner of its own.
     export OMPI_MCA_orte_execute_quiet=1
+    # It passes other hosts only the variables that it is told to.
+    local name
+    for name in $(compgen -e | grep -E '^(LD_LIBRARY_PATH$|MPI4PY_|NUMBA_|CUPY_|OMP_)'); do
+      mpirun+=(-x "$name")
+    done
     ;;
   esac
+}
+
+run_ranks() {
+  find_mpirun
+  # The ranks write to a pipe, so tell them when there is a terminal behind it.
+  if [ -t 2 ]; then export TTY_COMPATIBLE=${TTY_COMPATIBLE:-1}; fi
+  exec "${mpirun[@]}" "$@"
 }

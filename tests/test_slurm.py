@@ -1,0 +1,95 @@
+"""The scripts in slurm/, submitted to a real Slurm."""
+
+import os
+import sys
+
+import numpy as np
+import pytest
+import slurm_cluster
+from slurm_cluster import wait_for
+from support import ROOT, assert_same_run
+
+from benchmarks.data import planted
+from ecsago_islands.cli import main
+
+FLAGS = ["--backend", "cpu", "--seed", "1", "--population", "40"]
+RANKS = {"one-node": 4, "multi-node": 8, "cpu": 4}
+
+# In a job's first life, its ranks wait at generation 6 for a signal.
+SITECUSTOMIZE = """
+import os, pathlib, time
+
+if "SLURM_STEP_ID" in os.environ and "SLURM_RESTART_COUNT" not in os.environ:
+    from ecsago_islands.checkpoints import Checkpoints
+
+    def wait_and_watch(self, state, crew, watch=Checkpoints.watch):
+        if state.generation == 6:
+            pathlib.Path(f"waiting-{os.environ['SLURM_JOB_ID']}-{crew.rank}").touch()
+            while not self.signalled():
+                time.sleep(0.1)
+        return watch(self, state, crew)
+
+    Checkpoints.watch = wait_and_watch
+"""
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    if reason := slurm_cluster.obstacle():
+        pytest.skip(reason)
+    with slurm_cluster.cluster() as client:
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("my rows.npy", planted(3000, 3, 12, 0.2, 10, 5, seed=0)[0])
+    (tmp_path / "sitecustomize.py").write_text(SITECUSTOMIZE)
+    yield tmp_path
+    for log in tmp_path.glob("slurm-*.out"):
+        print(log.read_text())
+
+
+def submit(slurm, folder, name, *options, ranks):
+    """The job's number, once all its ranks are waiting."""
+    script = ROOT / "slurm" / f"{name}.sbatch"
+    words = "sbatch", "--parsable", *options, script, "my rows.npy", "-o", f"{name}.h5", *FLAGS
+    job = slurm(*words, PYTHON=sys.executable, PYTHONPATH=f"{folder}{os.pathsep}{ROOT}")
+    wait_for(lambda: len(list(folder.glob(f"waiting-{job}-*"))) == ranks, f"{name} to start")
+    return job
+
+
+def state(slurm, job):
+    return slurm("squeue", "--states=all", "-h", "-j", job, "-o", "%T")
+
+
+def test_each_script_resumes_after_the_time_limit_signal(slurm, folder):
+    jobs = {name: submit(slurm, folder, name, ranks=ranks) for name, ranks in RANKS.items()}
+    for job in jobs.values():
+        slurm("scontrol", "update", f"jobid={job}", "TimeLimit=4")  # so the signal is due
+    for ranks in set(RANKS.values()):
+        assert main(["my rows.npy", "-o", f"{ranks}.h5", "--islands", str(ranks), *FLAGS]) == 0
+
+    for name, job in jobs.items():
+        wait_for(lambda job=job: state(slurm, job) == "PENDING", f"{name} to requeue")
+        slurm("scontrol", "update", f"jobid={job}", "TimeLimit=60")
+    for job in jobs.values():
+        slurm("scontrol", "update", f"jobid={job}", "StartTime=now")
+    wait_for(lambda: not slurm("squeue", "-h"), "the jobs to end")
+
+    for name, job in jobs.items():
+        log = (folder / f"slurm-{job}.out").read_text()
+        assert state(slurm, job) == "COMPLETED"
+        assert log.count("stopped at checkpoint") == log.count("at generation 6") == 1
+        assert_same_run(f"{RANKS[name]}.h5", f"{name}.h5")
+    assert not list(folder.glob("*.checkpoint.h5"))
+
+
+def test_a_cancelled_job_keeps_its_checkpoint_and_stays_cancelled(slurm, folder):
+    job = submit(slurm, folder, "cpu", "--ntasks-per-node=2", ranks=2)
+    slurm("scancel", job)
+    wait_for(lambda: state(slurm, job) not in ("RUNNING", "COMPLETING"), "the job to end")
+    assert state(slurm, job) == "CANCELLED"
+    assert "stopped at checkpoint" in (folder / f"slurm-{job}.out").read_text()
+    assert (folder / f"ecsago-{job}.checkpoint.h5").exists()
