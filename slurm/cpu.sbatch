@@ -24,9 +24,7 @@ trap : USR1
 srun --mpi="${SLURM_MPI_TYPE:-$plugin}" --cpus-per-task="$SLURM_CPUS_PER_TASK" --wait=60 \
   "$python" -m ecsago_islands --backend cpu --checkpoint "$checkpoint" --resume "$@" || status=$?
 
-if [ "$status" -eq 0 ]; then
-  rm -f "$checkpoint"
-elif [ "$status" -eq 75 ] && [ "${SLURM_RESTART_COUNT:-0}" -lt "$requeues" ]; then
+if [ "$status" -eq 75 ] && [ "${SLURM_RESTART_COUNT:-0}" -lt "$requeues" ]; then
   scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"

@@ -11,6 +11,8 @@ from pathlib import Path
 
 PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "mungekey", "ip", "unshare", "nsenter")
 NODES, GPUS = ("one", "two"), 8
+# Two nodes on one machine would give their shared memory the same names.
+OPEN_MPI = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
 CONF = """
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
@@ -19,6 +21,7 @@ SlurmUser=root
 AuthInfo=socket={home}/munge.socket,cred_expire=5
 StateSaveLocation={home}/state
 SlurmdSpoolDir={home}/spool-%n
+TmpFS={home}/tmp-%n
 SlurmctldPidFile={home}/slurmctld.pid
 SlurmdPidFile={home}/%n.pid
 ProctrackType=proctrack/linuxproc
@@ -61,7 +64,7 @@ def cluster():
         home.chmod(0o755)
         _configure(home)
         environment = {k: v for k, v in os.environ.items() if not k.startswith(("SLURM", "SBATCH"))}
-        environment["SLURM_CONF"] = str(home / "slurm.conf")
+        environment |= {"SLURM_CONF": str(home / "slurm.conf"), **OPEN_MPI}
 
         def start(*command, **options):
             process = stack.enter_context(subprocess.Popen(command, env=environment, **options))
@@ -96,5 +99,7 @@ def _configure(home):
     (home / "slurm.conf").write_text(CONF.format(home=home, gpus=GPUS))
     (home / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
     (home / "gres.conf").write_text(f"Name=gpu File={home}/gpu[0-{GPUS - 1}]\n")
+    for node in NODES:
+        (home / f"tmp-{node}").mkdir()
     for number in range(GPUS):
         os.mknod(home / f"gpu{number}", stat.S_IFCHR | 0o666, os.makedev(1, 3))

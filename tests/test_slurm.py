@@ -83,7 +83,6 @@ def test_each_script_resumes_after_the_time_limit_signal(slurm, folder):
         assert state(slurm, job) == "COMPLETED"
         assert log.count("stopped at checkpoint") == log.count("at generation 6") == 1
         assert_same_run(f"{RANKS[name]}.h5", f"{name}.h5")
-    assert not list(folder.glob("*.checkpoint.h5"))
 
 
 def test_a_cancelled_job_keeps_its_checkpoint_and_stays_cancelled(slurm, folder):
