@@ -16,6 +16,7 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.preprocessing import minmax_scale
 
+from ecsago_islands.config import Config
 from ecsago_islands.data.readers import read_table
 
 SETS = {
@@ -47,7 +48,7 @@ def main():
 
     for name, scale in SETS.items():
         path = args.data / name
-        rows = read_table(path).values[:].astype(float)
+        rows = read_table(path, Config()).values[:].astype(float)
         for seed in range(args.seeds):
             labels, devices = cluster(command, path, scale, seed)
             used, found = labels >= 0, labels.max() + 1

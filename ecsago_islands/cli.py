@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import TYPE_CHECKING
 
-from .arguments import PROGRAM, parse_job
+from .arguments import PROGRAM, parse_job, parse_predict, parse_report
 from .errors import InputError, Stopped, WriteError
 from .islands.launcher import Launcher, find_launcher
 from .signals import noted_signals
@@ -41,6 +41,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(arguments: Sequence[str], launcher: Launcher | None) -> int:
     if list(arguments) == ["doctor"]:
         return _on_all_ranks(launcher, _doctor)
+    if arguments and (alone := {"predict": _predict, "report": _report}.get(arguments[0])):
+        if launcher is None or launcher.rank == 0:  # these need one process, and no MPI
+            alone(arguments[1:])
+        return DONE
     # A bad option is held back until all ranks can hear of it. --help ends here.
     try:
         job, problem = parse_job(arguments), None
@@ -51,7 +55,7 @@ def _run(arguments: Sequence[str], launcher: Launcher | None) -> int:
         with comm.together():
             if problem:
                 raise problem
-        from .command import cluster_job
+        from .commands.cluster import cluster_job
 
         assert job is not None
         cluster_job(job, comm, signalled)
@@ -61,8 +65,22 @@ def _run(arguments: Sequence[str], launcher: Launcher | None) -> int:
         return _on_all_ranks(launcher, cluster)
 
 
+def _predict(arguments: Sequence[str]) -> None:
+    job = parse_predict(arguments)
+    from .commands.predict import predict_job
+
+    predict_job(job)
+
+
+def _report(arguments: Sequence[str]) -> None:
+    job = parse_report(arguments)
+    from .commands.report import report_job
+
+    report_job(job)
+
+
 def _doctor(comm: "Communicator") -> int:
-    from .doctor import examine
+    from .commands.doctor import examine
 
     return DONE if examine(comm) else FAILED
 

@@ -15,6 +15,7 @@ from .errors import InputError
 
 MOST_INDIVIDUALS = 1 << 20
 LOCAL_SETTINGS = ("threads", "device_memory")  # ranks may differ in these, and so may a resumed run
+TEXT_SETTINGS = ("delimiter", "decimal", "encoding", "header", "skip_rows")
 _PRESET_SETTINGS = {
     "auto": ("min_cluster_size", "resolution"),
     "thesis": ("weight_threshold", "fitness_share", "niche_factor", "mde_rounds"),
@@ -29,8 +30,8 @@ def _number(default: Any, help: str, kind: type, low: float, high: float) -> Any
     return field(default=default, metadata={"help": help, "type": kind, "range": (low, high)})
 
 
-def _text(help: str) -> Any:
-    return field(default=None, metadata={"help": help, "type": str})
+def _text(help: str, shown: str, kind: type = str) -> Any:
+    return field(default=None, metadata={"help": help, "type": kind, "shown": shown})
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,21 @@ class Config:
     threads: int | None = _number(
         None, "CPU threads per rank (default: its share of the node)", int, 1, 4096
     )
-    dataset: str | None = _text("the array to read from an HDF5 or .npz file that holds several")
-    scale: str = _choice("none", "how each column is rescaled", "standard", "minmax")
+
+    dataset: str | None = _text("the array to read, where the file holds several", "NAME")
+    columns: tuple[str, ...] | None = _text("cluster by these (default: all numeric)", "A,B", tuple)
+    exclude: tuple[str, ...] | None = _text("leave these columns out", "A,B", tuple)
+    id_column: str | None = _text("carry this column into the output, as text", "COLUMN")
+    truth: str | None = _text("known classes to score the clusters against", "COLUMN")
+    delimiter: str | None = _text("between cells: tab, space or one mark (default: found)", "MARK")
+    decimal: str = _choice("auto", "the decimal mark", ".", ",")
+    encoding: str | None = _text("default: UTF-8, UTF-16 or Windows-1252, as found", "NAME")
+    header: str = _choice("auto", "whether the first line holds names", "yes", "no")
+    skip_rows: int | None = _number(None, "lines above the table (default: found)", int, 0, 10**6)
+
+    missing: str = _choice("skip", "what to do with missing or infinite values", "error", "median")
+    scale: str = _choice("none", "how each column is rescaled", "standard", "minmax", "robust")
+    metric: str = _choice("euclidean", "cosine compares the rows' directions", "cosine")
 
     layout: str = _choice(
         "auto", "whether each rank holds all rows or its share", "replicated", "sharded"
@@ -110,14 +124,21 @@ def _checked(setting: Field[Any], value: Any) -> Any:
     if value is None and setting.default is None:
         return None
     rule, kind = setting.metadata, setting.metadata["type"]
+    if kind is tuple and isinstance(value, str):
+        value = [value]
     accepted, wanted = {
         int: (numbers.Integral, "a whole number"),
         float: (numbers.Real, "a number"),
         str: (str, "text"),
+        tuple: (list | tuple, "a list of column names"),
     }[kind]
     valid = isinstance(value, accepted) and not isinstance(value, bool)
+    if valid and kind is tuple:
+        valid = bool(value) and all(type(item) in (str, int) for item in value)
+        value = [str(item) for item in value] if valid else value
     if "in" in rule:
-        valid, wanted = valid and value in rule["in"], f"one of {', '.join(rule['in'])}"
+        choices = ", ".join(name if name.isalpha() else repr(name) for name in rule["in"])
+        valid, wanted = valid and value in rule["in"], f"one of {choices}"
     if "range" in rule:
         low, high = rule["range"]
         valid, wanted = valid and low <= value <= high, f"{wanted} from {low:,} to {high:,}"

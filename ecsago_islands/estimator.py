@@ -2,7 +2,8 @@
 
 import io
 import numbers
-from dataclasses import asdict, fields
+from contextlib import nullcontext
+from dataclasses import asdict, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -11,20 +12,32 @@ import h5py
 import numpy as np
 from numpy import ndarray
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted
 
-from . import pipeline
+from . import pipeline, weighting
 from .checkpoints import NoCheckpoints
 from .config import Config
-from .data.table import Table
+from .data.columns import Schema
+from .data.frames import is_frame, numeric_part
+from .data.stored import on_gpu
+from .data.table import Table, held
 from .errors import InputError
 from .islands.communicator import Communicator
 from .labelling import assembled
 from .niches.model import Labelling
 from .progress import Progress
-from .results.file import decode_result, read_result, write_result
+from .results.file import (
+    open_result,
+    read_ids,
+    read_labelling,
+    read_summary,
+    write_ids,
+    write_result,
+)
 from .results.hdf5 import new_file
 from .results.result import Result
+
+Fitted = tuple[Result, Labelling]
 
 
 class ECSAGO(ClusterMixin, BaseEstimator):
@@ -48,6 +61,7 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         How firmly each row belongs to its cluster, from 0 to 1.
     n_clusters_ : int
     cluster_centers_ : array of shape (n_clusters_, n_features), in the input's units
+    feature_names_in_ : array of shape (n_features,), if the columns had names
     seed_ : int
 
     Examples
@@ -68,7 +82,9 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         comm: Any = None,
         threads: int | None = Config.threads,
+        missing: str = Config.missing,
         scale: str = Config.scale,
+        metric: str = Config.metric,
         layout: str = Config.layout,
         device_memory: float | None = Config.device_memory,
         min_cluster_size: int | None = Config.min_cluster_size,
@@ -90,7 +106,9 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         self.random_state = random_state
         self.comm = comm
         self.threads = threads
+        self.missing = missing
         self.scale = scale
+        self.metric = metric
         self.layout = layout
         self.device_memory = device_memory
         self.min_cluster_size = min_cluster_size
@@ -107,8 +125,11 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         self.niche_factor = niche_factor
         self.mde_rounds = mde_rounds
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Cluster X, of shape (n_samples, n_features). y is ignored."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster X, an array, DataFrame or CuPy array of shape (n_samples, n_features).
+
+        y is ignored. A row with a `sample_weight` of k counts as k copies of it.
+        """
         comm = Communicator()
         if self.comm is not None:
             from .islands.mpi import MpiCommunicator
@@ -116,40 +137,45 @@ class ECSAGO(ClusterMixin, BaseEstimator):
             comm = MpiCommunicator(self.comm)
         with comm.guarded():
             with comm.together():
-                config, table = self._config(), self._table(X, reset=True)
-            labellings: list[Labelling] = []
-            result = pipeline.run(
-                lambda: table,
-                lambda rows, blocks: labellings.append(assembled(rows, blocks)),
-                config,
-                comm,
-                Progress(comm.traffic),
-                NoCheckpoints(),
-            )
-            return self._adopt(*_broadcast((result, labellings[0]) if result else None, comm))
+                config, table, weights = self._config(), _table(X, None), sample_weight
+                if weights is not None:
+                    weights = weighting.checked_weights(weights, table.shape[0])
+            with _device_of(table):
+                if weights is None:
+                    fitted = _run(table, config, comm)
+                else:
+                    fitted = _run_weighted(table, weights, config, comm)
+            return self._adopt(*_broadcast(fitted, comm))
 
     def predict(self, X: Any) -> ndarray:
-        """The label of each row of X. For the training rows, that is `labels_`."""
+        """The label of each row of X. A DataFrame's columns are matched by name."""
         check_is_fitted(self)
-        return pipeline.predict(self._result, self._table(X, reset=False))
+        table = _table(X, self._result.schema)
+        if table.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {table.shape[1]} features, but ECSAGO is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        with _device_of(table):
+            return pipeline.labeller(self._result)(table).labels
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the same HDF5 result as the command does, replacing any file at `path`."""
         check_is_fitted(self)
         with new_file(Path(path)) as file:
             write_result(file, self._result, Labelling(self.labels_, self.membership_))
+            if self._ids:
+                write_ids(file, len(self.labels_), held(self._ids[0]), self._ids[1])
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """A fitted estimator from a result of `save` or of the command."""
-        result, labelling = read_result(Path(path))
+        with open_result(Path(path)) as file:
+            result, labelling, ids = read_summary(file), read_labelling(file), read_ids(file)
         model = cls(random_state=result.config.seed)
         known = model.get_params()
         model.set_params(**{k: v for k, v in asdict(result.config).items() if k in known})
-        model.n_features_in_ = len(result.preparation.shift)
-        if result.names:
-            model.feature_names_in_ = np.array(result.names, object)
-        return model._adopt(result, labelling)
+        return model._adopt(result, labelling, ids)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -165,15 +191,15 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         settings = {s.name: getattr(self, s.name) for s in fields(Config) if hasattr(self, s.name)}
         return Config(seed=seed, **settings)
 
-    def _table(self, X: Any, reset: bool) -> Table:
-        try:
-            values = validate_data(self, X, reset=reset, ensure_all_finite=False)
-        except ValueError as error:
-            raise InputError(str(error)) from error
-        return Table(values, "X", tuple(getattr(self, "feature_names_in_", ())))
-
-    def _adopt(self, result: Result, labelling: Labelling) -> Self:
-        self._result = result
+    def _adopt(
+        self, result: Result, labelling: Labelling, ids: tuple[ndarray, str] | None = None
+    ) -> Self:
+        self._result, self._ids = result, ids
+        self.n_features_in_ = len(result.schema.positions)
+        if result.schema.names:
+            self.feature_names_in_ = np.array(result.schema.names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         self.labels_ = labelling.labels
         self.membership_ = labelling.membership
         self.n_clusters_ = len(result.sizes)
@@ -182,13 +208,64 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         return self
 
 
-def _broadcast(
-    fitted: tuple[Result, Labelling] | None, comm: Communicator
-) -> tuple[Result, Labelling]:
+def _table(X: Any, fitted: Schema | None) -> Table:
+    if on_gpu(X):
+        from .backends.cuda.loading import adopt
+
+        return Table(adopt(X), "X")
+    X, schema = numeric_part(X, fitted) if is_frame(X) else (X, None)
+    try:
+        kind = [np.float64, np.float32] if schema else "numeric"
+        return Table(
+            check_array(X, dtype=kind, ensure_all_finite=False, input_name="X"), "X", schema
+        )
+    except ValueError as error:
+        raise InputError(str(error)) from error
+
+
+def _device_of(table: Table) -> Any:
+    """A context in which the GPU that holds the rows is the current one."""
+    values: Any = table.values
+    return values.device if on_gpu(values) else nullcontext()
+
+
+def _run(table: Table, config: Config, comm: Communicator) -> Fitted | None:
+    labellings: list[Labelling] = []
+    result = pipeline.run(
+        lambda: table,
+        lambda _, blocks: labellings.append(assembled(table.shape[0], blocks)),
+        config,
+        comm,
+        Progress(comm.traffic),
+        NoCheckpoints(),
+    )
+    return (result, labellings[0]) if result else None
+
+
+def _run_weighted(
+    table: Table, weights: ndarray, config: Config, comm: Communicator
+) -> Fitted | None:
+    values: Any = table.values
+    rows, least = weighting.copies(weights, table.shape[1]), config.min_cluster_size
+    thinned = least and max(1, round(least * min(1, len(rows) / weights.sum())))
+    fitted = _run(
+        replace(table, values=values[rows]), replace(config, min_cluster_size=thinned), comm
+    )
+    if not fitted:
+        return None
+    result = replace(fitted[0], config=replace(fitted[0].config, min_cluster_size=least))
+    labelling = pipeline.labeller(result)(table)
+    return weighting.for_all_rows(result, table, labelling.labels, weights), labelling
+
+
+def _broadcast(fitted: Fitted | None, comm: Communicator) -> Fitted:
     """Rank 0's result on every rank. It travels as an image of the result file."""
     image = io.BytesIO()
     if fitted and comm.size > 1:
         with h5py.File(image, "w") as file:
             write_result(file, *fitted)
     received = comm.broadcast(np.frombuffer(image.getbuffer(), np.uint8))
-    return fitted or decode_result(io.BytesIO(received.data))
+    if fitted:
+        return fitted
+    with h5py.File(io.BytesIO(received.data), "r") as file:
+        return read_summary(file), read_labelling(file)

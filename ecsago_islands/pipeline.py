@@ -7,14 +7,17 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from .agreement import check_agreement, resolve
 from .backends import open_backend
+from .backends.protocol import Device
 from .checkpoints import NoCheckpoints
 from .config import Config
-from .data.preparation import Prepared, fit_preparation, prepare
+from .data.preparation import Prepared, check_complete, fit_preparation, prepare
+from .data.stored import on_gpu, to_host
 from .data.table import Table
 from .islands.communicator import Communicator
 from .islands.holding import Holding, Shards
@@ -22,7 +25,7 @@ from .islands.placement import place
 from .islands.search import search
 from .islands.state import MIGRATION_FIELDS, Search
 from .labelling import Block, all_blocks, assembled, local_blocks
-from .niches.model import cluster_summary, number_clusters
+from .niches.model import Labelling, cluster_summary, label_rows, number_clusters
 from .planning.free import room_per_rank
 from .planning.plan import Plan, block_rows, make_plan
 from .presets import make_preset
@@ -35,7 +38,7 @@ log = logging.getLogger(__name__)
 
 def run(
     read: Callable[[], Table],
-    store: Callable[[int, Iterator[Block]], None],
+    store: Callable[[Table, Iterator[Block]], None],
     config: Config,
     comm: Communicator,
     progress: Progress,
@@ -43,15 +46,15 @@ def run(
 ) -> Result | None:
     """Cluster what `read` returns. Every rank calls this.
 
-    Rank 0 passes the row count and the labels to `store`, and then gets the rest of the result.
+    Rank 0 passes the table and the labels to `store`, and then gets the rest of the result.
     """
     config = checkpoints.inherit(config)
     device = place(config, comm)
     config = resolve(config, device, comm)
-    devices = tuple(comm.share(device.describe()))
 
     with progress.stage("read"), comm.together():
-        table = read()
+        table, device = _meet(read(), device)
+    devices = tuple(comm.share(device.describe()))
     check_agreement(table, config, comm)
     room = room_per_rank(device, comm)
     with comm.together():
@@ -67,7 +70,7 @@ def run(
     with ExitStack() as stack:
         with progress.stage("prepare"):
             sharded = plan.layout == "sharded"
-            box, prepared = fit_preparation(table, config.scale, device.threads, comm, sharded)
+            box, prepared, shown = fit_preparation(table, config, device.threads, comm, sharded)
             with comm.together():
                 backend = open_backend(prepared, device, plan.block_rows)
                 stack.enter_context(closing(backend))
@@ -92,7 +95,8 @@ def run(
             )
             blocks = all_blocks(holding, prepared, numbered[0] if numbered else None)
             if numbered:
-                store(table.shape[0], blocks)
+                store(table, blocks)
+                shown_labels = label_rows(backend.sibling(shown), numbered[0]).labels
             else:
                 list(blocks)
 
@@ -104,7 +108,7 @@ def run(
     return Result(
         config=replace(config, population=preset.population, generations=found.generation),
         source=table.source,
-        names=table.names,
+        schema=table.schema,
         devices=devices,
         rows=table.shape[0],
         skipped=table.shape[0] - holding.whole.shape[0],
@@ -112,6 +116,8 @@ def run(
         sizes=sizes,
         preparation=prepared.preparation,
         model=model,
+        sample_rows=shown,
+        sample_labels=shown_labels,
         operators=tuple(preset.operators),
         history=_history(found, prepared),
         migrations=_migrations(found),
@@ -119,14 +125,31 @@ def run(
     )
 
 
-def predict(result: Result, table: Table) -> np.ndarray:
-    """Label new rows, on the backend that made `result` if this machine has it."""
+def labeller(result: Result) -> Callable[[Table], Labelling]:
+    """Labels one table after another, on the backend that made `result` if this machine has it."""
     backend_name = "auto" if result.config.backend == "cuda" else "cpu"
-    device = place(replace(result.config, backend=backend_name), Communicator())
-    prepared = prepare(result.preparation, table, device.threads)
-    backend = open_backend(prepared, device, block_rows(table.shape[1]))
-    with closing(backend), serial_blas():
-        return assembled(table.shape[0], local_blocks(backend, prepared, result.model)).labels
+    chosen, done = place(replace(result.config, backend=backend_name), Communicator()), 0
+
+    def label(table: Table) -> Labelling:
+        nonlocal done
+        table, device = _meet(table, chosen)
+        if result.config.missing == "error":
+            check_complete(table, done)
+        done += table.shape[0]
+        prepared = prepare(result.preparation, table, device.threads)
+        backend = open_backend(prepared, device, block_rows(table.shape[1]))
+        with closing(backend), serial_blas():
+            return assembled(table.shape[0], local_blocks(backend, prepared, result.model))
+
+    return label
+
+
+def _meet(table: Table, device: Device) -> tuple[Table, Device]:
+    """Rows on a GPU are worked on there, unless the backend is the CPU."""
+    values: Any = table.values
+    if on_gpu(values) and device.backend == "cuda":
+        return table, replace(device, gpu=values.device.id)
+    return replace(table, values=to_host(values)), device
 
 
 def _outline(table: Table, config: Config, plan: Plan, devices: tuple[str, ...]) -> str:

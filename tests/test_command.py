@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 import h5py
@@ -6,9 +7,9 @@ import numpy as np
 import pytest
 from support import COMMAND, ROOT, blobs, execute, read, run_script
 
-from ecsago_islands import command
 from ecsago_islands.arguments import parse_job
 from ecsago_islands.cli import main
+from ecsago_islands.commands import cluster
 
 
 @pytest.fixture(autouse=True)
@@ -105,7 +106,7 @@ def test_the_example_configs_run(path):
 def test_the_docs_name_every_flag(capsys):
     with pytest.raises(SystemExit):
         main(["--help"])
-    flags = {word for word in capsys.readouterr().out.split() if word.startswith("--")}
+    flags = set(re.findall(r"--[a-z-]+", capsys.readouterr().out))
     manual = (ROOT / "docs/options.md").read_text()
     assert [flag for flag in flags - {"--help"} if flag not in manual] == []
 
@@ -125,11 +126,11 @@ def test_a_failed_write_leaves_the_old_result_whole(folder, monkeypatch, capsys)
 
 
 def test_a_file_that_appears_during_the_run_is_kept(folder, monkeypatch):
-    def read_and_race(*_):
+    def read_and_race(_, config):
         (folder / "result.h5").write_text("another job's")
-        return command.noisy_sample()
+        return cluster.noisy_sample(config)
 
-    monkeypatch.setattr(command, "read_table", read_and_race)
+    monkeypatch.setattr(cluster, "read_table", read_and_race)
     assert main(["rows.npy", "-o", "result.h5"]) == 0
     assert (folder / "result.h5").read_text() == "another job's"
     assert len(read("result.1.h5", "labels")) == 10_000
@@ -178,7 +179,7 @@ def test_the_built_wheel_runs_outside_the_checkout(folder):
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", "site", wheel]
     assert execute(pip, folder).returncode == 0
     shipped, source = (
-        {path.name for path in root.rglob("*.cu*")}
+        {path.name for path in root.rglob("*.c[su]*")}
         for root in (folder / "site", ROOT / "ecsago_islands")
     )
     assert shipped == source

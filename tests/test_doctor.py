@@ -1,7 +1,7 @@
 from support import COMMAND, execute
 
-from ecsago_islands import doctor
 from ecsago_islands.cli import main
+from ecsago_islands.commands import doctor
 
 
 def test_each_rank_gets_a_line(tmp_path, backend_name):

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import ROOT, blobs
 
 from ecsago_islands import ECSAGO
-from ecsago_islands.config import Config
+from ecsago_islands.config import TEXT_SETTINGS, Config
 
 X, Y = blobs()
 
@@ -29,7 +29,8 @@ def test_scikit_learns_checks(estimator, check):
 
 
 def test_every_setting_is_a_parameter_with_the_same_default():
-    defaults = {s.name: s.default for s in fields(Config) if s.name not in ("seed", "dataset")}
+    others = ("seed", "dataset", "columns", "exclude", "id_column", "truth", *TEXT_SETTINGS)
+    defaults = {s.name: s.default for s in fields(Config) if s.name not in others}
     assert ECSAGO().get_params() == {**defaults, "random_state": None, "comm": None}
 
 
@@ -57,7 +58,7 @@ def test_units_and_storage_do_not_matter(values):
     assert np.array_equal(fit(values).labels_, Y)
 
 
-@pytest.mark.parametrize("scale", ["standard", "minmax"])
+@pytest.mark.parametrize("scale", ["standard", "minmax", "robust"])
 def test_scaling_evens_out_columns_and_is_undone_in_the_centres(scale):
     stretched = np.column_stack([X * [1e6, 1e-3], np.full(len(X), 7)])
     model = fit(stretched, scale=scale)

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ecsago_islands import memory
 from ecsago_islands.cli import main
 from ecsago_islands.config import Config
 from ecsago_islands.errors import InputError
-from ecsago_islands.planning import free
 from ecsago_islands.planning.free import Room
 from ecsago_islands.planning.plan import make_plan
 
@@ -55,8 +55,8 @@ def test_a_limit_on_an_enclosing_cgroup_counts(monkeypatch):
         "/sys/fs/cgroup/memory/slurm/job_1/memory.limit_in_bytes": "5000\n",
         "/sys/fs/cgroup/unified/memory.max": "max\n",
     }
-    monkeypatch.setattr(free, "_text", lambda path: files.get(str(path), ""))
-    assert free._cgroup_limit() == 5000
+    monkeypatch.setattr(memory, "_text", lambda path: files.get(str(path), ""))
+    assert memory._cgroup_limit() == 5000
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def billion(tmp_path, monkeypatch):
     """A sparse file: it takes no space, and minutes to read."""
     monkeypatch.chdir(tmp_path)
     np.lib.format.open_memmap("rows.npy", "w+", np.float32, BILLION)
-    monkeypatch.setattr("ecsago_islands.command.check_space", lambda *_: None)
+    monkeypatch.setattr("ecsago_islands.commands.cluster.check_space", lambda *_: None)
 
 
 def test_a_dry_run_plans_for_gpus_that_are_elsewhere(billion, tmp_path, capsys):

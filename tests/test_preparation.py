@@ -7,14 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_backends import opened
 
+from ecsago_islands.config import Config
 from ecsago_islands.data.preparation import fit_preparation
 from ecsago_islands.data.table import Table
 from ecsago_islands.islands.communicator import Communicator
 
 
 def prepared_and_expected(values, usable):
-    values[~usable, -1] = np.nan
-    prepared = fit_preparation(Table(values, "rows"), "standard", 2, Communicator(), False)[1]
+    values[~usable, -1], config = np.nan, Config(scale="standard")
+    prepared = fit_preparation(Table(values, "rows"), config, 2, Communicator(), False)[1]
     how = prepared.preparation
     return prepared, (values[usable] - how.shift) / (how.scale * how.unit)
 

@@ -1,29 +1,90 @@
+"""The binary formats."""
+
+import io
+import zipfile
+
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
-from hypothesis import given
+import scipy.sparse
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import array_shapes, arrays
 
-from ecsago_islands.data.readers import read_table
+from ecsago_islands.config import Config
+from ecsago_islands.data import readers
 from ecsago_islands.errors import InputError
 
 VALUES = np.array([[1.5, -2], [3, 4e3], [5, 6]])
+FRAME = pd.DataFrame({"id": ["x", "y", None], "a": VALUES[:, 0], "b": [-2, 4000, 6]}, [9, 4, 7])
+FILES = ["a.npy", "a.npz", "a.H5", "a.parquet"]
 
 
-def read_text(folder, text):
-    path = folder / "table.csv"
-    path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return read_table(path)
+def read_table(path, dataset=None, **settings):
+    return readers.read_table(path, Config(dataset=dataset, **settings))
 
 
-def test_binary_formats_find_their_one_matrix(tmp_path):
-    np.save(tmp_path / "a.npy", VALUES)
-    np.savez_compressed(tmp_path / "a.npz", y=np.arange(3), X=VALUES)
-    with h5py.File(tmp_path / "a.H5", "w") as file:
-        file["group/rows"], file["note"] = VALUES, "text"
-    for name in ("a.npy", "a.npz", "a.H5"):
-        assert np.array_equal(read_table(tmp_path / name).values[:], VALUES)
+def save_all(folder):
+    np.save(folder / "a.npy", np.asfortranarray(VALUES).astype(">f2"))
+    np.savez_compressed(folder / "a.npz", y=np.arange(3), X=np.asfortranarray(VALUES))
+    with h5py.File(folder / "a.H5", "w") as file:
+        file["group/rows"], file["group/y"], file["note"] = VALUES, [b"0", b"1", b"2"], "text"
+    FRAME.to_parquet(folder / "a.parquet", row_group_size=2)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_format_finds_its_one_matrix(tmp_path, name):
+    save_all(tmp_path)
+    assert np.array_equal(read_table(tmp_path / name).values[:], VALUES)
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.H5"])
+def test_a_column_may_lie_in_the_matrix_or_beside_it(tmp_path, name):
+    save_all(tmp_path)
+    table = read_table(tmp_path / name, truth="y", id_column="0")
+    assert table.values[:].tolist() == [[-2], [4000], [6]]
+    assert (table.truth(1, 3).tolist(), table.ids(0, 2).tolist()) == (["1", "2"], ["1.5", "3"])
+
+
+def test_records_have_named_columns(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([("x", 1, 2.5)], [("id", "U1"), ("a", int), ("b", "f4")]))
+    table = read_table(tmp_path / "a.npy", id_column="id")
+    assert (table.values[:].tolist(), table.schema.names) == ([[1, 2.5]], ("a", "b"))
+
+
+def test_a_parquet_folder_is_read_in_order_from_any_row(tmp_path):
+    frame = pd.DataFrame({"id": np.arange(110), "a": pd.array([*range(109), None], "Int64")})
+    for part in range(11):
+        rows = frame[10 * part : 10 * part + 10]
+        rows[["a", "id"] if part % 2 else ["id", "a"]].to_parquet(
+            tmp_path / f"part.{part}.parquet", row_group_size=3
+        )
+    frame[:0].to_parquet(tmp_path / "part.5b.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    table = read_table(tmp_path, id_column="id")
+    np.testing.assert_array_equal(table.values[:][:, 0], [*range(109), np.nan])
+    assert table.values[58:62].ravel().tolist() == list(map(int, table.ids(58, 62)))
+    frame.assign(c=1).to_parquet(tmp_path / "part.11.parquet")
+    with pytest.raises(InputError, match="only one has column 'c'"):
+        read_table(tmp_path)
+
+
+def test_anndata(tmp_path):
+    path = tmp_path / "cells.h5ad"
+    with h5py.File(path, "w") as file:
+        file["X"], file["obsm/X_pca"], file["varm/PCs"] = VALUES, VALUES[:, :1], VALUES[:2]
+        file["obs/_index"], file["var/_index"] = ["c1", "c2", "c3"], ["CD4", "CD8"]
+        file["obs"].attrs["_index"] = file["var"].attrs["_index"] = "_index"
+        file["obs/type/codes"], file["obs/type/categories"] = [1, -1, 0], ["B", "T"]
+        for name in ("data", "indices", "indptr"):
+            file[f"raw/X/{name}"] = [0]
+    with pytest.raises(InputError, match=r"from: X \(3, 2\), obsm/X_pca \(3, 1\)$"):
+        read_table(path)
+    with pytest.raises(InputError, match="sparse"):
+        read_table(path, "raw/X")
+    assert read_table(path, "X").schema.names == ("CD4", "CD8")
+    table = read_table(path, "/obsm/X_pca", truth="type")
+    assert (table.ids(0, 1).tolist(), table.truth(0, 3).tolist()) == (["c1"], ["T", "", "B"])
 
 
 def test_several_matrices_are_listed_and_can_be_chosen(tmp_path):
@@ -57,61 +118,55 @@ def test_unusable_arrays_are_refused(tmp_path, array, text, name, save):
         read_table(tmp_path / name)
 
 
-@given(st.sampled_from(["a.npy", "a.npz", "a.h5"]), st.floats(0, 0.99))
+def test_other_archives_are_named_for_what_they_are(tmp_path):
+    scipy.sparse.save_npz(tmp_path / "a.npz", scipy.sparse.csr_matrix(VALUES))
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "w") as archive:
+        archive.writestr("xl/workbook.xml", "")
+    for name, text in (("a.npz", "sparse"), ("a.xlsx", "Excel"), (".", "no Parquet files")):
+        with pytest.raises(InputError, match=text):
+            read_table(tmp_path / name)
+
+
+@given(st.sampled_from(FILES), st.floats(0, 0.99))
 def test_truncated_files_are_refused(tmp_path, name, share):
-    np.save(tmp_path / "a.npy", VALUES)
-    np.savez(tmp_path / "a.npz", VALUES)
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        file["rows"] = VALUES
+    save_all(tmp_path)
     whole = (tmp_path / name).read_bytes()
     (tmp_path / name).write_bytes(whole[: int(share * len(whole))])
     with pytest.raises(InputError, match=name):
         read_table(tmp_path / name)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "a,b\n1.5,-2\n3,4e3\n5,6\n",
-        "1.5,-2\n3,4e3\n5,6",
-        "0,1\n1.5,-2\n3,4e3\n5,6",
-        "\ufeffa,b\r\n1.5,-2\r\n\r\n3,4e3\r\n5,6\r\n",
-        "a;b\n1.5;-2\n3;4e3\n5;6\n",
-        "a\tb\n1.5\t-2\n3\t4e3\n5\t6\n",
-        "a, b\n1.5, -2\n3, 4e3\n5, 6\n",
-        'id,a,b\n"x, y",1.5,-2\nz,3,4e3\nw,5,6\n',
-        "x,1.5,-2\nz,3,4e3\nw,5,6\n",
-        ",a,b\n0,1.5,-2\n1,3,4e3\n2,5,6\n",
-    ],
-)
-def test_ordinary_csv(tmp_path, text):
-    assert np.array_equal(read_text(tmp_path, text).values, VALUES)
+@settings(max_examples=200)
+@given(st.sampled_from(["a.npy", "a.npz", "a.parquet"]), st.floats(0, 0.999), st.integers(0, 255))
+def test_a_damaged_byte_gives_a_table_or_one_line(tmp_path, name, share, byte):
+    save_all(tmp_path)
+    damaged = bytearray((tmp_path / name).read_bytes())
+    damaged[int(share * len(damaged))] = byte
+    (tmp_path / name).write_bytes(damaged)
+    try:
+        assert read_table(tmp_path / name).values[:].size
+    except InputError as error:
+        assert "\n" not in str(error)
 
 
-def test_csv_keeps_names_and_marks_missing_cells(tmp_path):
-    table = read_text(tmp_path, "id,a,b\nx,1,\ny,NA,2\n")
-    assert table.names == ("a", "b")
-    assert np.isnan(table.values).tolist() == [[False, True], [True, False]]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("", "empty"),
-        ("a,b\n", "no rows"),
-        ("a,b\n1,2\n3\n", "not a rectangular table"),
-        ("a,b\nx,y\n", "no numeric column"),
-        ("a,b\n1,2\n3,oops\n5,6\n", "'oops' in data row 2"),
-        ("a;b\n1;2,5\n3;4,5\n", "'2,5' in data row 1"),
-        (b"\x80\x04\x95\x00pickle", "UTF-8"),
-    ],
-)
-def test_doubtful_csv_is_refused(tmp_path, text, message):
-    with pytest.raises(InputError, match=message):
-        read_text(tmp_path, text)
-
-
-@given(arrays(float, array_shapes(min_dims=2, max_dims=2), elements=st.floats(-1e100, 1e100)))
-def test_any_matrix_survives_csv(tmp_path, values):
-    np.savetxt(tmp_path / "a.csv", values, delimiter=",")
-    assert np.array_equal(read_table(tmp_path / "a.csv").values, values)
+def test_sizes_that_are_only_declared_are_refused(tmp_path):
+    header = io.BytesIO()
+    fields = {"descr": "<f4", "fortran_order": False, "shape": (10**12, 4)}
+    np.lib.format.write_array_header_1_0(header, fields)
+    (tmp_path / "a.npy").write_bytes(header.getvalue())
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
+        archive.writestr("X.npy", header.getvalue())
+    np.savez_compressed(tmp_path / "zeros.npz", np.zeros((1 << 22, 3)))
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for name, shape in {"long": (10**13, 4), "wide": (5, 10**6), "unset": (10**9, 4)}.items():
+            file.create_dataset(name, shape, "f4", chunks=True)
+    for name, dataset, text in (
+        ("a.npy", None, "cut short"),
+        ("a.npz", None, "cut short"),
+        ("zeros.npz", None, "unpacks"),
+        ("a.h5", "long", "limit is 4,398,046,511,104 values"),
+        ("a.h5", "wide", "1,000,000 columns"),
+        ("a.h5", "unset", "unpacks"),
+    ):
+        with pytest.raises(InputError, match=text):
+            read_table(tmp_path / name, dataset).values[:1]

@@ -74,8 +74,6 @@ def test_each_script_resumes_after_the_time_limit_signal(slurm, folder):
     for name, job in jobs.items():
         wait_for(lambda job=job: state(slurm, job) == "PENDING", f"{name} to requeue")
         slurm("scontrol", "update", f"jobid={job}", "TimeLimit=60")
-    for job in jobs.values():
-        slurm("scontrol", "update", f"jobid={job}", "StartTime=now")
     wait_for(lambda: not slurm("squeue", "-h"), "the jobs to end")
 
     for name, job in jobs.items():

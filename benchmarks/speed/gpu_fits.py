@@ -41,6 +41,8 @@ def measure(bench):
     row("Fit", "GPU", "ARI", "CPU", "Gain")
     X, y = planted(*LARGE)
     on_both_backends(f"planted{LARGE}", X, y)
+    seconds, labels = fit_seconds(cupy.asarray(X), backend="cuda")
+    row("The same from a CuPy array", f"{seconds:.3f}", f"{adjusted_rand_score(y, labels):.3f}")
     seconds, labels = median_seconds(lambda: gpu_kmeans(X, LARGE[2], bench.device.threads))
     row("k-means, told the count", f"{seconds:.3f}", f"{adjusted_rand_score(y, labels):.3f}")
     on_both_backends(f"planted{SMALL}", *planted(*SMALL))

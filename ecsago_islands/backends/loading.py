@@ -22,6 +22,10 @@ class Stretch:
     def shape(self) -> tuple[int, int]:
         return self.count, self.rows.shape[1]
 
+    @property
+    def on_gpu(self) -> bool:
+        return not isinstance(self.rows, ndarray) and self.rows.on_gpu
+
     def fill(self, start: int, out: ndarray) -> None:
         copy_rows(self.rows, self.first + start, out, None)
 

@@ -118,6 +118,10 @@ class RowSource(Protocol):
     @property
     def shape(self) -> tuple[int, int]: ...
 
+    @property
+    def on_gpu(self) -> bool:
+        """Whether `fill` writes to an array on the backend's GPU, and not to one on the host."""
+
     def fill(self, start: int, out: ndarray) -> None:
         """Write the rows from `start` on into the float32 array `out`. Any thread may call it."""
 

@@ -11,11 +11,11 @@ from numpy import ndarray
 
 from ..islands.communicator import Communicator
 from ..jit import kernel
-from .stored import Values
+from .stored import BLOCK_VALUES, Values, on_gpu, to_host
 
 T = TypeVar("T")
 
-BLOCK_VALUES = 1 << 20
+GPU_BLOCK_VALUES = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Extent:
 def as_floats(block: ndarray) -> ndarray:
     """Read-only native floats in C order, so that a kernel is compiled for two types at most."""
     dtype = np.float32 if block.dtype.itemsize <= 4 and block.dtype.kind == "f" else np.float64
+    if on_gpu(block):
+        return block.astype(dtype, copy=False)
     block = np.require(block, dtype, ["C", "A", "E"]).view()
     block.flags.writeable = False
     return block
@@ -42,7 +44,8 @@ def as_floats(block: ndarray) -> ndarray:
 
 def map_blocks(work: Callable[[int, ndarray], T], values: Values, threads: int) -> list[T]:
     """Call `work` with each block's first row number, and its rows as floats."""
-    step = max(1, BLOCK_VALUES // values.shape[1])
+    size, threads = (GPU_BLOCK_VALUES, 1) if on_gpu(values[:1]) else (BLOCK_VALUES, threads)
+    step = max(1, size // values.shape[1])
 
     def one(start: int) -> T:
         return work(start, as_floats(values[start : start + step]))
@@ -56,6 +59,8 @@ def map_blocks(work: Callable[[int, ndarray], T], values: Values, threads: int) 
 
 def extent_of(values: Values, threads: int = 1) -> Extent:
     def one(start: int, block: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+        if on_gpu(block):
+            return _bounds_on_gpu(start, block)
         low, high = np.full((2, block.shape[1]), [[np.inf], [-np.inf]], block.dtype)
         broken = np.empty(len(block), bool)
         _bounds(block, low, high, broken)
@@ -70,6 +75,14 @@ def digest(values: Values, threads: int) -> str:
     """A hash of all the values, whatever their order in memory."""
     hashes = map_blocks(lambda _, block: hashlib.sha256(block.data).digest(), values, threads)
     return hashlib.sha256(b"".join(hashes)).hexdigest()
+
+
+def _bounds_on_gpu(start: int, block: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+    columns = block.T.copy()  # CuPy reduces quickly only along what is contiguous
+    usable = np.isfinite(columns).all(axis=0)
+    low = np.where(usable, columns, np.inf).min(axis=1)
+    high = np.where(usable, columns, -np.inf).max(axis=1)
+    return start + to_host(np.flatnonzero(~usable)), to_host(low), to_host(high)
 
 
 @kernel

@@ -6,39 +6,61 @@ power of two, so that squared distances stay well inside float32 whatever the un
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
 
+from ..config import Config
 from ..errors import InputError
 from ..islands.communicator import Communicator
 from ..jit import kernel
-from .blocks import as_floats, extent_of, map_blocks
-from .stored import Values, pick
+from .advice import advise
+from .blocks import as_floats, extent_of
+from .columns import listing
+from .features import directions, filled
+from .stored import Values, beside, on_gpu, pick
+from .survey import Survey, column_medians, survey
 from .table import Table
 
 log = logging.getLogger(__name__)
 
 SKIPPED = -2
-MEDIAN_ROWS = 1024
 EXTENT_BITS = 30  # the widest prepared column spans about 2^30
 FARTHEST = 2.0**50  # new rows beyond this are clipped, to keep their distances finite
 LARGEST_VALUE = 1e140
+SHOWN_ROWS, SHOWN_VALUES, LEAST_SHOWN = 4000, 1 << 19, 100  # kept for the silhouette and report
+
+
+def _unused() -> ndarray:
+    return np.empty(0)
 
 
 @dataclass(frozen=True)
 class Preparation:
-    """prepared = (value - shift) / (scale * unit)"""
+    """prepared = (feature - shift) / (scale * unit). Each array is float64, one per column."""
 
-    shift: ndarray  # (columns,) float64
-    scale: ndarray  # (columns,) float64; all ones unless the user asked for scaling
+    shift: ndarray
+    scale: ndarray  # all ones unless the user asked for scaling
     unit: float
+    medians: ndarray = field(default_factory=_unused)  # that stand in for missing values
+    # For cosine, the features are the direction of (value - origin) / spread.
+    origin: ndarray = field(default_factory=_unused)
+    spread: ndarray = field(default_factory=_unused)
+
+    def features(self, values: Values) -> Values:
+        values = filled(values, self.medians) if len(self.medians) else values
+        return directions(values, self.origin, self.spread) if len(self.origin) else values
+
+    def apply(self, features: ndarray) -> ndarray:
+        factor = 1 / (self.scale * self.unit)
+        return (features - beside(self.shift, features)) * beside(factor, features)
 
     def restore(self, points: ndarray) -> ndarray:
         """Prepared points in the input's units."""
-        return points * (self.scale * self.unit) + self.shift
+        features = points * (self.scale * self.unit) + self.shift
+        return features * self.spread + self.origin if len(self.origin) else features
 
 
 @dataclass(frozen=True)
@@ -58,9 +80,10 @@ class Prepared:
     """A rank's usable rows. They are prepared as a backend copies them, and never held here."""
 
     first: int  # the input's row with which `values` starts
-    values: Values
+    values: Values  # as features
     skipped: ndarray  # those of its rows with a missing or infinite value, ascending
     preparation: Preparation
+    on_gpu: bool
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,11 +93,14 @@ class Prepared:
         ends = np.array([start, start + len(out) - 1])
         before = np.searchsorted(self._usable_before, ends, "right")
         first, last = ends + before
-        block = self.values[first : last + 1]
+        block = self.values[int(first) : int(last) + 1]
         if before[0] < before[1]:
-            block = np.delete(block, self.skipped[slice(*before)] - first, axis=0)
-        factor = 1 / (self.preparation.scale * self.preparation.unit)
-        _transform(as_floats(block), self.preparation.shift, factor, out)
+            block = block[np.delete(np.arange(len(block)), self.skipped[slice(*before)] - first)]
+        if self.on_gpu:
+            out[...] = self.preparation.apply(block).clip(-FARTHEST, FARTHEST)
+        else:
+            factor = 1 / (self.preparation.scale * self.preparation.unit)
+            _transform(as_floats(block), self.preparation.shift, factor, out)
 
     def gaps(self, start: int, stop: int) -> tuple[int, ndarray]:
         """Where usable rows start:stop begin in the input, and how many of them come before each
@@ -89,58 +115,97 @@ class Prepared:
 
 
 def fit_preparation(
-    table: Table, scaling: str, threads: int, comm: Communicator, sharded: bool
-) -> tuple[Box, Prepared]:
-    """Every rank calls this. If `sharded`, each reads only its share, and all treat them alike."""
+    table: Table, config: Config, threads: int, comm: Communicator, sharded: bool
+) -> tuple[Box, Prepared, ndarray]:
+    """Every rank calls this. If `sharded`, each reads only its share, and all treat them alike.
+
+    Also returns some prepared rows to show.
+    """
     sharers = comm if sharded else Communicator()
     first, values = table.share(sharers.rank, sharers.size)
-    with comm.together():
-        extent = extent_of(values, threads)
-    skipped, (low, high) = extent.skipped, extent.box(sharers)
-    usable = sum(sharers.share(len(values) - len(skipped)))
-    with comm.together():
-        if not usable:
-            raise InputError(f"every row of {table.source} has a missing or infinite value")
-        if max(-low.min(), high.max()) > LARGEST_VALUE:
-            raise InputError(f"{table.source} has values beyond {LARGEST_VALUE:g}; rescale it")
-    _report_skipped(table.shape[0] - usable)
+    steps = {}
+    if config.missing == "median":
+        steps["medians"] = medians = column_medians(values, comm, sharers)
+        with comm.together():
+            if unseen := [table.schema.labels[i] for i in np.flatnonzero(np.isnan(medians))]:
+                raise InputError(f"column {listing(unseen)} has too few values for a median")
+        values = filled(values, medians)
+    found = survey(values, threads, comm, sharers)
+    _check(found, table, first, config.missing, comm)
+    probe = found.probe()
+    advise(probe, table.schema.labels, scaled=config.scale != "none")
+    shift = np.median(probe, axis=0)
+    origin, scale = found.scaling(config.scale, shift, threads)
 
-    probe = np.arange(0, len(values) - len(skipped), -(-usable // MEDIAN_ROWS))
-    probe += np.searchsorted(skipped - np.arange(len(skipped)), probe, "right")
-    shift = np.median(sharers.concatenate(pick(values, probe)), axis=0)
-    scale = np.ones(len(shift))
-    if scaling == "minmax":
-        scale = high - low
-    elif scaling == "standard":
-        scale = _deviation(values, shift, threads, sharers)
-    scale[scale < 1 / LARGEST_VALUE] = 1
-    widest = max(((high - low) / scale).max(), 1 / LARGEST_VALUE) if (high > low).any() else 1.0
+    if config.metric == "cosine":
+        steps |= {"origin": origin, "spread": scale}
+        complete, found = (
+            found.usable,
+            survey(directions(values, origin, scale), threads, comm, sharers),
+        )
+        with comm.together():
+            if not found.usable:
+                raise InputError(f"every row of {table.source} is zero, so none has a direction")
+        if zeros := complete - found.usable:
+            log.warning(f"{zeros:,} rows are zero, so have no direction and are labelled {SKIPPED}")
+        shift, scale = np.median(found.probe(), axis=0), np.ones(len(scale))
+
+    widths = (found.high - found.low) / scale
+    widest = max(widths.max(), 1 / LARGEST_VALUE) if widths.any() else 1.0
     unit = math.ldexp(1, math.frexp(widest)[1] - EXTENT_BITS)
-
-    box = Box((low - shift) / (scale * unit), (high - shift) / (scale * unit))
-    return box, Prepared(first, values, skipped, Preparation(shift, scale, unit))
+    preparation = Preparation(shift, scale, unit, **steps)
+    shown = found.drawn(min(SHOWN_ROWS, max(LEAST_SHOWN, SHOWN_VALUES // len(shift))))
+    return (
+        Box((found.low - shift) / (scale * unit), (found.high - shift) / (scale * unit)),
+        Prepared(first, found.values, found.skipped, preparation, on_gpu(table.values)),
+        preparation.apply(shown).astype(np.float32),
+    )
 
 
 def prepare(preparation: Preparation, table: Table, threads: int) -> Prepared:
     """Treat new rows as the training rows were treated."""
-    skipped = extent_of(table.values, threads).skipped
-    _report_skipped(len(skipped))
-    return Prepared(0, table.values, skipped, preparation)
+    features = preparation.features(table.values)
+    skipped = extent_of(features, threads).skipped
+    return Prepared(0, features, skipped, preparation, on_gpu(table.values))
 
 
-def _report_skipped(count: int) -> None:
-    if count:
-        log.warning(f"{count:,} rows have missing or infinite values, and are labelled {SKIPPED}")
+def check_complete(table: Table, first: int) -> None:
+    """For --missing error, on rows that start at `first` in the input."""
+    if len(skipped := extent_of(table.values).skipped):
+        raise _incomplete(table.source, _gap(table.values, skipped, table, first))
 
 
-def _deviation(values: Values, shift: ndarray, threads: int, sharers: Communicator) -> ndarray:
-    def moments(_: int, block: ndarray) -> list[ndarray]:
-        centred = block[np.isfinite(block).all(axis=1)] - shift
-        return [np.full(len(shift), len(centred)), centred.sum(axis=0), (centred**2).sum(axis=0)]
+def _check(found: Survey, table: Table, first: int, missing: str, comm: Communicator) -> None:
+    gap = next(
+        filter(None, found.sharers.share(_gap(found.values, found.skipped, table, first))), ""
+    )
+    with comm.together():
+        if gap and missing == "error":
+            raise _incomplete(table.source, gap)
+        if not found.usable:
+            raise InputError(
+                f"every row of {table.source} has a missing or infinite value, the first in {gap}; "
+                "--exclude such a column, or add --missing median"
+            )
+        if max(-found.low.min(), found.high.max()) > LARGEST_VALUE:
+            raise InputError(f"{table.source} has values beyond {LARGEST_VALUE:g}; rescale it")
+    if gap:
+        log.warning(
+            f"{table.shape[0] - found.usable:,} rows have missing or infinite values, the first in "
+            f"{gap}. They are labelled {SKIPPED}; --missing median would keep them"
+        )
 
-    mine = np.sum(map_blocks(moments, values, threads), axis=0, keepdims=True)
-    rows, total, squares = sharers.concatenate(mine).sum(axis=0)
-    return np.sqrt(np.maximum(squares / rows - (total / rows) ** 2, 0))
+
+def _gap(values: Values, skipped: ndarray, table: Table, first: int) -> str:
+    """Where the first missing or infinite value is, if there is one."""
+    if not len(skipped):
+        return ""
+    column = int(np.isfinite(pick(values, skipped[:1])).argmin())
+    return f"row {first + skipped[0] + 1:,}, column {table.schema.labels[column]!r}"
+
+
+def _incomplete(source: str, gap: str) -> InputError:
+    return InputError(f"{source} has a missing or infinite value in {gap}; see --missing")
 
 
 @kernel

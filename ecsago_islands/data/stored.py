@@ -1,17 +1,14 @@
-"""Rows that stay in their file until a stretch of them is asked for."""
+"""Rows that stay where they are, in a file or on a GPU, until a stretch of them is asked for."""
 
-import mmap
-import os
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ..errors import InputError
+BLOCK_VALUES = 1 << 20
+FEW_PICKS = 16  # in a block; for more, reading the block is quicker than reading each
 
 
 @dataclass(frozen=True)
@@ -33,58 +30,43 @@ class StoredRows:
         return self.read(self.first + start, self.first + stop).reshape(stop - start, -1)
 
 
+# An array may be CuPy's. NumPy's functions pass such an array on to CuPy, so it stays on its GPU.
 Values = ndarray | StoredRows
+
+
+def on_gpu(values: object) -> bool:
+    return hasattr(values, "__cuda_array_interface__")
+
+
+def to_host(array: Any) -> ndarray:
+    return array.get() if on_gpu(array) else array
+
+
+def beside(array: ndarray, other: ndarray) -> ndarray:
+    """`array`, where `other` is."""
+    return np.asarray(array, like=other) if on_gpu(other) else array
 
 
 def stretch(values: Values, start: int, stop: int) -> Values:
     """Those rows, with none of them read."""
-    if isinstance(values, ndarray):
+    if not isinstance(values, StoredRows):
         return values[start:stop]
     return replace(values, shape=(stop - start, *values.shape[1:]), first=values.first + start)
 
 
 def pick(values: Values, indices: ndarray) -> ndarray:
-    """A few rows, as float64."""
-    if isinstance(values, ndarray):
-        return values[indices].astype(np.float64)
-    rows = (values[index : index + 1].astype(np.float64) for index in indices.tolist())
-    return np.concatenate([np.empty((0, values.shape[1])), *rows])
+    """A few rows, in ascending order, as float64 on the host."""
+    if not isinstance(values, StoredRows):
+        return to_host(values[indices]).astype(np.float64)
+    parts = [np.empty((0, values.shape[1]))]
+    blocks = indices * values.shape[1] // BLOCK_VALUES
+    for near in np.split(indices, np.flatnonzero(np.diff(blocks)) + 1):
+        if len(near) > FEW_PICKS:
+            parts.append(to_host(values[int(near[0]) : int(near[-1]) + 1][near - near[0]]))
+        else:
+            parts += [to_host(values[index : index + 1]).copy() for index in near.tolist()]
+    return np.concatenate(parts, dtype=np.float64)
 
 
-def npy_rows(path: Path) -> Values:
-    """Each stretch gets a mapping of its own, so its pages leave this process when it is done."""
-    whole = np.load(path, mmap_mode="r", allow_pickle=False)
-    if not whole.size or not whole.ndim:
-        return whole
-    shape, dtype, strides, offset = whole.shape, whole.dtype, whole.strides, whole.offset
-    descriptor = os.open(path, os.O_RDONLY)  # held, in case the name is given to another file
-    columns_span = dtype.itemsize + int(np.dot(np.subtract(shape[1:], 1), strides[1:]))
-
-    def read(start: int, stop: int) -> ndarray:
-        first = offset + start * strides[0]
-        lead = first % mmap.ALLOCATIONGRANULARITY
-        length = lead + (stop - start - 1) * strides[0] + columns_span
-        try:
-            pages = mmap.mmap(descriptor, length, access=mmap.ACCESS_READ, offset=first - lead)
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot read {path} any longer: {error}") from None
-        return np.ndarray((stop - start, *shape[1:]), dtype, pages, lead, strides)
-
-    weakref.finalize(read, os.close, descriptor)
-    return StoredRows(read, _as_matrix(shape), dtype)
-
-
-def hdf5_rows(dataset: Any, path: Path) -> StoredRows:
-    """The dataset's file stays open for as long as the rows are referred to."""
-
-    def read(start: int, stop: int) -> ndarray:
-        try:
-            return dataset[start:stop]
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {' '.join(str(error).split())}") from None
-
-    return StoredRows(read, _as_matrix(dataset.shape), dataset.dtype)
-
-
-def _as_matrix(shape: tuple[int, ...]) -> tuple[int, ...]:
+def as_matrix(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*shape, 1) if len(shape) == 1 else shape

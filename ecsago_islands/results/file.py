@@ -1,24 +1,28 @@
 """The HDF5 result file. docs/result-file.md describes the format."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import BinaryIO
 
 import h5py
 import numpy as np
 
 from .. import __version__
 from ..config import Config
-from ..data.preparation import SKIPPED, Preparation
+from ..data.columns import Schema
+from ..data.preparation import Preparation
+from ..data.table import Texts
 from ..errors import InputError
 from ..niches.model import Labelling, Model
-from .hdf5 import TEXT, check_version, read_group, write_group
+from .hdf5 import TEXT, check_version, read_group, storable, write_group
 from .result import Result
 
 FORMAT_VERSION = 1
 BYTES_PER_ROW = 8
+ID_BLOCK = 1 << 18
+_GROUPS = ("clusters", "preparation", "sample", "history", "migrations", "rank_timings")
 
 
 def write_result(file: h5py.File, result: Result, labelling: Labelling) -> None:
@@ -35,13 +39,12 @@ def write_labels(file: h5py.File, rows: int, blocks: Iterable[tuple[int, Labelli
         labels[place], membership[place] = block.labels, block.membership
 
 
-def read_result(path: Path) -> tuple[Result, Labelling]:
-    try:
-        with path.open("rb") as source:
-            return decode_result(source)
-    except (OSError, KeyError) as error:
-        reason = getattr(error, "strerror", None) or f"it is not a whole result file ({error})"
-        raise InputError(f"cannot read {path}: {reason}") from None
+def write_ids(file: h5py.File, rows: int, ids: Texts, name: str) -> None:
+    dataset = file.create_dataset("ids", (rows,), TEXT)
+    dataset.attrs["name"] = name
+    for start in range(0, rows, ID_BLOCK):
+        stop = min(start + ID_BLOCK, rows)
+        dataset[start:stop] = storable(ids(start, stop))
 
 
 def write_summary(file: h5py.File, result: Result) -> None:
@@ -58,9 +61,12 @@ def write_summary(file: h5py.File, result: Result) -> None:
         # The prototypes again, unrounded and in prepared coordinates, for predict.
         "preparation": {
             **vars(preparation),
-            "columns": np.array(result.names, TEXT),
+            "columns": np.array(result.schema.names, TEXT),
+            "positions": np.array(result.schema.positions, np.int64),
+            "width": result.schema.width,
             "model": vars(model),
         },
+        "sample": {"rows": result.sample_rows, "labels": result.sample_labels},
         "history": {**result.history, "operators": np.array(result.operators, TEXT)},
         "migrations": result.migrations,
         "timings": {stage: seconds[0].sum() for stage, seconds in result.timings.items()},
@@ -70,6 +76,7 @@ def write_summary(file: h5py.File, result: Result) -> None:
         format_version=FORMAT_VERSION,
         package_version=__version__,
         config=json.dumps(asdict(result.config)),
+        skipped=result.skipped,
         seed=result.config.seed,
         ranks=len(result.devices),
         devices=np.array(result.devices, TEXT),
@@ -78,29 +85,51 @@ def write_summary(file: h5py.File, result: Result) -> None:
     write_group(file, contents)
 
 
-def decode_result(source: BinaryIO) -> tuple[Result, Labelling]:
-    with h5py.File(source, "r") as file:
-        attributes = dict(file.attrs)
-        check_version("result", attributes["format_version"], FORMAT_VERSION)
-        stored = read_group(file)
+@contextmanager
+def open_result(path: Path) -> Iterator[h5py.File]:
+    try:
+        with path.open("rb") as source, h5py.File(source, "r") as file:
+            check_version("result", file.attrs["format_version"], FORMAT_VERSION)
+            yield file
+    except InputError:
+        raise
+    except (OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or f"it is not a whole result file ({error})"
+        raise InputError(f"cannot read {path}: {reason}") from None
+
+
+def read_summary(file: h5py.File) -> Result:
+    """It reads nothing that grows with the rows."""
+    stored = {name: read_group(file[name]) for name in _GROUPS}
     preparation, history = stored["preparation"], stored["history"]
-    result = Result(
-        config=Config(**json.loads(attributes["config"])),
-        source=attributes["input"],
-        names=tuple(preparation.pop("columns")),
-        devices=tuple(attributes["devices"]),
-        rows=len(stored["labels"]),
-        skipped=int(np.count_nonzero(stored["labels"] == SKIPPED)),
+    names, positions, width = (preparation.pop(key) for key in ("columns", "positions", "width"))
+    return Result(
+        config=Config(**json.loads(file.attrs["config"])),
+        source=file.attrs["input"],
+        schema=Schema(tuple(names), tuple(positions.tolist()), int(width)),
+        devices=tuple(file.attrs["devices"]),
+        rows=len(file["labels"]),
+        skipped=int(file.attrs["skipped"]),
         centers=stored["clusters"]["centers"],
         sizes=stored["clusters"]["sizes"],
         model=Model(**preparation.pop("model")),
         preparation=Preparation(**preparation),
+        sample_rows=stored["sample"]["rows"],
+        sample_labels=stored["sample"]["labels"],
         operators=tuple(history.pop("operators")),
         history=history,
         migrations=stored["migrations"],
         timings=stored["rank_timings"],
     )
-    return result, Labelling(stored["labels"], stored["membership"])
+
+
+def read_labelling(file: h5py.File) -> Labelling:
+    return Labelling(file["labels"][()], file["membership"][()])
+
+
+def read_ids(file: h5py.File) -> tuple[np.ndarray, str] | None:
+    """The IDs and their column's name, if there are any."""
+    return (file["ids"].asstr()[()], file["ids"].attrs["name"]) if "ids" in file else None
 
 
 def result_source(path: Path) -> str | None:

@@ -1,6 +1,6 @@
 """HDF5 through Python files. That way a full disk is an ordinary OSError, and no lock is taken."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,11 @@ def read_group(group: h5py.Group) -> dict[str, Any]:
         else:
             contents[name] = (node.asstr() if h5py.check_string_dtype(node.dtype) else node)[()]
     return contents
+
+
+def storable(texts: Iterable[str]) -> list[str]:
+    """HDF5's strings end at a zero byte, so one inside a text is replaced."""
+    return [text.replace("\0", "\ufffd") for text in texts]
 
 
 def check_version(kind: str, found: int, known: int) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from numpy import ndarray
 
 from ..config import Config
+from ..data.columns import Schema
 from ..data.preparation import Preparation
 from ..niches.model import Model
 
@@ -13,7 +14,7 @@ from ..niches.model import Model
 class Result:
     config: Config  # with every run-time choice filled in
     source: str
-    names: tuple[str, ...]  # of the columns, where the input has any
+    schema: Schema
     devices: tuple[str, ...]  # one per rank
     rows: int
     skipped: int
@@ -21,6 +22,8 @@ class Result:
     sizes: ndarray
     preparation: Preparation
     model: Model
+    sample_rows: ndarray  # a few thousand of the prepared rows, to show
+    sample_labels: ndarray
     operators: tuple[str, ...]
     history: dict[str, ndarray]
     migrations: dict[str, ndarray]

@@ -16,6 +16,13 @@ ROW_PADDING = 64  # follows the kernels' tiles
 BUFFER_VALUES = 1 << 23
 
 
+def adopt(array: Any) -> Any:
+    """Any library's GPU array as CuPy's, with no copy, once all that writes to it is done."""
+    array = cupy.asarray(array)
+    array.device.synchronize()
+    return array
+
+
 def load_rows(rows: Rows, threads: int) -> Any:
     """The rows on the current device, followed by NaN up to a multiple of ROW_PADDING."""
     n_rows, columns = rows.shape
@@ -30,8 +37,13 @@ def load_rows(rows: Rows, threads: int) -> Any:
         ) from None
     resident[n_rows:] = np.nan
 
-    # The threads fill one pinned buffer while the other is on its way.
     step = max(1, min(n_rows, BUFFER_VALUES // columns))
+    if not isinstance(rows, np.ndarray) and rows.on_gpu:
+        for start in range(0, n_rows, step):
+            rows.fill(start, resident[start : min(start + step, n_rows)])
+        return resident
+
+    # The threads fill one pinned buffer while the other is on its way.
     allocate = cupyx.empty_pinned if step < n_rows else np.empty
     buffers = [allocate((step, columns), np.float32) for _ in range(2)]
     # On a stream of its own, the copy overlaps another thread's passes. It first waits for those

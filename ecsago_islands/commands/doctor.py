@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .backends import open_backend
-from .backends.protocol import Device
-from .islands.communicator import Communicator
-from .islands.placement import find_gpu, gpu_present, threads_for
+from ..backends import open_backend
+from ..backends.protocol import Device
+from ..islands.communicator import Communicator
+from ..islands.placement import find_gpu, gpu_present, threads_for
 
 COLLECTIVE_VALUES = 1 << 17  # per rank: too many to be sent eagerly
 
@@ -45,7 +45,7 @@ def examine(comm: Communicator) -> bool:
 def _mpi_library() -> tuple[str, str]:
     """Its name, or the reason why there is none."""
     try:
-        from .islands.mpi import load_library
+        from ..islands.mpi import load_library
 
         return load_library(), ""
     except (ImportError, RuntimeError) as error:
@@ -53,7 +53,7 @@ def _mpi_library() -> tuple[str, str]:
 
 
 def _bus(gpu: int) -> str:
-    from .backends.cuda.runtime import free_bytes
+    from ..backends.cuda.runtime import free_bytes
 
     return free_bytes(gpu)[1]
 

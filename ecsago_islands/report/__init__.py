@@ -1,0 +1,1 @@
+"""One self-contained HTML page of a result: inline SVG, and no script."""

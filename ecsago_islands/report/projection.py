@@ -1,0 +1,66 @@
+"""Lays the sampled rows and the prototypes out in two dimensions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+from ..results.result import Result
+
+FAITHFUL = 0.75  # of the variance between clusters, that a plane must keep
+NEIGHBOUR_ROWS = 2000  # t-SNE is slow
+
+
+@dataclass(frozen=True)
+class Projection:
+    rows: ndarray  # (rows, 2)
+    labels: ndarray
+    prototypes: ndarray  # (prototypes, 2)
+    axes: tuple[str, str]  # their names; empty where the units mean nothing
+    method: str
+
+
+def project(result: Result) -> Projection:
+    rows, labels, centers = (
+        result.sample_rows.astype(float),
+        result.sample_labels,
+        result.model.centers,
+    )
+    names = [name if result.schema.names else f"column {name}" for name in result.schema.labels]
+    if len(names) <= 2:
+        rows, centers = result.preparation.restore(rows), result.preparation.restore(centers)
+        if len(names) == 2:
+            return Projection(rows, labels, centers, (names[0], names[1]), "in the input's units")
+        rows = np.column_stack([rows, np.random.default_rng(0).random(len(rows))])
+        centers = np.column_stack([centers, np.full(len(centers), 0.5)])
+        return Projection(rows, labels, centers, (names[0], ""), "spread upwards at random")
+
+    mean = rows.mean(axis=0)
+    rows, centers = (rows - mean) / 2**30, (centers - mean) / 2**30
+    between = _cluster_means(centers, result.model.cluster)
+    plane, kept = _plane(between, rows)
+    if kept >= FAITHFUL or len(rows) < 50:
+        method = "on the plane that parts the clusters' centres best"
+        return Projection(rows @ plane, labels, centers @ plane, ("", ""), method)
+
+    from sklearn.manifold import TSNE
+
+    shown = np.random.default_rng(0).permutation(len(rows))[:NEIGHBOUR_ROWS]
+    layout = TSNE(perplexity=15, max_iter=500, random_state=0)
+    points = layout.fit_transform(np.vstack([rows[shown], centers]))
+    method = "by t-SNE, which keeps neighbours together but not distances or sizes"
+    return Projection(points[: len(shown)], labels[shown], points[len(shown) :], ("", ""), method)
+
+
+def _cluster_means(centers: ndarray, cluster: ndarray) -> ndarray:
+    means = np.array([centers[cluster == k].mean(axis=0) for k in range(cluster.max() + 1)])
+    return means - means.mean(axis=0)
+
+
+def _plane(between: ndarray, rows: ndarray) -> tuple[ndarray, float]:
+    """Two axes, and their share of the variance of `between`. `rows` only break ties."""
+    faint = 1e-3 * (np.linalg.norm(between) or 1) / (np.linalg.norm(rows) or 1)
+    points = np.vstack([between, faint * rows[:500]])
+    plane = np.linalg.svd(points, full_matrices=False)[2][:2].T
+    total = np.square(between).sum()
+    return plane, float(np.square(between @ plane).sum() / total) if total else 1.0
