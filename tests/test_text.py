@@ -149,7 +149,7 @@ def test_a_given_delimiter_and_encoding(read):
         ("a;b\n1,5;2.5\n", "'2.5' on line 2 .* decimal point"),
         ("#DIV/0!,2\n3,4\n", "line 1 .* '#DIV/0!' among numbers"),
         (b"\x80\x04\x95\x00", "pickled"),
-        (gzip.compress(b"a,b\n" + b"1,2\n" * 99)[:-9], "cut short"),
+        (gzip.compress(b"a,b\n" + b"1,2\n" * 99, mtime=0)[:-9], "cut short"),
         ("%%MatrixMarket matrix coordinate real\n2 2 1\n1 1 5\n", "sparse"),
     ],
 )

@@ -79,10 +79,11 @@ def _clusters(result: Result) -> str:
         ]
         for cluster, size in enumerate(result.sizes)
     )
+    more = f" The table scrolls through all {len(result.sizes):,}." * (len(result.sizes) > 12)
     heads = ["Cluster", "Rows", "Share", "What sets it apart", "", ""][: 3 + len(names)]
     return (
         "<h2>Clusters</h2><p>For each, the columns in which its centre lies farthest from the mean "
-        f"of all rows, in standard deviations (sd).</p>{_table(heads, rows)}"
+        f"of all rows, in standard deviations (sd).{more}</p>{_table(heads, rows)}"
     )
 
 
@@ -98,7 +99,7 @@ def _islands(result: Result) -> str:
     fitness = fitness / (fitness.max() or 1)
     generations = np.arange(fitness.shape[2])
     panels = (
-        f"<figure><figcaption>Island {island}: fitness, and operator rates</figcaption>"
+        f"<figure><figcaption>Island {island}</figcaption>"
         + charts.lines("Fitness", generations, fitness[island], (0, 1), 0)
         + charts.lines("Operator rates", generations, history["rates"][island].T, (0, 1), 2)
         + "</figure>"
@@ -106,7 +107,8 @@ def _islands(result: Result) -> str:
     )
     more = f" These are the first {MOST_ISLANDS} of {count:,}." * (count > MOST_ISLANDS)
     return (
-        f"<h2>Islands</h2><p>By generation. Fitness is a share of the run's best.{more}</p>"
+        f"<h2>Islands</h2><p>Fitness as a share of the run's best, and under it each operator's "
+        f"rate, by generation.{more}</p>"
         + charts.legend(enumerate(["best fitness", "mean fitness", *result.operators]))
         + f'<div class="panels">{"".join(panels)}</div>'
     )

@@ -8,7 +8,7 @@ from numpy import ndarray
 from ..results.result import Result
 
 FAITHFUL = 0.75  # of the variance between clusters, that a plane must keep
-NEIGHBOUR_ROWS = 2000  # t-SNE is slow
+NEIGHBOUR_ROWS, NEIGHBOUR_AXES = 1500, 50  # t-SNE is slow
 
 
 @dataclass(frozen=True)
@@ -38,16 +38,17 @@ def project(result: Result) -> Projection:
     mean = rows.mean(axis=0)
     rows, centers = (rows - mean) / 2**30, (centers - mean) / 2**30
     between = _cluster_means(centers, result.model.cluster)
-    plane, kept = _plane(between, rows)
-    if kept >= FAITHFUL or len(rows) < 50:
+    plane = _axes(between, rows, 2)
+    if np.square(between @ plane).sum() >= FAITHFUL * np.square(between).sum() or len(rows) < 50:
         method = "on the plane that parts the clusters' centres best"
         return Projection(rows @ plane, labels, centers @ plane, ("", ""), method)
 
     from sklearn.manifold import TSNE
 
     shown = np.random.default_rng(0).permutation(len(rows))[:NEIGHBOUR_ROWS]
-    layout = TSNE(perplexity=15, max_iter=500, random_state=0)
-    points = layout.fit_transform(np.vstack([rows[shown], centers]))
+    layout = TSNE(perplexity=15, max_iter=400, angle=0.8, random_state=0)
+    axes = _axes(between, rows, NEIGHBOUR_AXES)
+    points = layout.fit_transform(np.vstack([rows[shown], centers]) @ axes)
     method = "by t-SNE, which keeps neighbours together but not distances or sizes"
     return Projection(points[: len(shown)], labels[shown], points[len(shown) :], ("", ""), method)
 
@@ -57,10 +58,7 @@ def _cluster_means(centers: ndarray, cluster: ndarray) -> ndarray:
     return means - means.mean(axis=0)
 
 
-def _plane(between: ndarray, rows: ndarray) -> tuple[ndarray, float]:
-    """Two axes, and their share of the variance of `between`. `rows` only break ties."""
+def _axes(between: ndarray, rows: ndarray, count: int) -> ndarray:
+    """The principal axes of `between`, and after those, of `rows`."""
     faint = 1e-3 * (np.linalg.norm(between) or 1) / (np.linalg.norm(rows) or 1)
-    points = np.vstack([between, faint * rows[:500]])
-    plane = np.linalg.svd(points, full_matrices=False)[2][:2].T
-    total = np.square(between).sum()
-    return plane, float(np.square(between @ plane).sum() / total) if total else 1.0
+    return np.linalg.svd(np.vstack([between, faint * rows[:500]]), full_matrices=False)[2][:count].T
