@@ -28,7 +28,7 @@ def test_one_two_and_four_ranks_replay_the_same_run(folder, backend_name):
     for ranks in (1, 2, 4):
         outcome = execute([*COMMAND, *options, "-o", f"{ranks}.h5"], folder, ranks)
         assert outcome.returncode == 0, outcome.stderr
-        assert outcome.stdout.count("clusters 3") == 1
+        assert outcome.stdout.count("clusters    3") == 1
         assert_same_run("1.h5", f"{ranks}.h5")
     assert adjusted_rand_score(blobs()[1], read("4.h5", "labels")) > 0.99
     assert read("4.h5", "migrations/accepted").sum() > 0

@@ -40,6 +40,11 @@ def test_planted_clusters_and_their_noise(fit, shape, least):
     assert np.all((model.membership_ >= 0) & (model.membership_ <= 1))
 
 
+def test_many_loose_clusters_in_many_columns_stay_apart(fit):
+    rows, truth = planted(10_000, 200, 60, 0, 12, 2, seed=1)
+    assert adjusted_rand_score(truth, fit(rows).labels_) > 0.93
+
+
 @pytest.mark.parametrize("reach", [0.9, 0.7])
 def test_noise_that_does_not_fill_the_box_links_no_clusters(fit, reach):
     rows, truth = planted(20_000, 32, 30, 0.1, 12, 10, seed=0)

@@ -66,11 +66,12 @@ def read_parquet(path: Path, request: Request) -> Table:
             size = rows * len(columns) * np.dtype(dtype).itemsize
             check_expansion(rows * len(columns), file.stat().st_size, file)
             check_room(size, file)
-            block, done = np.empty((rows, len(columns)), dtype), 0
+            block, done = np.empty((rows, len(columns)), dtype, order="F"), 0
             with pq.ParquetFile(file, metadata=metadata[file]) as source:
                 step = max(1024, BATCH_VALUES // len(columns))
                 for batch in source.iter_batches(step, [number], columns):
-                    block[done : done + len(batch)].T[:] = [convert(batch[c]) for c in columns]
+                    for place, name in enumerate(columns):
+                        block[done : done + len(batch), place] = convert(batch[name])
                     done += len(batch)
             if done != rows:
                 raise InputError(f"{file} declares {rows:,} rows in a group that holds {done:,}")
@@ -126,7 +127,8 @@ def is_parquet(file: Path) -> bool:
 
 
 def _floats(cells: pa.Array) -> ndarray:
-    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    floats = cells if pa.types.is_floating(cells.type) else cells.cast(pa.float64(), safe=False)
+    return floats.to_numpy(zero_copy_only=False)
 
 
 def _texts(cells: pa.Array) -> ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..backends.protocol import Passes
+from ..evolution.operators import squared_norms
 from .clouds import Clouds, Tiling, tile
 from .fit import Fit
 from .relief import Relief, survey
@@ -18,6 +19,8 @@ from .valleys import Valley, dips, gaps
 
 TRIES = 4  # neighbours that a group is tested with in one round
 MOST_ROUNDS = 200
+SEEN_SHARE = 0.5  # of a squared gap
+BORDER_ENTROPY = 0.25  # a row that is shared equally gives 0.69
 
 WIDE_RATIO = 0.85  # of a dip between two groups' rows, in many dimensions
 THIN_DIP = Valley(0.85, 2.8)  # the same in few, where the tiling is finer and chance dips abound
@@ -41,6 +44,13 @@ def link(backend: Passes, fit: Fit, resolution: float) -> ndarray:
         relief = survey(backend, fit, *ends)
         profiles, _ = tiling.profiles(group, tiling.clouds, ends[0], ends[1], whiten=False)
         open_edges = ~gaps(profiles, 6 * relief.mass, GAP.at(resolution))
+    else:
+        # Where the tiling's directions miss most of a gap, no dip could show. Such a pair needs
+        # rows on its border instead.
+        seen, whole = (
+            squared_norms(c[ends[0]] - c[ends[1]]) for c in (tiling.centers, fit.centers)
+        )
+        open_edges = (seen >= SEEN_SHARE * whole) | (contacts.entropy[touching] > BORDER_ENTROPY)
 
     for _ in range(MOST_ROUNDS):
         edges = np.flatnonzero(open_edges & (group[ends[0]] != group[ends[1]]))

@@ -15,13 +15,14 @@ from .pruning import LEAST_ROWS, merging_loss
 from .refinement import update
 
 WIDE = 16  # columns
-MOST_SPLITS = 4
+USUAL_SPLITS, MOST_SPLITS = 4, 16
+CLEAR = 4.0  # times the price, that a pair must earn after the usual splits
 ROUNDS = 3  # each turns a pair of twins further towards the long axis of their rows
 
 
 def split(backend: Passes, fit: Fit, price: float, rng: Generator) -> Fit:
     """Try every prototype as two, and keep the pairs that earn their price."""
-    for _ in range(MOST_SPLITS if fit.columns > WIDE else 0):
+    for turn in range(MOST_SPLITS if fit.columns > WIDE else 0):
         count = len(fit.rows)
         first = np.arange(count)
         step = rng.standard_normal(fit.centers.shape) * (fit.background.widths > 0)
@@ -35,7 +36,8 @@ def split(backend: Passes, fit: Fit, price: float, rng: Generator) -> Fit:
 
         paired = (contacts.second == contacts.first + count) & (contacts.first < count)
         entropy = np.bincount(contacts.first[paired], contacts.entropy[paired], count)
-        earned = merging_loss(twins, first, first + count, entropy) >= price
+        asked = price if turn < USUAL_SPLITS else CLEAR * price
+        earned = merging_loss(twins, first, first + count, entropy) >= asked
         earned &= twins.rows.reshape(2, count).min(axis=0) >= LEAST_ROWS
         if not earned.any():
             break

@@ -18,7 +18,7 @@ from ..limits import check_room
 from ..table import Table, held
 from . import numbers
 from .layout import Layout, find_layout
-from .records import line_of, split, without_nulls
+from .records import Cells, line_of, split, split_plain, without_nulls
 from .source import Chunk, chunks
 
 log = logging.getLogger(__name__)
@@ -60,14 +60,15 @@ def text_batches(path: Path, request: Request) -> Iterator[Table]:
     strays: dict[int, Strays] = {}
     for chunk in _from_line(chain([first], source), layout.line):
         chunk = _without_footer(chunk, layout, path)
-        cells = split(chunk, layout.delimiter, layout.width, path)
-        if not len(cells[0]):
+        cells = roles and split_plain(chunk, layout.delimiter, layout.width, roles, decimal)
+        cells = cells or split(chunk, layout.delimiter, layout.width, path)
+        if not (rows := len(next(iter(cells.values())))):
             continue
         if roles is None:
             roles = _roles(cells, layout, request, path, chunk.last)
             if decimal == "auto":
                 decimal = _decimal(cells, roles.schema, chunk, layout, path)
-        values = np.empty((len(roles.schema.positions), len(cells[0])))
+        values = np.empty((len(roles.schema.positions), rows))
         for place, position in enumerate(roles.schema.positions):
             values[place], words = _numbers(cells[position], decimal)
             if words.any() and place not in strays:
@@ -122,9 +123,7 @@ def _once(line: str, text: str, layout: Layout) -> bool:
     return text.count("\n" + line.split(layout.delimiter)[0] + layout.delimiter) == 1
 
 
-def _roles(
-    cells: list[pa.Array], layout: Layout, request: Request, path: Path, whole: bool
-) -> Roles:
+def _roles(cells: Cells, layout: Layout, request: Request, path: Path, whole: bool) -> Roles:
     def numeric(position: int) -> bool:
         """A column with nothing in it may yet have numbers, unless this is all of it."""
         present = without_nulls(cells[position]).drop_null()
@@ -140,9 +139,7 @@ def _roles(
     return assign_roles(layout.names, layout.width, numeric, request, str(path))
 
 
-def _decimal(
-    cells: list[pa.Array], schema: Schema, chunk: Chunk, layout: Layout, path: Path
-) -> str:
+def _decimal(cells: Cells, schema: Schema, chunk: Chunk, layout: Layout, path: Path) -> str:
     """The mark that the numbers themselves show to be the decimal one."""
     columns = [cells[position] for position in schema.positions]
     if not any(pc.any(pc.match_substring(c, ",")).as_py() for c in columns):
@@ -164,7 +161,8 @@ def _decimal(
 
 
 def _numbers(cells: pa.Array, decimal: str) -> tuple[ndarray, ndarray]:
-    if decimal == "." and (values := numbers.plain_numbers(cells)) is not None:
+    plain = decimal == "." or pa.types.is_floating(cells.type)
+    if plain and (values := numbers.plain_numbers(cells)) is not None:
         return values, np.zeros(len(values), bool)
     return numbers.parse(without_nulls(cells), decimal)
 

@@ -13,13 +13,17 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ...errors import InputError
+from ..columns import Roles
 from ..limits import MOST_LINE
 from .numbers import NULLS
 from .source import Chunk
 
 SPACES = " "  # as a delimiter, any run of spaces and tabs
-_END = "\x04"  # fills one more row, which a quote that is never closed would swallow
+BLOCK_BYTES = 1 << 20
+_END = "-7e-77"  # fills one more row, which a quote that is never closed would swallow
 _SQUEEZING = (("\t", " "), ('("[^"\n]*")|( ) +', r"\1\2"), ("(?m)^ | $", ""))
+
+Cells = dict[int, pa.Array]  # by column
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,34 @@ def line_of(chunk: Chunk, delimiter: str, width: int, row: int) -> int:
     return next(islice(rows, row, None)).line
 
 
-def split(chunk: Chunk, delimiter: str, width: int, path: Path) -> list[pa.Array]:
+def split(chunk: Chunk, delimiter: str, width: int, path: Path) -> Cells:
     """Each column's cells as text. A blank line or a comment is no row."""
-    data, names = _normal(chunk.text, delimiter).encode(), list(map(str, range(width)))
-    data += f"\n{delimiter.join([_END] * width)}\n".encode()
+    cells = _parsed(chunk, delimiter, width, dict.fromkeys(range(width), pa.string()), ".", None)
+    if cells is None:
+        raise _ragged(chunk, delimiter, width, path)
+    return cells
+
+
+def split_plain(
+    chunk: Chunk, delimiter: str, width: int, roles: Roles, decimal: str
+) -> Cells | None:
+    """The quick way: only the columns in use, with floats for numbers. None unless all is plain."""
+    types = {position: pa.string() for position in (roles.id, roles.truth) if position is not None}
+    types = dict.fromkeys(roles.schema.positions, pa.float64()) | types
+    return _parsed(chunk, delimiter, width, types, decimal, max(BLOCK_BYTES, 4096 * width))
+
+
+def _parsed(
+    chunk: Chunk,
+    delimiter: str,
+    width: int,
+    types: dict[int, pa.DataType],
+    decimal: str,
+    block: int | None,
+) -> Cells | None:
+    """Threads share the chunk by blocks of the given bytes."""
+    data = f"{_normal(chunk.text, delimiter)}\n{delimiter.join([_END] * width)}\n".encode()
+    named = {str(position): kind for position, kind in types.items()}
 
     def irregular(row: pyarrow.csv.InvalidRow) -> str:
         return "skip" if _is_filler(row.text, delimiter) else "error"
@@ -58,17 +86,26 @@ def split(chunk: Chunk, delimiter: str, width: int, path: Path) -> list[pa.Array
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=len(data), use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=irregular
+            pyarrow.csv.ReadOptions(
+                column_names=list(map(str, range(width))),
+                block_size=block or len(data),
+                use_threads=bool(block),
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=b'"' in data,
+                # A thread that Arrow has given up on must not call Python.
+                invalid_row_handler=None if block else irregular,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=named, include_columns=list(named), decimal_point=decimal
+            ),
         )
     except pa.ArrowInvalid:
-        raise _ragged(chunk, delimiter, width, path) from None
-    if not table.num_rows or table[-1][-1].as_py() != _END:
-        raise _ragged(chunk, delimiter, width, path)
-    return [column.combine_chunks()[:-1] for column in table.columns]
+        return None
+    if not table.num_rows or str(table[-1][-1].as_py()) != _END:
+        return None
+    return {i: column.combine_chunks()[:-1] for i, column in zip(types, table.columns, strict=True)}
 
 
 def without_nulls(cells: pa.Array) -> pa.Array:
@@ -99,7 +136,7 @@ def _ragged(chunk: Chunk, delimiter: str, width: int, path: Path) -> InputError:
 
 def _normal(text: str, delimiter: str) -> str:
     if delimiter != SPACES:
-        return text.replace(f'{delimiter} "', f'{delimiter}"')
+        return text.replace(f'{delimiter} "', f'{delimiter}"') if '"' in text else text
     whole = pa.scalar(text)
     for pattern, replacement in _SQUEEZING:
         whole = pc.replace_substring_regex(whole, pattern, replacement)
