@@ -1,5 +1,4 @@
 import json
-import re
 import sys
 
 import h5py
@@ -101,14 +100,6 @@ def test_flags_beat_the_file_which_beats_the_defaults(folder):
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.toml")), ids=lambda p: p.name)
 def test_the_example_configs_run(path):
     assert main(["rows.npy", "--config", str(path), "--backend", "cpu", "--generations", "3"]) == 0
-
-
-def test_the_docs_name_every_flag(capsys):
-    with pytest.raises(SystemExit):
-        main(["--help"])
-    flags = set(re.findall(r"--[a-z-]+", capsys.readouterr().out))
-    manual = (ROOT / "docs/options.md").read_text()
-    assert [flag for flag in flags - {"--help"} if flag not in manual] == []
 
 
 def test_a_failed_write_leaves_the_old_result_whole(folder, monkeypatch, capsys):

@@ -162,7 +162,7 @@ def test_the_report_stands_alone_and_shows_names_as_text():
     page = Page("rows.clusters.html")
     assert not {"script", "link", "img"} & set(page.tags)
     assert not {"src", "href"} & page.attributes
-    assert {HOSTILE, f"▲ {HOSTILE}", "0 → 1", "mutation", "refine"} <= set(page.texts)
+    assert {HOSTILE, f"▲\u00a0{HOSTILE}", "0 → 1", "mutation", "refine"} <= set(page.texts)
     assert page.tags.count("circle") == len(read("rows.clusters.h5", "prototypes/cluster"))
 
 

@@ -80,7 +80,9 @@ def scatter(projection: Projection, clusters: ndarray) -> str:
             f'<path class="dots" stroke="{colour(label)}" d="{dots}"><title>{name}</title></path>'
         ]
     rings = frame.place(projection.prototypes)
-    parts += [f'<circle class="ring" cx="{x:.0f}" cy="{y:.0f}" r="3.5"/>' for x, y in rings]
+    radius = 3.5 if len(rings) <= 150 else 2.5
+    for (x, y), fill in zip(rings, map(colour, clusters.tolist()), strict=True):
+        parts += [f'<circle fill="{fill}" cx="{x:.0f}" cy="{y:.0f}" r="{radius}"/>']
     for cluster in range(clusters.max() + 1):
         own = rings[clusters == cluster]
         x, y = own[np.square(own - own.mean(axis=0)).sum(axis=1).argmin()]

@@ -65,7 +65,7 @@ def _clusters(result: Result) -> str:
     def telling(cluster: int, column: int) -> str:
         far = apart[cluster, column]
         return (
-            f"<b>{'▲' if far > 0 else '▼'} {escape(names[column])}</b><br>"
+            f"<b>{'▲' if far > 0 else '▼'}&nbsp;{escape(names[column])}</b><br>"
             f"{_number(result.centers[cluster, column], deviation[column])} "
             f"<small>against {_number(mean[column], deviation[column])}, {far:+.1f} sd</small>"
         )
