@@ -34,8 +34,9 @@ def check_agreement(table: Table, config: Config, comm: Communicator) -> None:
     if comm.size == 1:
         return
     values = table.values
+    step = 1 if table.stored else -(-len(values) // PROBE_ROWS)  # not to read others' shares
     with comm.together():
-        probe = pick(values, np.arange(0, len(values), -(-len(values) // PROBE_ROWS)))
+        probe = pick(values, np.arange(0, min(len(values), step * PROBE_ROWS), step))
     settings = {key: value for key, value in asdict(config).items() if key not in LOCAL_SETTINGS}
     rows = [values.shape, hashlib.sha256(probe.tobytes()).hexdigest()]
     views = comm.share({"rows": rows, **settings})
