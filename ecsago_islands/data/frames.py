@@ -7,11 +7,12 @@ from .columns import Request, Schema, assign_roles
 
 
 def is_frame(X: Any) -> bool:
-    return hasattr(X, "iloc") and hasattr(X, "columns")
+    return hasattr(X, "columns") and (hasattr(X, "iloc") or hasattr(X, "to_pandas"))
 
 
 def numeric_part(frame: Any, fitted: Schema | None) -> tuple[Any, Schema]:
     """The columns to cluster by. Names that are only 0, 1, 2... count as none."""
+    frame = frame.to_pandas() if hasattr(frame, "to_pandas") else frame
     frame = frame.infer_objects() if any(kind == "O" for kind in frame.dtypes) else frame
     kinds, width = [dtype.kind for dtype in frame.dtypes], frame.shape[1]
     names = [] if list(frame.columns) == list(range(width)) else list(map(str, frame.columns))
