@@ -137,6 +137,7 @@ def test_a_given_delimiter_and_encoding(read):
     [
         ("", "empty"),
         ("\n \n", "empty"),
+        pytest.param("\n" * 10**6, "empty", id="blank lines"),
         ("a,b\n", "no rows"),
         ("a,b\n1,2\n\n3\n4,5\n", "line 4 has 1 cells, not 2"),
         ("a,b\n1,2,3\n4,5\n6,7\n", "line 2 has 3 cells"),

@@ -31,7 +31,7 @@ class Layout:
 
 
 def find_layout(chunk: Chunk, config: Config, path: Path) -> Layout:
-    head = _head(chunk)
+    head = _head(chunk, path)
     if not head.text.strip():
         raise InputError(f"{path} is empty")
     delimiter = _given(config.delimiter) or _delimiter(head, config)
@@ -55,15 +55,15 @@ def find_layout(chunk: Chunk, config: Config, path: Path) -> Layout:
     return Layout(delimiter, width, names, first.end)
 
 
-def _head(chunk: Chunk) -> Chunk:
-    lines: list[str] = []
-    size = 0
-    for found in islice(re.finditer(r"\n*[^\n]+\n?", chunk.text), HEAD_LINES):
-        if size > HEAD_CHARACTERS and len(lines) >= LEAST_LINES:
+def _head(chunk: Chunk, path: Path) -> Chunk:
+    end = 0
+    for count, line in enumerate(islice(re.finditer(r"[^\n]+", chunk.text), HEAD_LINES)):
+        if end > HEAD_CHARACTERS and count >= LEAST_LINES:
             break
-        lines.append(found[0])
-        size += len(found[0])
-    return replace(chunk, text="".join(lines))
+        if '"' not in line[0]:  # before the cost of splitting it
+            check_shape((1, 1 + max(map(line[0].count, DELIMITERS[:-1]))), path)
+        end = line.end()
+    return replace(chunk, text=chunk.text[:end])
 
 
 def _given(delimiter: str | None) -> str | None:

@@ -105,7 +105,7 @@ def _without_footer(chunk: Chunk, layout: Layout, path: Path) -> Chunk:
     empty = f"[{mark}\\s\x1a]*"
     note = f'("[^"]* [^"]*"|[^{mark}"]* [^{mark}"]*){empty}'
     total = f'(?i)"?(grand )?(totals?|sum|mean|average):?"?{mark}.*'
-    text, end = chunk.text, len(chunk.text)
+    text, end = chunk.text, len(chunk.text.rstrip("\n"))
     while end > 0:
         start = text.rfind("\n", 0, end) + 1
         line = text[start:end]

@@ -25,6 +25,7 @@ _MARKS = {
 _FOREIGN = {
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "pickled, and that is never loaded",
     (b"\xd0\xcf\x11\xe0",): "an Excel workbook",
+    (b'{"', b"[{", b"[["): "JSON",
     (b"%%MatrixMarket",): "a sparse matrix",
 }
 _OR_WINDOWS = "ecsago-islands-cp1252"
