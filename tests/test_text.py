@@ -52,6 +52,7 @@ def read(tmp_path, caplog):
         '"a" "b"\n"1" 1.5 -2\n"2" 3 4e3\n"3" 5 6\n',
         "Survey, final\n\na,b\n1.5,-2\n3,4e3\n5,6\n",
         "Survey 2024,\nYear,2024\n,\na,b\n1.5,-2\n3,4e3\n5,6\n,\nSource: the shop,\n",
+        "id,a,b\n,-,-\nx,1.5,-2\ny,3,4e3\nz,5,6\n",
         "a,b\n[m],[m]\n1.5,-2\n3,4e3\n5,6\n",
         "id,a,b,none\nx,1.5,-2,\ny,3,4e3,\nz,5,6,\nTotal,9.5,4004,\n",
     ],

@@ -220,7 +220,10 @@ def _is_header(first: Record, body: list[Record], path: Path) -> bool:
 
 def _is_units(row: Record, body: list[Record], width: int) -> bool:
     """A second header: no number, and either brackets or several words above the numbers."""
-    words = _tally(row, _numeric_columns(body), width)[0]
+    numeric = _numeric_columns(body)
+    if set(row.cells) == {"", "-"} and [i for i, cell in enumerate(row.cells) if cell] == numeric:
+        return True  # a row of data would have its text
+    words = _tally(row, numeric, width)[0]
     bracketed = bool(words) and all(re.fullmatch(r"\s*[(\[].*[)\]]\s*", word) for word in words)
     return len(row.cells) == width and not _has_numbers(row) and (bracketed or len(set(words)) > 1)
 
