@@ -160,14 +160,24 @@ def test_cuda_never_falls_back(folder):
     assert "cuda backend cannot run" in outcome.stderr
 
 
-@pytest.mark.network
 def test_the_built_wheel_runs_outside_the_checkout(folder):
     pytest.importorskip("build")
     # Built through an sdist, so the wheel holds only what is declared.
-    built = execute([sys.executable, "-m", "build", "--outdir", "dist", ROOT], folder)
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", ROOT]
+    built = execute(build, folder)
     assert built.returncode == 0, built.stderr
     (wheel,) = folder.glob("dist/*.whl")
-    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", "site", wheel]
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-index",
+        "--target",
+        "site",
+        wheel,
+    ]
     assert execute(pip, folder).returncode == 0
     shipped, source = (
         {path.name for path in root.rglob("*.c[su]*")}
