@@ -92,3 +92,12 @@ def clusters_found(truth, labels):
     both = both.reshape(-1, width)
     f1 = 2 * both / np.maximum(both.sum(axis=0) + both.sum(axis=1, keepdims=True), 1)
     return int(np.count_nonzero(f1[1:, 1:].max(axis=1) >= 0.8))
+
+
+def nested(groups, each, columns, rows, seed):
+    """Far-apart groups of `each` unit Gaussians. Returns the rows, their groups and clusters."""
+    rng = np.random.default_rng(seed)
+    homes = lay_out(columns, groups, 100, 1, rng)[0]
+    centers = np.vstack([home + lay_out(columns, each, 10, 1, rng)[0] for home in homes])
+    y = rng.integers(len(centers), size=rows)
+    return centers[y] + rng.standard_normal((rows, columns), np.float32), y // each, y

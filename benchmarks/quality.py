@@ -39,6 +39,7 @@ def kmeans_told_the_count(X, count, seed):
 METHODS = {
     "cpu": ours(backend="cpu"),
     "cuda": ours(backend="cuda"),
+    "steady-state": ours(scheme="steady-state"),
     "thesis": ours(preset="thesis"),
     "hdbscan": hdbscan,
     "gmm": mixture_by_bic,

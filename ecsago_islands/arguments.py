@@ -33,6 +33,7 @@ class PredictJob:
     output: Path
     overwrite: bool
     config: Config  # says how to read the input
+    clusters: int | None  # the level of the front to label at
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def _parser() -> _Parser:
     parser = _Parser(
         prog=PROGRAM,
         usage="[mpirun -n N] %(prog)s [INPUT] [-o RESULT.h5] [options]\n"
-        "       %(prog)s predict RESULT.h5 INPUT [-o LABELS.csv|.h5]\n"
+        "       %(prog)s predict RESULT.h5 INPUT [-o LABELS.csv|.h5] [--clusters K]\n"
         "       %(prog)s report RESULT.h5 [-o REPORT.html]\n"
         "       [mpirun -n N] %(prog)s doctor",
         description="Find the clusters in a table, with one evolving island on each MPI rank.",
@@ -107,8 +108,13 @@ def _add_settings(add: Callable[..., object], settings: Iterable[Field[Any]]) ->
         rule = setting.metadata
         default = "" if setting.default is None else f" (default: {setting.default})"
         shown = rule.get("shown", "N" if rule["type"] is int else "X")
+        flag = "--" + setting.name.replace("_", "-")
+        if rule["type"] is bool:
+            action = argparse.BooleanOptionalAction
+            add(flag, action=action, default=argparse.SUPPRESS, help=rule["help"])
+            continue
         add(
-            "--" + setting.name.replace("_", "-"),
+            flag,
             **({"action": "append"} if rule["type"] is tuple else {"type": rule["type"]}),
             default=argparse.SUPPRESS,
             metavar="|".join(rule.get("in", [shown])),
@@ -138,12 +144,17 @@ def parse_predict(arguments: Sequence[str]) -> PredictJob:
     purpose = "Label new rows, prepared as the clustered ones were. Columns are matched by name."
     parser = _reuse_parser("predict", purpose, "LABELS.csv|.h5", "NAME.labels.csv")
     parser.add_argument("input", type=Path, metavar="INPUT")
+    parser.add_argument(
+        "--clusters", type=int, metavar="K", help="label at this level of a run with --front"
+    )
     reading = ("dataset", "id_column", *TEXT_SETTINGS)
     _add_settings(parser.add_argument, (s for s in fields(Config) if s.name in reading))
     parsed = parser.parse(arguments, "INPUT")
     output = parsed.output or Path(f"{_stem(parsed.input)}.labels.csv")
     config = Config(**_settings(parsed))
-    return PredictJob(parsed.result, parsed.input, output, parsed.overwrite, config)
+    return PredictJob(
+        parsed.result, parsed.input, output, parsed.overwrite, config, parsed.clusters
+    )
 
 
 def parse_report(arguments: Sequence[str]) -> ReportJob:

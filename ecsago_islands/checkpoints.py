@@ -21,6 +21,8 @@ from .results.checkpoint import Checkpoint, Origin, decode_checkpoint, write_che
 
 log = logging.getLogger(__name__)
 
+AFTER_SEARCH = ("front",)  # settings that leave the search as it is
+
 
 class NoCheckpoints:
     """What the pipeline calls on every rank, in this order, for a run that keeps none."""
@@ -156,5 +158,5 @@ def _differences(then: Config, now: Config, ignored: tuple[str, ...] = ()) -> li
     return [
         f"{name} ({value} then, {getattr(now, name)} now)"
         for name, value in asdict(then).items()
-        if value != getattr(now, name) and name not in (*LOCAL_SETTINGS, *ignored)
+        if value != getattr(now, name) and name not in (*LOCAL_SETTINGS, *AFTER_SEARCH, *ignored)
     ]

@@ -80,6 +80,9 @@ class Config:
         1.0, "under 1 for coarser clusters, over 1 for finer", float, 0.1, 10
     )
     noise: str = _choice("label", "label background rows -1, or assign them too", "assign")
+    front: bool = field(
+        default=False, metadata={"help": "also store coarser and finer clusterings", "type": bool}
+    )
 
     islands: int | None = _number(None, "number of islands (default: one per rank)", int, 1, 4096)
     population: int | None = _number(
@@ -88,6 +91,7 @@ class Config:
     generations: int | None = _number(
         None, "generations to run in full (default: set by the preset)", int, 0, 1_000_000
     )
+    scheme: str = _choice("generational", "how an island replaces its population", "steady-state")
     topology: str = _choice("ring", "which islands send to which", "all", "random")
     migration_interval: int = _number(5, "generations between migrations", int, 1, 1_000_000)
     migrants: int | None = _number(
@@ -130,14 +134,17 @@ def _checked(setting: Field[Any], value: Any) -> Any:
         int: (numbers.Integral, "a whole number"),
         float: (numbers.Real, "a number"),
         str: (str, "text"),
+        bool: (bool, "true or false"),
         tuple: (list | tuple, "a list of column names"),
     }[kind]
-    valid = isinstance(value, accepted) and not isinstance(value, bool)
+    if getattr(value, "dtype", None) == "bool" and not value.ndim:  # NumPy's is no bool
+        value = bool(value)
+    valid = isinstance(value, accepted) and isinstance(value, bool) == (kind is bool)
     if valid and kind is tuple:
         valid = bool(value) and all(type(item) in (str, int) for item in value)
         value = [str(item) for item in value] if valid else value
     if "in" in rule:
-        choices = ", ".join(name if name.isalpha() else repr(name) for name in rule["in"])
+        choices = ", ".join(name if name[0].isalpha() else repr(name) for name in rule["in"])
         valid, wanted = valid and value in rule["in"], f"one of {choices}"
     if "range" in rule:
         low, high = rule["range"]

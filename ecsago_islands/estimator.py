@@ -62,6 +62,8 @@ class ECSAGO(ClusterMixin, BaseEstimator):
     n_clusters_ : int
     cluster_centers_ : array of shape (n_clusters_, n_features), in the input's units
     feature_names_in_ : array of shape (n_features,), if the columns had names
+    levels_, distinct_levels_ : int32 arrays, with `front=True`
+        The counts of clusters that `predict` can label at, and those of them that stand out.
     seed_ : int
 
     Examples
@@ -90,9 +92,11 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         min_cluster_size: int | None = Config.min_cluster_size,
         resolution: float = Config.resolution,
         noise: str = Config.noise,
+        front: bool = Config.front,
         islands: int | None = Config.islands,
         population: int | None = Config.population,
         generations: int | None = Config.generations,
+        scheme: str = Config.scheme,
         topology: str = Config.topology,
         migration_interval: int = Config.migration_interval,
         migrants: int | None = Config.migrants,
@@ -114,9 +118,11 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         self.min_cluster_size = min_cluster_size
         self.resolution = resolution
         self.noise = noise
+        self.front = front
         self.islands = islands
         self.population = population
         self.generations = generations
+        self.scheme = scheme
         self.topology = topology
         self.migration_interval = migration_interval
         self.migrants = migrants
@@ -147,17 +153,23 @@ class ECSAGO(ClusterMixin, BaseEstimator):
                     fitted = _run_weighted(table, weights, config, comm)
             return self._adopt(*_broadcast(fitted, comm))
 
-    def predict(self, X: Any) -> ndarray:
-        """The label of each row of X. A DataFrame's columns are matched by name."""
+    def predict(self, X: Any, *, n_clusters: int | None = None) -> ndarray:
+        """The label of each row of X. A DataFrame's columns are matched by name.
+
+        `n_clusters` picks one of `levels_`.
+        """
         check_is_fitted(self)
-        table = _table(X, self._result.schema)
+        if isinstance(n_clusters, bool) or not isinstance(n_clusters, numbers.Integral | None):
+            raise InputError(f"n_clusters must be a whole number, not {n_clusters!r}")
+        result = self._result if n_clusters is None else self._result.at_level(int(n_clusters))
+        table = _table(X, result.schema)
         if table.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {table.shape[1]} features, but ECSAGO is expecting "
                 f"{self.n_features_in_} features as input"
             )
         with _device_of(table):
-            return pipeline.labeller(self._result)(table).labels
+            return pipeline.labeller(result)(table).labels
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the same HDF5 result as the command does, replacing any file at `path`."""
@@ -196,10 +208,13 @@ class ECSAGO(ClusterMixin, BaseEstimator):
     ) -> Self:
         self._result, self._ids = result, ids
         self.n_features_in_ = len(result.schema.positions)
+        for optional in ("feature_names_in_", "levels_", "distinct_levels_"):
+            self.__dict__.pop(optional, None)
         if result.schema.names:
             self.feature_names_in_ = np.array(result.schema.names, object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        if result.front:
+            self.levels_ = result.front.clusters.copy()
+            self.distinct_levels_ = self.levels_[result.front.distinct]
         self.labels_ = labelling.labels
         self.membership_ = labelling.membership
         self.n_clusters_ = len(result.sizes)

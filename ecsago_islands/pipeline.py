@@ -1,6 +1,7 @@
 """The run, which the command and the estimator both call.
 
 read -> prepare -> [ evolve <-> migrate ] on every rank -> rank 0: merge -> refine -> label
+and, if asked for, the front on every rank
 """
 
 import logging
@@ -19,6 +20,7 @@ from .config import Config
 from .data.preparation import Prepared, check_complete, fit_preparation, prepare
 from .data.stored import on_gpu, to_host
 from .data.table import Table
+from .fronts.search import find_front
 from .islands.communicator import Communicator
 from .islands.holding import Holding, Shards
 from .islands.placement import place
@@ -85,13 +87,13 @@ def run(
 
         # From here on, rank 0 alone has `found`, `niches` and `model`.
         with progress.stage("merge"):
-            niches = holding.lead(lambda: found and preset.merge(found.islands))
+            niches = holding.lead(lambda: preset.merge(found.islands) if found else None)
         with progress.stage("refine"):
-            model = holding.lead(lambda: niches and preset.refine(niches))
+            model = holding.lead(lambda: preset.refine(niches) if niches else None)
             checkpoints.stop_if_asked()
         with progress.stage("label"):
             numbered = holding.lead(
-                lambda: model and number_clusters(holding.whole, model, preset.least_size)
+                lambda: number_clusters(holding.whole, model, preset.least_size) if model else None
             )
             blocks = all_blocks(holding, prepared, numbered[0] if numbered else None)
             if numbered:
@@ -99,6 +101,10 @@ def run(
                 shown_labels = label_rows(backend.sibling(shown), numbered[0]).labels
             else:
                 list(blocks)
+        front = None
+        if config.front:
+            with progress.stage("front"):
+                front = find_front(numbered, preset.least_size, config, comm)
 
     timings = comm.share(progress.timings)
     if not found or not numbered:
@@ -122,6 +128,7 @@ def run(
         history=_history(found, prepared),
         migrations=_migrations(found),
         timings={stage: np.array([rank[stage] for rank in timings]) for stage in timings[0]},
+        front=front,
     )
 
 

@@ -80,6 +80,19 @@ def test_a_sharded_run_resumes_exactly_on_as_many_ranks(folder, preset, backend_
     assert_same_run("unbroken.h5", "rows.clusters.h5")
 
 
+def test_steady_state_and_the_front_replay_through_a_stop(folder, backend_name):
+    np.save("rows.npy", planted(3000, 3, 40, 0, 10, 2, seed=0)[0])
+    flags = [*FRESH, "--scheme", "steady-state", "--backend", backend_name]
+    assert main([*flags, "--front", "-o", "unbroken.h5"]) == 0
+    stop = 6, int(signal.SIGUSR1)
+    assert run_script(SIGNALLED, folder, *stop, *flags, *KEPT, ranks=2).returncode == 75
+    assert main([*flags, *KEPT, "--resume", "--scheme", "generational"]) == 2
+    assert execute([*COMMAND, *flags, *KEPT, "--resume", "--front"], folder, 4).returncode == 0
+    assert_same_run("unbroken.h5", "rows.clusters.h5")
+    assert len(read("unbroken.h5", "front/groups")) > 30
+    assert np.array_equal(*(read(n, "front/groups") for n in ("unbroken.h5", "rows.clusters.h5")))
+
+
 def test_ctrl_c_ends_the_job(folder):
     endless = [*FRESH, *KEPT, "--generations", "1000000"]
     outcome = run_script(SIGNALLED, folder, 6, int(signal.SIGINT), *endless, ranks=2)

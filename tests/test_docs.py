@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from support import ROOT, blobs, read
 
+from benchmarks.data import nested
 from ecsago_islands.cli import main
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -28,9 +29,10 @@ def without_figures(text):
     return re.sub(r"\d[\d. ]*", "0", text)
 
 
-def test_the_worked_example(capsys):
-    names, checker = {}, doctest.OutputChecker()
-    for language, code in blocks("docs/example.md"):
+def follow(page, names, capsys):
+    """Run a page's Python and its commands, and compare what those print."""
+    checker = doctest.OutputChecker()
+    for language, code in blocks(page):
         if language == "python":
             exec(code, names)
         for line, shown in re.findall(r"^\$ (.*)\n([^$]*)", code, re.MULTILINE):
@@ -41,7 +43,17 @@ def test_the_worked_example(capsys):
                 assert main(arguments) == 0
                 printed = "".join(reversed(capsys.readouterr()))
             assert checker.check_output(*map(without_figures, (shown, printed)), doctest.ELLIPSIS)
-    assert names["model"].n_clusters_ in (3, 4)
+    return names
+
+
+def test_the_worked_example(capsys):
+    assert follow("docs/example.md", {}, capsys)["model"].n_clusters_ in (3, 4)
+
+
+def test_the_fronts_example(capsys):
+    X = nested(3, 4, 8, 3000, 0)[0]
+    np.save("rows.npy", X)
+    assert set(follow("docs/front.md", {"X": X}, capsys)["groups"]) == {0, 1, 2}
 
 
 def test_the_readmes_examples():

@@ -67,6 +67,8 @@ def cluster_job(job: Job, comm: Communicator, signalled: Callable[[], bool]) -> 
             write_summary(file, result)
             stack.close()
     lines = tally(result.sizes, result.noise, result.skipped) | _scores(result, agreement)
+    if result.front:
+        lines["levels"] = result.front.describe()
     ending = {"seed": str(result.config.seed), "time": f"{time.perf_counter() - start:.2f} s"}
     print_lines(lines | ending | {"result": str(output)})
 

@@ -30,6 +30,8 @@ def predict_job(job: PredictJob) -> None:
     check_output(job.output, job.overwrite, job.input, job.result)
     with open_result(job.result) as file:
         result = read_summary(file)
+    if job.clusters is not None:
+        result = result.at_level(job.clusters)
     config = replace(job.config, missing=result.config.missing)
     tables = read_batches(job.input, Request(config, result.schema, result.config))
     first, label = next(tables), pipeline.labeller(result)

@@ -1,1 +1,1 @@
-"""DC-HAEA on whole-population arrays. Nothing here knows of MPI or files."""
+"""Evolution on whole-population arrays. Nothing here knows of MPI or files."""

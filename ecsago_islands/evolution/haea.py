@@ -33,13 +33,25 @@ def next_generation(
     parents: Population, operators: Sequence[Operator], score: Score, streams: Streams
 ) -> Population:
     """Every individual breeds one child, which replaces it only if fitter."""
-    chosen = choose_operators(parents.rates, streams.uniform(streams.everyone))
-    centers = np.empty_like(parents.centers)
-    for index, operator in enumerate(operators):
-        members = np.flatnonzero(chosen == index)
-        centers[members] = operator(parents, members, streams)
+    centers, chosen = breed(parents, streams.everyone, operators, streams)
+    return crowd(parents, score(centers, parents), streams.everyone, chosen, streams)
 
-    children = score(centers, parents)
-    fitter = children.fitness > parents.fitness
-    rates = adapt_rates(parents.rates, chosen, fitter, streams.uniform(streams.everyone))
-    return replace(parents.replaced(fitter, children[fitter]), rates=rates)
+
+def breed(
+    parents: Population, members: ndarray, operators: Sequence[Operator], streams: Streams
+) -> tuple[ndarray, ndarray]:
+    """The centre of each member's child, and the operator that made it."""
+    chosen = choose_operators(parents.rates[members], streams.uniform(members))
+    centers = np.empty((len(members), parents.centers.shape[1]), np.float32)
+    for index, operator in enumerate(operators):
+        centers[chosen == index] = operator(parents, members[chosen == index], streams)
+    return centers, chosen
+
+
+def crowd(
+    parents: Population, children: Population, members: ndarray, chosen: ndarray, streams: Streams
+) -> Population:
+    """Each member gives way to its child if that is fitter, and its rates learn from it."""
+    fitter, rates = children.fitness[members] > parents.fitness[members], parents.rates.copy()
+    rates[members] = adapt_rates(rates[members], chosen, fitter, streams.uniform(members))
+    return replace(parents.replaced(members[fitter], children[members[fitter]]), rates=rates)

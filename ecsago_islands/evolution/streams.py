@@ -17,6 +17,7 @@ class Purpose(IntEnum):
     SAMPLE = 2
     RENEWAL = 3
     SPLITTING = 4
+    FRONT = 5
 
 
 def stream(seed: int, island: int, generation: int, purpose: Purpose) -> Generator:

@@ -8,6 +8,7 @@ from numpy import ndarray
 from ..config import Config
 from ..evolution.haea import next_generation
 from ..evolution.population import Population, join
+from ..evolution.steady import next_families
 from ..evolution.streams import Purpose, Streams, stream
 from ..presets.protocol import Preset
 from . import wire
@@ -17,6 +18,7 @@ from .state import Search, joined
 from .topology import hosted_islands, senders
 from .transport import Flight, arrivals, depart
 
+SCHEMES = {"generational": next_generation, "steady-state": next_families}
 FLIGHT_TIME = 2  # generations that migrants travel for, while evolution goes on
 
 # Sees a rank's state before each generation and after the last. If it returns True, which it must
@@ -69,7 +71,9 @@ class _Host:
         state.generation += 1
         preset, streams = self.preset, self._streams(state.generation)
         operators = list(preset.operators.values())
-        everyone = next_generation(join(state.islands), operators, preset.score, streams)
+        everyone = SCHEMES[self.config.scheme](
+            join(state.islands), operators, preset.score, streams
+        )
         state.islands = everyone.split(len(self.mine))
 
         if flight and state.generation == state.landing:

@@ -40,11 +40,11 @@ REPEATS_IGNORED = 0.01  # a larger share of repeated rows would bias a round ove
 
 
 def sample_size(n_rows: int, config: Config) -> int:
-    sought = min(_least_size(n_rows, config), math.sqrt(n_rows) / 8)
+    sought = min(least_size(n_rows, config), math.sqrt(n_rows) / 8)
     return min(n_rows, max(LEAST_SAMPLE, int(SEEN_ROWS * n_rows / sought)))
 
 
-def _least_size(n_rows: int, config: Config) -> int:
+def least_size(n_rows: int, config: Config) -> int:
     return config.min_cluster_size or max(LEAST_CLUSTER, math.isqrt(n_rows) // 8)
 
 
@@ -53,7 +53,7 @@ class Auto:
         assert config.seed is not None
         self.whole, self.config, self.seed = holding.whole, config, config.seed
         n_rows, sharers = holding.whole.shape[0], holding.sharers
-        self.least_size, size = _least_size(n_rows, config), sample_size(n_rows, config)
+        self.least_size, size = least_size(n_rows, config), sample_size(n_rows, config)
 
         # Refinement sees a sample of all rows, to which each sharer gives its part.
         rng = stream(config.seed, sharers.rank, 0, Purpose.SAMPLE)

@@ -38,11 +38,12 @@ class Frame:
         span = self.width - self.left - self.edge, self.edge + self.bottom - self.height
         return share * span + (self.left, self.height - self.bottom)
 
-    def grid(self, counts: tuple[int, int], whole_x: bool = False) -> str:
-        """About as many numbered lines across each axis."""
+    def grid(self, counts: tuple[int, int], whole_x: bool = False, powers: bool = False) -> str:
+        """About as many numbered lines across each axis. With `powers`, the data is in log10."""
         parts, floor, right = [], self.height - self.bottom, self.width - self.edge
         for axis, count in enumerate(counts):
-            for value, text in _ticks(self.low[axis], self.high[axis], count, whole_x and not axis):
+            span = self.low[axis], self.high[axis], count
+            for value, text in _powers(*span) if powers else _ticks(*span, whole_x and not axis):
                 at = self.place(np.full(2, value))[axis]
                 if axis:
                     parts += [f'<path class="grid" d="M{self.left} {at:.0f}H{right}"/>']
@@ -51,6 +52,10 @@ class Frame:
                     parts += [f'<path class="grid" d="M{at:.0f} {self.edge}V{floor}"/>']
                     parts += [_text(at, floor + 16, text)]
         return "".join(parts)
+
+    def names(self, x: str, y: str) -> str:
+        side = f'<g transform="rotate(-90)">{_text(-self.height / 2, 14, y[:60])}</g>'
+        return _text(self.width / 2, self.height - 6, x[:80]) + side
 
     def svg(self, title: str, parts: Iterable[str]) -> str:
         return (
@@ -67,9 +72,7 @@ def scatter(projection: Projection, clusters: ndarray) -> str:
     x_name, y_name = projection.axes
     margins = (84, 46) if x_name else (12, 12)
     frame = Frame(*_padded(ends.min(axis=0), ends.max(axis=0), 0.04), 1000, 620, *margins)
-    parts = [frame.grid((8 * bool(x_name), 6 * bool(y_name)))]
-    parts += [_text(frame.width / 2, frame.height - 6, x_name[:80])]
-    parts += [f'<g transform="rotate(-90)">{_text(-frame.height / 2, 14, y_name[:60])}</g>']
+    parts = [frame.grid((8 * bool(x_name), 6 * bool(y_name))), frame.names(x_name, y_name)]
     inside = ((rows >= frame.low) & (rows <= frame.high)).all(axis=1)
     for label in np.unique(labels).tolist():
         dots = "".join(
@@ -105,6 +108,21 @@ def lines(
     return frame.svg(title, parts)
 
 
+def front(clusters: ndarray, misfit: ndarray, distinct: ndarray) -> str:
+    """Both axes are logarithmic, so that a bend shows at any level."""
+    points = np.log10(np.column_stack([clusters, misfit]))
+    frame = Frame(*_padded(points.min(axis=0), points.max(axis=0), 0.08), 1000, 340, 84, 46)
+    places = frame.place(points)
+    path = "L".join(f"{x:.0f} {y:.0f}" for x, y in places)
+    parts = [frame.grid((8, 5), powers=True), frame.names("clusters", "misfit")]
+    parts += [f'<path class="line" stroke="{GREY}" d="M{path}"/>']
+    parts += [f'<path class="dots" stroke="{colour(0)}" d="M{path.replace("L", "h0M")}h0"/>']
+    for count, (x, y) in zip(clusters[distinct], places[distinct], strict=True):
+        parts += [f'<circle fill="{colour(1)}" cx="{x:.0f}" cy="{y:.0f}" r="6"/>']
+        parts += [f'<text class="tag" x="{x + 8:.0f}" y="{y - 9:.0f}">{count}</text>']
+    return frame.svg("The misfit at each count of clusters", parts)
+
+
 def legend(entries: Iterable[tuple[int, str]]) -> str:
     keys = (f"<span>{swatch(number)}{escape(name)}</span>" for number, name in entries)
     return f'<p class="legend">{"".join(keys)}</p>'
@@ -137,6 +155,13 @@ def _ticks(low: float, high: float, count: int, whole: bool) -> list[tuple[float
     digits = max(6, 2 + int(math.log10(max(-low, high, step) / step)))
     steps = range(math.ceil(low / step), math.floor(high / step) + 1)
     return [(n * step, f"{n * step:,.{digits}g}") for n in steps]
+
+
+def _powers(low: float, high: float, count: int) -> list[tuple[float, str]]:
+    factors = (1, 2, 5) if 2 * (high - low) <= count else (1,)
+    decades = range(math.floor(low), math.ceil(high), math.ceil((high - low) / count))
+    values = (factor * 10.0**decade for decade in decades for factor in factors)
+    return [(math.log10(v), f"{v:g}") for v in values if low <= math.log10(v) <= high]
 
 
 def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:

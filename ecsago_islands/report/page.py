@@ -13,11 +13,12 @@ from .projection import project
 
 MOST_ISLANDS = 64
 MOST_ROUTES = 64
+MOST_SIZES = 12
 TELLING_COLUMNS = 3
 
 
 def page(result: Result) -> str:
-    sections = (_overview, _picture, _clusters, _islands, _migration, _timings)
+    sections = (_overview, _picture, _clusters, _front, _islands, _migration, _timings)
     style = files(__package__).joinpath("style.css").read_text()
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -38,7 +39,7 @@ def _overview(result: Result) -> str:
         **({"rows skipped": f"{result.skipped:,}"} if result.skipped else {}),
         **({} if score is None else {"silhouette, sampled": f"{score:.2f}"}),
     }
-    settings = ("preset", "scale", "metric", "missing", "seed", "islands", "layout")
+    settings = ("preset", "scale", "metric", "missing", "seed", "islands", "scheme", "layout")
     run = ", ".join(f"{name} {getattr(config, name)}" for name in settings)
     return (
         f"<h1>Clusters in {escape(result.source)}</h1><dl>"
@@ -91,6 +92,29 @@ def _number(value: float, deviation: float) -> str:
     """With enough digits to show a hundredth of `deviation`."""
     places = 2 - int(np.floor(np.log10(deviation))) if deviation else 2
     return f"{value:,.{max(places, 0)}f}" if -9 < places < 9 else f"{value:.6g}"
+
+
+def _front(result: Result) -> str:
+    if not (front := result.front):
+        return ""
+    rows = (
+        [f"{count:,}", f"{misfit:.3g}", _sizes(np.bincount(front.grouping(count), front.rows))]
+        for count, misfit in zip(
+            front.clusters[front.distinct], front.misfit[front.distinct], strict=True
+        )
+    )
+    return (
+        f"<h2>From coarse to fine</h2><p>Levels: {front.describe()}. The misfit is the spread "
+        "left within the clusters, as a share of that in one. Label at any level with "
+        "<code>predict --clusters K</code>.</p>"
+        + charts.front(front.clusters, front.misfit, front.distinct)
+        + _table(["Distinct level", "Misfit", "Rows in its clusters"], rows)
+    )
+
+
+def _sizes(sizes: np.ndarray) -> str:
+    shown = [f"{size:,.0f}" for size in sizes[:MOST_SIZES]]
+    return " · ".join(shown + ["…"] * (len(sizes) > MOST_SIZES))
 
 
 def _islands(result: Result) -> str:

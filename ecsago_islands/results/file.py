@@ -15,6 +15,7 @@ from ..data.columns import Schema
 from ..data.preparation import Preparation
 from ..data.table import Texts
 from ..errors import InputError
+from ..fronts.levels import Front
 from ..niches.model import Labelling, Model
 from .hdf5 import TEXT, check_version, read_group, storable, write_group
 from .result import Result
@@ -71,6 +72,7 @@ def write_summary(file: h5py.File, result: Result) -> None:
         "migrations": result.migrations,
         "timings": {stage: seconds[0].sum() for stage, seconds in result.timings.items()},
         "rank_timings": result.timings,
+        **({"front": vars(result.front)} if result.front else {}),
     }
     file.attrs.update(
         format_version=FORMAT_VERSION,
@@ -120,6 +122,7 @@ def read_summary(file: h5py.File) -> Result:
         history=history,
         migrations=stored["migrations"],
         timings=stored["rank_timings"],
+        front=Front(**read_group(file["front"])) if "front" in file else None,
     )
 
 

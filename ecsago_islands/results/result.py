@@ -1,13 +1,15 @@
 """Everything that a run produces, but for what it says of each row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from numpy import ndarray
 
 from ..config import Config
 from ..data.columns import Schema
 from ..data.preparation import Preparation
-from ..niches.model import Model
+from ..errors import InputError
+from ..fronts.levels import Front
+from ..niches.model import Model, cluster_summary
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,19 @@ class Result:
     history: dict[str, ndarray]
     migrations: dict[str, ndarray]
     timings: dict[str, ndarray]  # by stage: (ranks, seconds of compute, communication, waiting)
+    front: Front | None
 
     @property
     def noise(self) -> int:
         return self.rows - self.skipped - int(self.sizes.sum())
+
+    def at_level(self, clusters: int) -> "Result":
+        """For labelling at a level of the front. The sample keeps its labels."""
+        if self.front is None:
+            raise InputError(
+                f"the result has only its {len(self.sizes)} clusters and no other levels; "
+                "cluster again with --front (front=True in Python)"
+            )
+        model = replace(self.model, cluster=self.front.grouping(clusters))
+        centers, sizes = cluster_summary(model, self.front.rows)
+        return replace(self, model=model, centers=self.preparation.restore(centers), sizes=sizes)

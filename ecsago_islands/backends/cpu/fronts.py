@@ -1,0 +1,72 @@
+"""The front's two batched steps. They see prototypes and objectives, and never rows."""
+
+import numpy as np
+from numpy import ndarray
+
+from ...jit import kernel
+
+
+@kernel
+def sort_fronts(objectives: ndarray) -> tuple[ndarray, ndarray]:
+    """Each individual's front, from 0, and its crowding distance within that front.
+
+    `objectives` has the shape (runs, individuals, 2), and less is better. Of two equal
+    individuals the later counts as dominated, so that copies cannot fill a front.
+    """
+    runs, size = objectives.shape[:2]
+    front, crowding = np.empty((runs, size), np.int64), np.full((runs, size), np.inf)
+    before, after, first, last = np.empty((4, size), np.int64)
+    ceilings = np.empty(size)  # the second objective of each front's last member
+    for run in range(runs):
+        x, y, fronts = objectives[run, :, 0], objectives[run, :, 1], 0
+        order = np.argsort(y, kind="mergesort")
+        # Taken by rising x, an individual is dominated by a front if it is by its last member.
+        for i in order[np.argsort(x[order], kind="mergesort")]:
+            own = front[run, i] = np.searchsorted(ceilings[:fronts], y[i], side="right")
+            before[i] = after[i] = -1
+            if own == fronts:
+                first[own], fronts = i, fronts + 1
+            else:
+                before[i], after[last[own]] = last[own], i
+            last[own], ceilings[own] = i, y[i]
+        for i in range(size):
+            low, high, start, end = before[i], after[i], first[front[run, i]], last[front[run, i]]
+            if low >= 0 and high >= 0:
+                crowding[run, i] = (x[high] - x[low]) / (x[end] - x[start])
+                crowding[run, i] += (y[low] - y[high]) / (y[start] - y[end])
+    return front, crowding
+
+
+@kernel
+def score_groupings(groupings: ndarray, pairs: ndarray, rows: ndarray) -> ndarray:
+    """Each grouping's count of groups, and the sum over those of (sum of pairs) / (sum of rows).
+
+    `groupings` holds a name from 0 to `len(rows)` for each part. Each group is renamed, in place,
+    after its first part.
+    """
+    parts = len(rows)
+    objectives = np.zeros((len(groupings), 2))
+    starts, members = np.empty(parts + 2, np.int64), np.empty(parts, np.int64)
+    for index, names in enumerate(groupings):
+        starts[:] = 0
+        for name in names:
+            starts[name] += 1
+        for name in range(parts + 1):
+            starts[name + 1] += starts[name]
+        for part in range(parts - 1, -1, -1):
+            starts[names[part]] -= 1
+            members[starts[names[part]]] = part
+        for part in range(parts):
+            start, stop = starts[names[part]], starts[names[part] + 1]
+            names[part] = members[start]
+            if members[start] == part:
+                cost = weight = 0.0
+                for i in range(start, stop):
+                    line, others = pairs[members[i]], 0.0
+                    for j in range(start, i):
+                        others += line[members[j]]
+                    cost += 2 * others + line[members[i]]
+                    weight += rows[members[i]]
+                objectives[index, 0] += 1
+                objectives[index, 1] += cost / weight
+    return objectives

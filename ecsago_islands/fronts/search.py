@@ -1,0 +1,65 @@
+"""Spreads the NSGA-II runs over the ranks. What is found does not depend on their number."""
+
+import numpy as np
+from numpy import ndarray
+
+from ..config import Config
+from ..evolution.streams import Purpose, stream
+from ..islands import wire
+from ..islands.communicator import Communicator
+from ..islands.topology import hosted_islands
+from ..niches.model import Model
+from .groupings import BREEDING_DRAWS, breeder, greedy_merging, scored
+from .levels import Front, make_front
+from .nsga import TOURNAMENT_DRAWS, Runs, next_generation, survivors
+from .parts import Parts, make_parts
+
+RUNS, INDIVIDUALS, GENERATIONS = 30, 90, 50
+EXCHANGE_INTERVAL = 5
+
+
+def find_front(
+    numbered: tuple[Model, ndarray] | None, least_size: int, config: Config, comm: Communicator
+) -> Front | None:
+    """All ranks call this. Rank 0 gives the model and its prototypes' rows, and gets the front."""
+    assert config.seed is not None
+    task = None
+    if numbered:
+        parts, part = make_parts(*numbered, least_size)
+        task = [*vars(parts).values(), greedy_merging(parts)]
+    *fields, greedy = wire.decode(comm.broadcast(wire.encode(task)))
+    parts = Parts(*fields)
+    with comm.first(RUNS) as crew:
+        found = search_groupings(parts, greedy, config.seed, crew) if crew else greedy
+    return make_front(found, parts, part, numbered[1]) if numbered else None
+
+
+def search_groupings(parts: Parts, greedy: ndarray, seed: int, comm: Communicator) -> ndarray:
+    """The best grouping found for each count, on every rank. None is worse than `greedy`'s."""
+    rngs = [stream(seed, i, 0, Purpose.FRONT) for i in hosted_islands(RUNS, comm.rank, comm.size)]
+    best, breed = greedy.copy(), breeder(parts)
+    runs = survivors(INDIVIDUALS, scored(best[_levels(rngs, len(best), INDIVIDUALS)], parts))
+    for generation in range(1, GENERATIONS + 1):
+        shape = INDIVIDUALS, TOURNAMENT_DRAWS + BREEDING_DRAWS
+        runs = next_generation(runs, breed, np.array([rng.random(shape) for rng in rngs]))
+        if generation % EXCHANGE_INTERVAL == 0:
+            mine = _best_by_count(runs).genes
+            everyone = _best_by_count(scored(np.vstack([best, comm.concatenate(mine)]), parts))
+            best = everyone.genes
+            levels = _levels(rngs, len(best), INDIVIDUALS // 3)
+            runs = survivors(INDIVIDUALS, runs, Runs(best[levels], everyone.objectives[levels]))
+    return best
+
+
+def _levels(rngs: list[np.random.Generator], count: int, size: int) -> ndarray:
+    """For each run, `size` levels out of `count`. Coarse ones are likelier."""
+    draws = np.array([(np.arange(size) + rng.random(size)) / size for rng in rngs])
+    return np.minimum((count + 1) ** draws, count).astype(np.int64) - 1
+
+
+def _best_by_count(runs: Runs) -> Runs:
+    """One list for all runs, by rising count. The first wins a tie."""
+    genes, objectives = runs.genes.reshape(-1, runs.genes.shape[-1]), runs.objectives.reshape(-1, 2)
+    order = np.lexsort((objectives[:, 1], objectives[:, 0]))
+    best = order[np.unique(objectives[order, 0], return_index=True)[1]]
+    return Runs(genes[best], objectives[best])
