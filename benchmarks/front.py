@@ -13,8 +13,8 @@ from ecsago_islands.fronts.groupings import greedy_merging, scored
 from ecsago_islands.fronts.levels import make_front
 from ecsago_islands.fronts.parts import make_parts
 from ecsago_islands.fronts.search import search_groupings
-from ecsago_islands.islands.communicator import Communicator
 from ecsago_islands.presets.auto import least_size
+from ecsago_islands.ranks.communicator import Communicator
 
 from .data import GROUPS, labelled_sets, nested
 

@@ -13,7 +13,7 @@ from .config import LOCAL_SETTINGS, Config
 from .data.stored import pick
 from .data.table import Table
 from .errors import InputError
-from .islands.communicator import Communicator
+from .ranks.communicator import Communicator
 
 PROBE_ROWS = 256
 

@@ -13,10 +13,10 @@ from .config import LOCAL_SETTINGS, Config
 from .data.blocks import digest
 from .data.table import Table
 from .errors import InputError, Stopped, WriteError
-from .islands.communicator import Communicator
 from .islands.search import gathered
 from .islands.state import Search
 from .planning.plan import Plan
+from .ranks.communicator import Communicator
 from .results.checkpoint import Checkpoint, Origin, decode_checkpoint, write_checkpoint
 
 log = logging.getLogger(__name__)

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 from .arguments import PROGRAM, parse_job, parse_predict, parse_report
 from .errors import InputError, Stopped, WriteError
-from .islands.launcher import Launcher, find_launcher
+from .ranks.launcher import Launcher, find_launcher
 from .signals import noted_signals
 
 if TYPE_CHECKING:
-    from .islands.communicator import Communicator
+    from .ranks.communicator import Communicator
 
 log = logging.getLogger(__package__)
 
@@ -86,7 +86,7 @@ def _doctor(comm: "Communicator") -> int:
 
 
 def _on_all_ranks(launcher: Launcher | None, work: Callable[["Communicator"], int]) -> int:
-    from .islands.communicator import Communicator, SharedInputError
+    from .ranks.communicator import Communicator, SharedInputError
 
     comm = _join(launcher) if launcher else Communicator()
     with comm.guarded():
@@ -105,7 +105,7 @@ def _on_all_ranks(launcher: Launcher | None, work: Callable[["Communicator"], in
 
 
 def _join(launcher: Launcher) -> "Communicator":
-    from .islands.mpi import join_world
+    from .ranks.mpi import join_world
 
     try:
         return join_world(launcher)

@@ -22,10 +22,10 @@ from .data.frames import is_frame, numeric_part
 from .data.stored import on_gpu
 from .data.table import Table, held
 from .errors import InputError
-from .islands.communicator import Communicator
 from .labelling import assembled
 from .niches.model import Labelling
 from .progress import Progress
+from .ranks.communicator import Communicator
 from .results.file import (
     open_result,
     read_ids,
@@ -138,7 +138,7 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         """
         comm = Communicator()
         if self.comm is not None:
-            from .islands.mpi import MpiCommunicator
+            from .ranks.mpi import MpiCommunicator
 
             comm = MpiCommunicator(self.comm)
         with comm.guarded():

@@ -21,9 +21,7 @@ from .data.preparation import Prepared, check_complete, fit_preparation, prepare
 from .data.stored import on_gpu, to_host
 from .data.table import Table
 from .fronts.search import find_front
-from .islands.communicator import Communicator
 from .islands.holding import Holding, Shards
-from .islands.placement import place
 from .islands.search import search
 from .islands.state import MIGRATION_FIELDS, Search
 from .labelling import Block, all_blocks, assembled, local_blocks
@@ -32,6 +30,8 @@ from .planning.free import room_per_rank
 from .planning.plan import Plan, block_rows, make_plan
 from .presets import make_preset
 from .progress import Progress
+from .ranks.communicator import Communicator
+from .ranks.placement import place
 from .results.result import Result
 from .threads import serial_blas
 

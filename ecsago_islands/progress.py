@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import astuple
 
-from .islands.communicator import Traffic
+from .ranks.communicator import Traffic
 
 
 class Progress:

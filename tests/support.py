@@ -50,7 +50,7 @@ def assert_same_run(first, second):
 
 @cache
 def gpu_problem():
-    from ecsago_islands.islands.placement import find_gpu
+    from ecsago_islands.ranks.placement import find_gpu
 
     return find_gpu(0)[2]
 

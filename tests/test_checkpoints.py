@@ -142,7 +142,8 @@ KILLED = """
 import os, signal, sys
 import h5py
 from ecsago_islands import cli
-from ecsago_islands.islands import launcher, search
+from ecsago_islands.islands import search
+from ecsago_islands.ranks import launcher
 
 victim, fatal = map(int, sys.argv[1:3])
 started = launcher.find_launcher(os.environ)

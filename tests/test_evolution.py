@@ -19,9 +19,9 @@ from ecsago_islands.evolution.operators import (
 )
 from ecsago_islands.evolution.population import Population, unpack
 from ecsago_islands.evolution.streams import Streams
-from ecsago_islands.islands.communicator import Communicator
 from ecsago_islands.islands.holding import Holding
 from ecsago_islands.presets.thesis import Thesis
+from ecsago_islands.ranks.communicator import Communicator
 
 seeds = st.integers(0, 2**63 - 1)
 

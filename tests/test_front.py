@@ -13,8 +13,8 @@ from ecsago_islands.fronts.groupings import greedy_merging, scored
 from ecsago_islands.fronts.levels import Front
 from ecsago_islands.fronts.parts import make_parts
 from ecsago_islands.fronts.search import search_groupings
-from ecsago_islands.islands.communicator import Communicator
 from ecsago_islands.niches.model import Model
+from ecsago_islands.ranks.communicator import Communicator
 
 seeds = st.integers(0, 2**32)
 

@@ -66,7 +66,8 @@ def test_bad_input_ends_every_rank_with_status_2_and_one_message(folder, argumen
 SABOTAGE = """
 import os, signal, sys
 from ecsago_islands import cli, pipeline
-from ecsago_islands.islands import launcher, search
+from ecsago_islands.islands import search
+from ecsago_islands.ranks import launcher
 
 rank = launcher.find_launcher(os.environ).rank
 arguments = ["rows.npy", "--backend", "cpu"]

@@ -5,9 +5,9 @@ import pytest
 
 from ecsago_islands.config import Config
 from ecsago_islands.errors import InputError
-from ecsago_islands.islands import placement
-from ecsago_islands.islands.communicator import Communicator
-from ecsago_islands.islands.launcher import check_library, find_launcher
+from ecsago_islands.ranks import placement
+from ecsago_islands.ranks.communicator import Communicator
+from ecsago_islands.ranks.launcher import check_library, find_launcher
 
 
 def test_a_batch_script_is_no_launcher():

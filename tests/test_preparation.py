@@ -10,7 +10,7 @@ from test_backends import opened
 from ecsago_islands.config import Config
 from ecsago_islands.data.preparation import fit_preparation
 from ecsago_islands.data.table import Table
-from ecsago_islands.islands.communicator import Communicator
+from ecsago_islands.ranks.communicator import Communicator
 
 
 def prepared_and_expected(values, usable):

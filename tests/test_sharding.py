@@ -75,7 +75,7 @@ import sys
 import numpy as np
 from ecsago_islands import cli
 from ecsago_islands.data.stored import StoredRows
-from ecsago_islands.islands import mpi
+from ecsago_islands.ranks import mpi
 
 mpi.MOST_BYTES = 50_000  # so that messages are cut up, as one of over 2^30 bytes would be
 seen, read = np.zeros(60_000, bool), StoredRows.__getitem__

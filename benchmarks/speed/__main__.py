@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from ecsago_islands.config import Config
-from ecsago_islands.islands.communicator import Communicator
-from ecsago_islands.islands.placement import place
+from ecsago_islands.ranks.communicator import Communicator
+from ecsago_islands.ranks.placement import place
 
 from .timing import Bench
 

@@ -14,13 +14,13 @@ from ..data.readers import read_table
 from ..data.sample import SAMPLE_NAME, noisy_sample
 from ..data.table import Table, Texts
 from ..errors import InputError
-from ..islands.communicator import Communicator
-from ..islands.placement import place
 from ..labelling import Block
 from ..planning.free import room_per_rank
 from ..planning.needs import CUDA_LIBRARIES
 from ..planning.plan import describe, make_plan
 from ..progress import Progress, visible_progress
+from ..ranks.communicator import Communicator
+from ..ranks.placement import place
 from ..results.atomic import check_space, check_writable, unused_name
 from ..results.file import BYTES_PER_ROW, result_source, write_ids, write_labels, write_summary
 from ..results.hdf5 import new_file

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..backends import open_backend
 from ..backends.protocol import Device
-from ..islands.communicator import Communicator
-from ..islands.placement import find_gpu, gpu_present, threads_for
+from ..ranks.communicator import Communicator
+from ..ranks.placement import find_gpu, gpu_present, threads_for
 
 COLLECTIVE_VALUES = 1 << 17  # per rank: too many to be sent eagerly
 
@@ -45,7 +45,7 @@ def examine(comm: Communicator) -> bool:
 def _mpi_library() -> tuple[str, str]:
     """Its name, or the reason why there is none."""
     try:
-        from ..islands.mpi import load_library
+        from ..ranks.mpi import load_library
 
         return load_library(), ""
     except (ImportError, RuntimeError) as error:

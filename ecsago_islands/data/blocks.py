@@ -9,8 +9,8 @@ from typing import TypeVar
 import numpy as np
 from numpy import ndarray
 
-from ..islands.communicator import Communicator
 from ..jit import kernel
+from ..ranks.communicator import Communicator
 from .stored import BLOCK_VALUES, Values, on_gpu, to_host
 
 T = TypeVar("T")

@@ -14,8 +14,8 @@ from numpy import ndarray
 
 from ..config import Config
 from ..errors import InputError
-from ..islands.communicator import Communicator
 from ..jit import kernel
+from ..ranks.communicator import Communicator
 from .advice import advise
 from .blocks import as_floats, extent_of
 from .columns import listing

@@ -10,8 +10,8 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from ..backends.protocol import Backend
-from ..islands.communicator import Communicator
 from ..jit import kernel
+from ..ranks.communicator import Communicator
 from .blocks import extent_of
 
 GRID_REPEATS = 0.25  # on a grid, at least this share of the distinct rows recur

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from ..islands.communicator import Communicator
+from ..ranks.communicator import Communicator
 from .blocks import extent_of, map_blocks
 from .sampling import draw_indices
 from .stored import Values, beside, pick, to_host

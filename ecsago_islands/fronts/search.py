@@ -6,9 +6,9 @@ from numpy import ndarray
 from ..config import Config
 from ..evolution.streams import Purpose, stream
 from ..islands import wire
-from ..islands.communicator import Communicator
 from ..islands.topology import hosted_islands
 from ..niches.model import Model
+from ..ranks.communicator import Communicator
 from .groupings import BREEDING_DRAWS, breeder, greedy_merging, scored
 from .levels import Front, make_front
 from .nsga import TOURNAMENT_DRAWS, Runs, next_generation, survivors

@@ -1,1 +1,1 @@
-"""Islands on ranks: communication, placement, topology and migration."""
+"""Islands on ranks: the search, its topology and migration, and who holds which rows."""

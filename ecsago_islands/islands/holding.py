@@ -9,8 +9,8 @@ from numpy import ndarray
 
 from ..backends.divided import DividedCells, DividedPasses
 from ..backends.protocol import Backend, Cells, Mixture, Passes
+from ..ranks.communicator import Communicator
 from . import wire
-from .communicator import Communicator
 
 T = TypeVar("T")
 

@@ -10,10 +10,10 @@ from ..evolution.haea import next_generation
 from ..evolution.population import Population, join
 from ..evolution.steady import next_families
 from ..evolution.streams import Purpose, Streams, stream
-from ..presets.protocol import Preset
+from ..ranks.communicator import Communicator
 from . import wire
-from .communicator import Communicator
 from .migration import admit
+from .preset import Preset
 from .state import Search, joined
 from .topology import hosted_islands, senders
 from .transport import Flight, arrivals, depart

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..evolution.population import Population, unpack
-from .communicator import Communicator, Transfer
+from ..ranks.communicator import Communicator, Transfer
 from .topology import hosted_islands
 
 

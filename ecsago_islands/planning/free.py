@@ -4,8 +4,8 @@ import socket
 from dataclasses import dataclass
 
 from ..backends.protocol import Device
-from ..islands.communicator import Communicator
 from ..memory import free_host_bytes, resident_bytes
+from ..ranks.communicator import Communicator
 
 
 @dataclass(frozen=True)

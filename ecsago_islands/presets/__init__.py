@@ -3,8 +3,8 @@
 from ..config import Config
 from ..data.preparation import Box
 from ..islands.holding import Holding
+from ..islands.preset import Preset
 from .auto import Auto
-from .protocol import Preset
 from .thesis import Thesis
 
 

@@ -13,7 +13,6 @@ from ..data.sampling import Sample, draw_sample
 from ..evolution.operators import Operator, local_crossover, round_mutation
 from ..evolution.population import Population, join
 from ..evolution.streams import Purpose, Streams, stream
-from ..islands.communicator import Communicator
 from ..islands.holding import Holding
 from ..niches.backdrop import without_backdrop
 from ..niches.background import background_of
@@ -26,6 +25,7 @@ from ..niches.pruning import price
 from ..niches.refinement import first_fit, refine, update
 from ..niches.renewal import Renewal
 from ..niches.splitting import split
+from ..ranks.communicator import Communicator
 
 LEAST_SAMPLE = 1 << 15
 SEEN_ROWS = 16  # rows that the sample should hold of the smallest cluster of interest

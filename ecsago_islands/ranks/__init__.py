@@ -1,0 +1,1 @@
+"""The processes of a job: their launcher, their devices and their messages."""
