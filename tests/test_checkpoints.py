@@ -158,7 +158,7 @@ def count(owner, name):
         return original(*arguments)
     setattr(owner, name, counted)
 
-count(search, "next_generation")
+count(search._Host, "advance")
 for owner in (h5py.Group, h5py.Dataset):
     count(owner, "__setitem__")
 count(os, "fsync")
