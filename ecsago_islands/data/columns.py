@@ -27,6 +27,11 @@ class Schema:
         """What to call each, in messages and flags."""
         return self.names or tuple(map(str, self.positions))
 
+    @property
+    def titles(self) -> tuple[str, ...]:
+        """What to call each on a page, where a bare number would not do."""
+        return self.names or tuple(f"column {position}" for position in self.positions)
+
     def keeping(self, kept: Sequence[bool]) -> "Schema":
         names, positions = tuple(compress(self.names, kept)), tuple(compress(self.positions, kept))
         return Schema(names, positions, self.width)

@@ -61,7 +61,7 @@ def _clusters(result: Result) -> str:
     sample = result.preparation.restore(result.sample_rows.astype(float))
     mean, deviation = sample.mean(axis=0), sample.std(axis=0)
     apart = (result.centers - mean) / np.where(deviation > 0, deviation, np.inf)
-    names = [name if result.schema.names else f"column {name}" for name in result.schema.labels]
+    names = result.schema.titles
 
     def telling(cluster: int, column: int) -> str:
         far = apart[cluster, column]

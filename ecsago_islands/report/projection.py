@@ -26,7 +26,7 @@ def project(result: Result) -> Projection:
         result.sample_labels,
         result.model.centers,
     )
-    names = [name if result.schema.names else f"column {name}" for name in result.schema.labels]
+    names = result.schema.titles
     if len(names) <= 2:
         rows, centers = result.preparation.restore(rows), result.preparation.restore(centers)
         if len(names) == 2:
