@@ -1,7 +1,6 @@
 """The front at the level nearest the true count, and what NSGA-II adds to greedy merging."""
 
 import argparse
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -12,13 +11,11 @@ from ecsago_islands.data.table import Table
 from ecsago_islands.fronts.groupings import greedy_merging, scored
 from ecsago_islands.fronts.levels import make_front
 from ecsago_islands.fronts.parts import make_parts
-from ecsago_islands.fronts.search import search_groupings
 from ecsago_islands.presets.auto import least_size
-from ecsago_islands.ranks.communicator import Communicator
 
 from .data import GROUPS, labelled_sets, nested
 
-COARSE = slice(1, 30)  # the levels that the misfit is compared at
+COARSE = range(2, 31)  # the levels that the misfit is compared at
 
 
 def compare(X, y, seed, backend):
@@ -28,17 +25,16 @@ def compare(X, y, seed, backend):
     owned = result.front.rows
     parts, part = make_parts(result.model, owned, least_size(len(X), result.config))
     greedy = greedy_merging(parts)
-    start = time.perf_counter()
-    searched = search_groupings(parts, greedy, seed, Communicator())
-    seconds = time.perf_counter() - start
 
     def ari(front):
         level = front.clusters[np.abs(front.clusters - count).argmin()]
         label = pipeline.labeller(replace(result, front=front).at_level(level))
         return adjusted_rand_score(y, label(Table(X, "X")).labels)
 
-    before, after = (scored(found, parts).objectives[COARSE, 1] for found in (greedy, searched))
-    saved = np.mean(1 - after / before) if len(before) else 0
+    before = scored(greedy, parts).objectives[result.front.clusters - 1, 1]
+    coarse = np.isin(result.front.clusters, COARSE)
+    saved = np.mean(1 - (result.front.misfit / before)[coarse]) if coarse.any() else 0
+    seconds = result.timings["front"].sum()
     return ari(make_front(greedy, parts, part, owned)), ari(result.front), saved, seconds
 
 
@@ -61,14 +57,14 @@ def main():
 
     scores, marked = np.transpose([two_levels(c, s, backend) for c in (2, 8, 64) for s in seeds])
     print(f"3 groups of 4: least ARI {scores.min():.3f}, both marked in {marked.mean():.0%}")
-    print("| Group | ARI, greedy | ARI, searched | Misfit saved: mean, most | Search, longest |")
+    print("| Group | ARI, greedy | ARI, searched | Misfit saved: mean, most | Longest front |")
     for group in options.groups:
         sets = labelled_sets(options.folder, group)
         runs = np.array([compare(X, y, seed, backend) for _, X, y in sets for seed in seeds])
         (greedy, searched, saved, _), most = runs.mean(axis=0), runs.max(axis=0)
         gains = f"{saved:.1%}, {most[2]:.1%}"
         print(
-            f"| {group} | {greedy:.3f} | {searched:.3f} | {gains} | {most[3]:.1f} s |", flush=True
+            f"| {group} | {greedy:.3f} | {searched:.3f} | {gains} | {most[3]:.2f} s |", flush=True
         )
 
 

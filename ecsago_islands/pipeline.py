@@ -104,7 +104,7 @@ def run(
         front = None
         if config.front:
             with progress.stage("front"):
-                front = find_front(numbered, preset.least_size, config, comm)
+                front = find_front(numbered, preset.least_size, config, device, comm)
 
     timings = comm.share(progress.timings)
     if not found or not numbered:

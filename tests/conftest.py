@@ -2,6 +2,9 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 from support import gpu_problem
 
+from ecsago_islands.backends.front_steps import front_steps
+from ecsago_islands.backends.protocol import Device
+
 settings.register_profile(
     "quick",
     max_examples=40,
@@ -22,3 +25,9 @@ def pytest_runtest_setup(item):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def backend_name(request):
     return request.param
+
+
+@pytest.fixture
+def steps(backend_name):
+    with front_steps(Device(backend_name)) as opened:
+        yield opened

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import make_circles
 from sklearn.metrics import adjusted_rand_score
@@ -8,10 +8,12 @@ from support import ROOT, blobs, read
 
 from benchmarks.data import nested, planted
 from ecsago_islands import ECSAGO
+from ecsago_islands.backends.front_steps import CROSS, MERGE, MOST_PARTS, MOVE, SPLIT, front_steps
+from ecsago_islands.backends.protocol import Device
 from ecsago_islands.cli import main
-from ecsago_islands.fronts.groupings import greedy_merging, scored
+from ecsago_islands.fronts.groupings import greedy_merging, scored, scorer
 from ecsago_islands.fronts.levels import Front
-from ecsago_islands.fronts.parts import make_parts
+from ecsago_islands.fronts.parts import USUAL_PARTS, make_parts
 from ecsago_islands.fronts.search import search_groupings
 from ecsago_islands.niches.model import Model
 from ecsago_islands.ranks.communicator import Communicator
@@ -33,7 +35,8 @@ def parts_of(centers, rows, least=1, cluster=None):
 
 def random_parts(seed, count):
     rng = np.random.default_rng(seed)
-    return parts_of(10 * rng.random((count, 3)), rng.integers(1, 100, count))[0]
+    cluster = [*range(count)] if count > USUAL_PARTS else None  # or else some would be pooled
+    return parts_of(10 * rng.random((count, 3)), rng.integers(1, 100, count), 1, cluster)[0]
 
 
 def all_groupings(count):
@@ -58,14 +61,29 @@ def test_a_small_prototype_joins_the_nearest_of_its_own_cluster():
     assert (part.tolist(), parts.rows.tolist()) == ([0, 0, 1, 1], [40, 40])
 
 
-@given(seeds, st.integers(1, 30))
-def test_scores_follow_the_definition(seed, count):
-    parts = random_parts(seed, count)
-    names = np.random.default_rng(seed).integers(count + 1, size=count)
-    found, groups = scored(names, parts), [names == name for name in set(names)]
-    misfit = sum(parts.pairs[g][:, g].sum() / parts.rows[g].sum() for g in groups)
-    assert np.allclose(found.objectives, [len(groups), misfit])
-    assert np.array_equal(found.genes, (names[:, None] == names).argmax(axis=1))
+@given(seeds, st.integers(1, 200))
+@example(0, MOST_PARTS)
+def test_scores_follow_the_definition(steps, seed, count):
+    parts, rng = random_parts(seed, count), np.random.default_rng(seed)
+    genes = rng.integers([[0], [count // 2], [count - 1], [count]], count + 1, (4, count), np.int16)
+    found = scorer(parts, steps)(steps.put(genes))
+    assert len(parts.rows) == count
+    for names, renamed, objectives in zip(
+        genes, *map(steps.get, vars(found).values()), strict=True
+    ):
+        groups = [names == name for name in set(names)]
+        misfit = sum(parts.pairs[g][:, g].sum() / parts.rows[g].sum() for g in groups)
+        assert np.allclose(objectives, [len(groups), misfit], 1e-12, 0)
+        assert np.array_equal(renamed, (names[:, None] == names).argmax(axis=1))
+
+
+def test_the_four_changes_by_hand(steps):
+    mothers, fathers = np.int16([[0, 0, 0, 3, 3]] * 4), np.int16([[0, 1, 1, 1, 4]] * 4)
+    changes = np.array([[MOVE, 2, 4], [MERGE, 2, 4], [SPLIT, 2, 0], [CROSS, 2, 0]])
+    line = np.float32([0, 2, 3, 4, 5])
+    inputs = map(steps.put, (mothers, fathers, changes, np.abs(line[:, None] - line)))
+    expected = [[0, 0, 3, 3, 3], [3, 3, 3, 3, 3], [0, 5, 5, 3, 3], [0, 5, 5, 5, 3]]
+    assert steps.regroup(*inputs).tolist() == expected
 
 
 @given(seeds, st.integers(2, 9))
@@ -79,21 +97,31 @@ def test_greedy_merging_takes_the_cheapest_pair_each_time(seed, count):
 
 @settings(max_examples=5)
 @given(seeds)
-def test_the_search_finds_the_best_grouping_of_each_count(seed):
+def test_the_search_finds_the_best_grouping_of_each_count(steps, seed):
     parts = random_parts(seed, 8)
     counts, misfits = scored(all_groupings(8), parts).objectives.T
-    found = search_groupings(parts, greedy_merging(parts), seed, Communicator())
+    found = search_groupings(parts, greedy_merging(parts), seed, Communicator(), steps)
     best = [[count, misfits[counts == count].min()] for count in range(1, 9)]
     assert np.allclose(scored(found, parts).objectives, best)
 
 
-def test_the_search_improves_on_greedy_merging_and_is_nowhere_worse():
+def test_the_search_improves_on_greedy_merging_and_is_nowhere_worse(steps):
     parts = random_parts(0, 60)
     greedy = greedy_merging(parts)
-    found = search_groupings(parts, greedy, 0, Communicator())
+    found = search_groupings(parts, greedy, 0, Communicator(), steps)
     before, after = (scored(groupings, parts).objectives[:, 1] for groupings in (greedy, found))
     assert np.all(after <= before)
     assert np.any(after < 0.98 * before)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("count", [1, 2, 45, 301])
+def test_both_backends_find_the_very_same_front(count):
+    parts, found = random_parts(1, count), []
+    for name in ("cpu", "cuda"):
+        with front_steps(Device(name)) as steps:
+            found.append(search_groupings(parts, greedy_merging(parts), 2, Communicator(), steps))
+    assert np.array_equal(*found)
 
 
 @pytest.mark.parametrize("columns", [2, 40])

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from ecsago_islands.backends.cpu.fronts import sort_fronts
 from ecsago_islands.fronts.nsga import TOURNAMENT_DRAWS, Runs, next_generation, survivors
 
 
@@ -24,28 +23,33 @@ def sorted_by_definition(points):
     return front, crowding
 
 
-def assert_as_defined(objectives):
-    for points, front, crowding in zip(objectives, *sort_fronts(objectives), strict=True):
-        expected = sorted_by_definition(points)
-        assert np.array_equal(front, expected[0])
-        assert np.allclose(crowding, expected[1])
+def assert_as_defined(steps, objectives):
+    found = steps.sort_fronts(steps.put(objectives))
+    fronts, crowdings, orders = map(steps.get, (*found, steps.best_first(*found)))
+    for run, points in enumerate(objectives):
+        front, crowding = sorted_by_definition(points)
+        assert np.array_equal(fronts[run], front)
+        assert np.array_equal(crowdings[run], crowding)
+        assert np.array_equal(orders[run] - run * len(points), np.lexsort((-crowding, front)))
 
 
-def test_sorting_by_hand():
-    points = np.array([[[0.0, 4], [1, 2], [3, 3], [4, 0], [1, 2], [3, 1]]])
-    front, crowding = sort_fronts(points)
+def test_sorting_by_hand(steps):
+    points = steps.put(np.array([[[0.0, 4], [1, 2], [3, 3], [4, 0], [1, 2], [3, 1]]]))
+    front, crowding = map(steps.get, steps.sort_fronts(points))
     assert front.tolist() == [[0, 0, 2, 0, 1, 0]]
     assert crowding[0, [0, 1, 5, 3]].tolist() == [np.inf, 3 / 4 + 3 / 4, 3 / 4 + 2 / 4, np.inf]
-    assert survivors(4, Runs(np.arange(6)[None], points)).genes.tolist() == [[0, 3, 1, 5]]
+    kept = survivors(steps, 4, Runs(steps.put(np.arange(6).reshape(1, 6, 1)), points))
+    assert kept.genes.ravel().tolist() == [0, 3, 1, 5]
 
 
 @given(st.integers(0, 2**32), st.integers(1, 60), st.sampled_from([2, 6, 10**6]))
-def test_sorting_follows_the_definition_with_ties(seed, size, values):
-    assert_as_defined(np.random.default_rng(seed).integers(values, size=(3, size, 2)).astype(float))
+def test_sorting_follows_the_definition_with_ties(steps, seed, size, values):
+    objectives = np.random.default_rng(seed).integers(values, size=(3, size, 2))
+    assert_as_defined(steps, objectives.astype(float))
 
 
-def test_sorting_takes_thousands():
-    assert_as_defined(np.random.default_rng(0).random((1, 2051, 2)))
+def test_sorting_takes_thousands(steps):
+    assert_as_defined(steps, np.random.default_rng(0).random((2, 2051, 2)))
 
 
 def zdt1(x):
@@ -71,19 +75,22 @@ BINH_KORN_FRONT = binh_korn(np.column_stack([LINE, np.minimum(5 * LINE / 3, 1)])
     [(zdt1, 30, 250, ZDT1_FRONT), (binh_korn, 2, 50, BINH_KORN_FRONT)],
     ids=["ZDT1", "Binh-Korn"],
 )
-def test_every_run_reaches_and_covers_the_known_front(problem, width, generations, known):
+def test_every_run_reaches_and_covers_the_known_front(steps, problem, width, generations, known):
+    def score(genes):
+        return Runs(steps.put(genes), steps.put(problem(genes)))
+
     def breed(mothers, fathers, draws):
+        mothers, fathers = steps.get(mothers), steps.get(fathers)
         share, chance, step = np.split(draws, 3, axis=-1)
         genes = mothers + (2 * share - 0.5) * (fathers - mothers)
-        genes = np.clip(genes + (chance < 1 / width) * (2 * step - 1) ** 3 / 4, 0, 1)
-        return Runs(genes, problem(genes))
+        return score(np.clip(genes + (chance < 1 / width) * (2 * step - 1) ** 3 / 4, 0, 1))
 
     rng = np.random.default_rng(0)
-    genes = rng.random((3, 90, width))
-    runs = survivors(90, Runs(genes, problem(genes)))
+    runs = survivors(steps, 90, score(rng.random((3, 90, width))))
     for _ in range(generations):
-        runs = next_generation(runs, breed, rng.random((3, 90, TOURNAMENT_DRAWS + 3 * width)))
-    for found in runs.objectives:
+        draws = rng.random((3, 90, TOURNAMENT_DRAWS + 3 * width))
+        runs = next_generation(steps, runs, breed, draws)
+    for found in steps.get(runs.objectives):
         apart = cdist(found / np.ptp(known, axis=0), known / np.ptp(known, axis=0))
         assert apart.min(axis=1).mean() < 0.01
         assert apart.min(axis=0).mean() < 0.01

@@ -12,7 +12,16 @@ from ecsago_islands.ranks.placement import place
 
 from .timing import Bench
 
-PARTS = ("gpu_passes", "gpu_fits", "gpu_command", "cpu_passes", "cpu_fits", "ranks", "start_up")
+PARTS = (
+    "gpu_passes",
+    "gpu_fits",
+    "gpu_front",
+    "gpu_command",
+    "cpu_passes",
+    "cpu_fits",
+    "ranks",
+    "start_up",
+)
 
 
 def processor():

@@ -1,21 +1,33 @@
 """Groupings of the parts, as genes: each part holds its cluster's name."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy import ndarray
 
-from ..backends.cpu.fronts import score_groupings
+from ..backends.cpu import fronts as on_cpu
+from ..backends.front_steps import Array, FrontSteps
 from .nsga import Breed, Runs
 from .parts import Parts
 
 BREEDING_DRAWS = 3
-OPERATOR_SHARES = (0.4, 0.15, 0.15)  # move, merge and split; the rest are crossovers
+OPERATOR_SHARES = (0.4, 0.15, 0.15)  # of MOVE, MERGE and SPLIT; CROSS has the rest
+
+
+def scorer(parts: Parts, steps: FrontSteps) -> Callable[[Array], Runs]:
+    """Scores int16 genes on the device. The objectives are the count of clusters and the misfit."""
+    pairs, rows = steps.put(parts.pairs), steps.put(parts.rows)
+
+    def score(genes: Array) -> Runs:
+        objectives = steps.score_groupings(genes.reshape(-1, len(rows)), pairs, rows)
+        return Runs(genes, objectives.reshape(*genes.shape[:-1], 2))
+
+    return score
 
 
 def scored(genes: ndarray, parts: Parts) -> Runs:
-    """The objectives are the count of clusters and the misfit."""
-    flat = np.array(genes, np.int16).reshape(-1, len(parts.rows))
-    objectives = score_groupings(flat, parts.pairs, parts.rows)
-    return Runs(flat.reshape(genes.shape), objectives.reshape(*genes.shape[:-1], 2))
+    """A scored copy, on the host."""
+    return scorer(parts, on_cpu)(np.array(genes, np.int16, order="C"))
 
 
 def greedy_merging(parts: Parts) -> ndarray:
@@ -42,26 +54,21 @@ def greedy_merging(parts: Parts) -> ndarray:
     return groupings
 
 
-def breeder(parts: Parts) -> Breed:
+def breeder(parts: Parts, steps: FrontSteps) -> Breed:
     """Each child differs from its mother around one part and one other, most often a near one."""
     count = len(parts.rows)
     apart = parts.pairs / np.outer(parts.rows, parts.rows)
     apart -= np.add.outer(apart.diagonal(), apart.diagonal()) / 2
-    neighbours, apart = np.argsort(apart, axis=1, kind="stable"), apart.astype(np.float32)
+    neighbours = np.argsort(apart, axis=1, kind="stable")
+    score, apart = scorer(parts, steps), steps.put(apart.astype(np.float32))
 
-    def breed(mothers: ndarray, fathers: ndarray, draws: ndarray) -> Runs:
-        genes, fathers = mothers.reshape(-1, count).copy(), fathers.reshape(-1, count)
-        draws, child = draws.reshape(-1, BREEDING_DRAWS), np.arange(len(genes))
-        operator = np.searchsorted(np.cumsum(OPERATOR_SHARES), draws[:, 0])
-        move, merge, split, cross = (operator == index for index in range(4))
+    def breed(mothers: Array, fathers: Array, draws: ndarray) -> Runs:
+        draws = draws.reshape(-1, BREEDING_DRAWS)
+        way = np.searchsorted(np.cumsum(OPERATOR_SHARES), draws[:, 0])
         part = (count * draws[:, 1]).astype(np.int64)
         other = neighbours[part, np.minimum(count ** draws[:, 2], count - 1).astype(np.int64)]
-
-        leaving = genes == genes[child, part, None]
-        leaving[move] = part[move, None] == np.arange(count)
-        leaving[split] &= apart[part[split]] < apart[other[split]]
-        leaving[cross] = fathers[cross] == fathers[cross, part[cross], None]
-        name = np.where(move | merge, genes[child, other], np.int16(count))
-        return scored(np.where(leaving, name[:, None], genes).reshape(mothers.shape), parts)
+        changes = steps.put(np.column_stack([way, part, other]))
+        couples = mothers.reshape(-1, count), fathers.reshape(-1, count)
+        return score(steps.regroup(*couples, changes, apart).reshape(mothers.shape))
 
     return breed

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
+from ..backends.front_steps import MOST_PARTS
 from ..evolution.operators import squared_norms
+from ..jit import kernel
 from ..niches.extraction import distances2
 from ..niches.model import Model
 
-USUAL_PARTS, MOST_PARTS = 256, 1024  # more than usual only where the clusters are many
+USUAL_PARTS = 256  # more, up to MOST_PARTS, only where the clusters are many
 VALLEY_POWER, MOST_VALLEY = 4, 64.0
 
 
@@ -44,14 +46,19 @@ def make_parts(model: Model, owned: ndarray, least_size: int) -> tuple[Parts, nd
     return Parts(rows, pairs / whole, grain / whole, len(set(cluster)) == len(rows)), part
 
 
+@kernel
 def cheapest_paths(steps: ndarray) -> ndarray:
     """The least sum of steps between each two parts, by way of any others.
 
     Steps are squared lengths, so many short ones cost less than a leap: a curve holds together.
     """
-    paths = steps.copy()
-    for stop in paths:
-        np.minimum(paths, np.add.outer(stop, stop), out=paths)
+    paths = np.minimum(steps, steps.T.copy())  # symmetric to the last bit
+    for stop in range(len(paths)):
+        onward = paths[stop].copy()
+        for i, there in enumerate(onward):
+            line = paths[i]
+            for j in range(len(line)):
+                line[j] = min(line[j], there + onward[j])
     return paths
 
 

@@ -1,18 +1,22 @@
-"""The front's two batched steps. They see prototypes and objectives, and never rows."""
+"""The front's steps on one core, as `front_steps` defines them."""
 
 import numpy as np
 from numpy import ndarray
 
 from ...jit import kernel
+from ..front_steps import CROSS, MERGE, MOVE, SPLIT
+
+
+def put(values: ndarray) -> ndarray:
+    return values.copy()
+
+
+def get(values: ndarray) -> ndarray:
+    return values
 
 
 @kernel
 def sort_fronts(objectives: ndarray) -> tuple[ndarray, ndarray]:
-    """Each individual's front, from 0, and its crowding distance within that front.
-
-    `objectives` has the shape (runs, individuals, 2), and less is better. Of two equal
-    individuals the later counts as dominated, so that copies cannot fill a front.
-    """
     runs, size = objectives.shape[:2]
     front, crowding = np.empty((runs, size), np.int64), np.full((runs, size), np.inf)
     before, after, first, last = np.empty((4, size), np.int64)
@@ -37,13 +41,12 @@ def sort_fronts(objectives: ndarray) -> tuple[ndarray, ndarray]:
     return front, crowding
 
 
+def best_first(front: ndarray, crowding: ndarray) -> ndarray:
+    return np.lexsort((-crowding, front)) + front.shape[1] * np.arange(len(front))[:, None]
+
+
 @kernel
 def score_groupings(groupings: ndarray, pairs: ndarray, rows: ndarray) -> ndarray:
-    """Each grouping's count of groups, and the sum over those of (sum of pairs) / (sum of rows).
-
-    `groupings` holds a name from 0 to `len(rows)` for each part. Each group is renamed, in place,
-    after its first part.
-    """
     parts = len(rows)
     objectives = np.zeros((len(groupings), 2))
     starts, members = np.empty(parts + 2, np.int64), np.empty(parts, np.int64)
@@ -70,3 +73,22 @@ def score_groupings(groupings: ndarray, pairs: ndarray, rows: ndarray) -> ndarra
                 objectives[index, 0] += 1
                 objectives[index, 1] += cost / weight
     return objectives
+
+
+@kernel
+def regroup(mothers: ndarray, fathers: ndarray, changes: ndarray, apart: ndarray) -> ndarray:
+    children, parts = mothers.copy(), len(apart)
+    for child, (way, part, other) in enumerate(changes):
+        mother, father = mothers[child], fathers[child]
+        name = mother[other] if way in (MOVE, MERGE) else parts
+        for i in range(parts):
+            leaves = mother[i] == mother[part]
+            if way == MOVE:
+                leaves = i == part
+            elif way == SPLIT:
+                leaves &= apart[part, i] < apart[other, i]
+            elif way == CROSS:
+                leaves = father[i] == father[part]
+            if leaves:
+                children[child, i] = name
+    return children

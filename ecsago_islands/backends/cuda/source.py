@@ -2,11 +2,14 @@
 
 from importlib.resources import files
 
-from .. import protocol
+from .. import front_steps, protocol
 
 OPTIONS = ("-std=c++17",)
 TICKS = 2.0**28  # steps of a fixed-point sum, to a ball's radius or to one nat
-_CONSTANTS = ("RUNGS", "RUNG_BITS", "TOP", "NEGLIGIBLE", "BINS")
+_CONSTANTS = {
+    protocol: ("RUNGS", "RUNG_BITS", "TOP", "NEGLIGIBLE", "BINS"),
+    front_steps: ("MOST_PARTS", "MOVE", "MERGE", "SPLIT", "CROSS"),
+}
 _FOLDER = files(__package__) / "kernels"
 
 
@@ -17,6 +20,6 @@ def kernel_files() -> list[str]:
 def kernel_source(file: str, columns: int) -> str:
     """One .cu file for one width. The header is pasted in, so that CuPy's cache sees its edits."""
     parts = [(_FOLDER / name).read_text(encoding="utf-8") for name in ("distances.cuh", file)]
-    constants = {name: getattr(protocol, name) for name in _CONSTANTS}
+    constants = {name: getattr(home, name) for home, names in _CONSTANTS.items() for name in names}
     constants |= {"COLUMNS": columns, "TICKS": TICKS}
     return "\n".join([*(f"#define {name} {value}" for name, value in constants.items()), *parts])

@@ -1,5 +1,5 @@
 // What the kernels share. source.py defines COLUMNS and the constants of
-// protocol.py in front of this header.
+// protocol.py and front_steps.py in front of this header.
 
 typedef long long index_t;
 typedef unsigned long long tally_t;  // integer atomics give the same sum in any order

@@ -1,0 +1,66 @@
+"""The batched steps of the front's search. They see parts and objectives, and never rows.
+
+`cpu/fronts.py` and `cuda/fronts.py` are twins: the same input gives the same bits on both.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from numpy import ndarray
+
+from .protocol import Device
+
+Array = Any  # C-ordered, on the device that the steps run on
+
+MOST_PARTS = 1024
+MOVE, MERGE, SPLIT, CROSS = range(4)
+
+
+class FrontSteps(Protocol):
+    def put(self, values: ndarray) -> Array:
+        """A copy on the device, of the same type."""
+
+    def get(self, values: Array) -> ndarray:
+        """The values on the host."""
+
+    def sort_fronts(self, objectives: Array) -> tuple[Array, Array]:
+        """Each individual's front, from 0, and its crowding distance within that front.
+
+        `objectives` is float64 of shape (runs, individuals, 2), and less is better. Of two equal
+        individuals the later counts as dominated, so that copies cannot fill a front.
+        """
+
+    def best_first(self, front: Array, crowding: Array) -> Array:
+        """Each run's individuals by front, and in a front the least crowded first.
+
+        They are numbered on through all runs.
+        """
+
+    def score_groupings(self, groupings: Array, pairs: Array, rows: Array) -> Array:
+        """Each grouping's count of groups, and the sum over those of (sum of pairs) / (their rows).
+
+        `groupings` holds an int16 name from 0 to `len(rows)` for each part, and `pairs` is
+        symmetric. Each group is renamed, in place, after its first part.
+        """
+
+    def regroup(self, mothers: Array, fathers: Array, changes: Array, apart: Array) -> Array:
+        """Each mother's grouping after one change: an operator, a part and another, as int64.
+
+        MOVE puts the part in the other's group, and MERGE its whole group. SPLIT makes a new group
+        of those in its own that are less far `apart` from it than from the other. CROSS makes one
+        of its group in the father.
+        """
+
+
+@contextmanager
+def front_steps(device: Device) -> Iterator[FrontSteps]:
+    if device.backend == "cuda":
+        from .cuda import fronts as on_gpu
+
+        with on_gpu.using(device.gpu):
+            yield on_gpu
+    else:
+        from .cpu import fronts as on_cpu
+
+        yield on_cpu
