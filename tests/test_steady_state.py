@@ -1,3 +1,4 @@
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -6,9 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 from support import line_population
+from test_backends import problem
 
 from benchmarks.data import planted
 from ecsago_islands import ECSAGO
+from ecsago_islands.backends import open_backend
+from ecsago_islands.backends.protocol import Device
 from ecsago_islands.evolution.operators import round_mutation
 from ecsago_islands.evolution.steady import best_and_roulette, blend, next_families, pair_off
 from ecsago_islands.evolution.streams import Streams
@@ -97,3 +101,45 @@ def test_it_scores_as_the_generational_scheme_does(preset, shape, backend_name):
     assert steady._result.migrations["accepted"].any()
     courses = (fit._result.history["mean_fitness"][:, :5] for fit in (usual, steady))
     assert not np.array_equal(*courses)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("count", [0, 257, 4500])
+def test_a_ball_gets_the_same_bits_on_any_streams(count, monkeypatch):
+    import cupy
+
+    monkeypatch.setattr("ecsago_islands.backends.cuda.balls.LEAST_TENSOR_VALUES", 0)
+    rows, centers, radii2 = problem(1001, 18, count)
+    rows[::3] += 1e3
+    centers[::3] += 1e3  # too far out for float16, so both kinds of batch are in flight
+
+    def passes(streams):
+        with closing(open_backend(rows, Device("cuda", streams=streams))) as backend:
+            sums = vars(backend.ball_sums(centers, radii2)).values()
+            others = backend.ball_ladders(centers, radii2), backend.ball_pulls(centers, radii2)
+        return np.column_stack([*sums, *others])
+
+    assert np.array_equal(passes(4), passes(1))
+    with cupy.cuda.Stream(non_blocking=True):  # a caller's own
+        inside = passes(4)
+    assert np.array_equal(inside, passes(1))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("scheme", "streams"), [("generational", 1), ("steady-state", 4)])
+def test_families_are_scored_on_several_streams(scheme, streams, monkeypatch):
+    import cupy
+
+    from ecsago_islands.backends.cuda import exact
+
+    used, launch = set(), exact.launch
+
+    def noted(*arguments):
+        used.add(cupy.cuda.get_current_stream().ptr)
+        launch(*arguments)
+
+    monkeypatch.setattr(exact, "launch", noted)
+    X, y = planted(20_000, 3, 5, 0, 10, 1, 0)
+    labels = ECSAGO(scheme=scheme, backend="cuda", random_state=0).fit_predict(X)
+    assert len(used) == streams
+    assert adjusted_rand_score(y, labels) > 0.99

@@ -29,8 +29,8 @@ def on_tensor_cores(backend, centers, radii2):
     from ecsago_islands.backends.cuda.tensor import TensorBatch
 
     chosen = np.zeros(len(centers), bool)
-    for part, batch in backend.balls.batches(centers, radii2):
-        chosen[part] = isinstance(batch, TensorBatch)
+    for part, upload in backend.balls.batches(centers, radii2):
+        chosen[part] = isinstance(upload(centers[part], radii2[part]), TensorBatch)
     return chosen
 
 

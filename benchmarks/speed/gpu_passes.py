@@ -69,7 +69,8 @@ def against_the_thesis(gpu, rows, centers, peak):
     error = max(np.abs(ours.count / count - 1).max(), np.abs(ours.d2 / total - 1).max())
     assert error < 2e-3, error
 
-    [(_, batch)] = gpu.balls.batches(centers, radii2)
+    [(_, upload)] = gpu.balls.batches(centers, radii2)
+    batch = upload(centers, radii2)
     theirs, ms = device_ms(baseline, 3), device_ms(batch.sums)
     exact = device_ms(exact_batch(gpu.rows, ROWS, centers, radii2).sums)
     share = share_of_ceiling(ms, columns, isinstance(batch, TensorBatch), peak, 3)
@@ -81,7 +82,10 @@ def against_the_cpu(gpu, cpu, rows, centers, peak):
     columns, reference = rows.shape[1], ReferenceBackend(rows[: ROWS // 64])
     radii2 = np.partition(reference.distances2(centers), MASS // 64, axis=1)[:, MASS // 64]
     mixture = Mixture(centers, np.zeros(CENTERS), np.full(CENTERS, 32 / radii2.mean()))
-    quick = any(isinstance(batch, TensorBatch) for _, batch in gpu.balls.batches(centers, radii2))
+    quick = any(
+        isinstance(upload(centers[part], radii2[part]), TensorBatch)
+        for part, upload in gpu.balls.batches(centers, radii2)
+    )
     passes = {
         "Sums": (lambda on: on.ball_sums(centers, radii2), quick, 3),
         "Ladders": (lambda on: on.ball_ladders(centers, radii2), quick, 1),

@@ -35,6 +35,7 @@ class Device:
     threads: int = 1
     gpu: int = 0
     name: str = ""
+    streams: int = 1  # CUDA streams that share a fitness pass
 
     def describe(self) -> str:
         if self.backend == "cuda":

@@ -13,6 +13,8 @@ from .communicator import Communicator
 
 log = logging.getLogger(__name__)
 
+FAMILY_STREAMS = 4
+
 
 def place(config: Config, comm: Communicator) -> Device:
     """Choose this rank's device. All ranks use the same kind, or a run could not be replayed."""
@@ -27,7 +29,8 @@ def place(config: Config, comm: Communicator) -> Device:
     reports = comm.share([problem, bool(name) or gpu_present()])
     problems = [(rank, problem) for rank, (problem, _) in enumerate(reports) if problem]
     if not problems:
-        return Device("cuda", threads, gpu, name)
+        streams = FAMILY_STREAMS if config.scheme == "steady-state" else 1
+        return Device("cuda", threads, gpu, name, streams)
     if comm.rank == 0 and any(present for _, present in reports):
         log.warning("using the CPU although there is a GPU, because on rank %d %s", *problems[0])
     return Device("cpu", threads)

@@ -42,7 +42,7 @@ class CudaBackend:
     def __init__(self, padded_rows: Any, n_rows: int, place: Device) -> None:
         self.rows, self.shape = padded_rows, (n_rows, padded_rows.shape[1])
         self._place, self._device = place, cupy.cuda.Device(place.gpu)
-        self.balls = CudaBalls(self.rows, n_rows)
+        self.balls = CudaBalls(self.rows, n_rows, place.streams)
 
     def take(self, indices: ndarray) -> ndarray:
         if not len(indices):

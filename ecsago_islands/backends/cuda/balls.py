@@ -1,8 +1,9 @@
 """The fitness passes. Each ball goes to the tensor cores if it can, and else to float32."""
 
 import logging
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
+from itertools import cycle
 from typing import Any
 
 import cupy
@@ -12,19 +13,22 @@ from numpy import ndarray
 from ..protocol import RUNGS, BallSums
 from . import tensor
 from .exact import ExactBatch, exact_batch
+from .runtime import forked_streams, round_up
 from .source import TICKS
 
 log = logging.getLogger(__name__)
 
-MOST_BALLS = 4096  # in one launch
+MOST_BALLS = 4096  # being scored at a time, on all streams together
+BATCH_GRAIN = 256  # balls; a launch for fewer costs more than it overlaps
 LEAST_TENSOR_VALUES = 1 << 20  # on fewer, a float32 pass is as quick as its launch
 
 Batch = ExactBatch | tensor.TensorBatch
+Upload = Callable[[ndarray, ndarray], Batch]
 
 
 class CudaBalls:
-    def __init__(self, rows: Any, n_rows: int) -> None:
-        self.rows, self.n_rows = rows, n_rows
+    def __init__(self, rows: Any, n_rows: int, streams: int) -> None:
+        self.rows, self.n_rows, self.streams = rows, n_rows, streams
 
     def sums(self, centers: ndarray, radii2: ndarray) -> BallSums:
         found = self._run(lambda batch: batch.sums().T, centers, radii2, np.empty((len(radii2), 2)))
@@ -48,22 +52,33 @@ class CudaBalls:
         sums[:, :-1] *= np.sqrt(np.maximum(radii2, 1e-37))[:, None] / TICKS
         return sums
 
-    def batches(self, centers: ndarray, radii2: ndarray) -> Iterator[tuple[ndarray, Batch]]:
-        """The balls on the device, in batches, each with its balls' indices."""
+    def batches(self, centers: ndarray, radii2: ndarray) -> list[tuple[ndarray, Upload]]:
+        """Each batch's indices, and what brings its balls to the device."""
         rounded, quick = self._rounded, np.zeros(len(centers), bool)
+        kinds: list[tuple[ndarray, Upload]] = []
         if rounded:
             quick = rounded.can_measure(centers, radii2)
-            for part in _parts(quick):
-                yield part, rounded.batch(centers[part], radii2[part])
-        for part in _parts(~quick):
-            yield part, exact_batch(self.rows, self.n_rows, centers[part], radii2[part])
+            kinds.append((np.flatnonzero(quick), rounded.batch))
+        kinds.append((np.flatnonzero(~quick), partial(exact_batch, self.rows, self.n_rows)))
+        size = round_up(-(-min(len(centers) or 1, MOST_BALLS) // self.streams), BATCH_GRAIN)
+        return [
+            (indices[start : start + size], upload)
+            for indices, upload in kinds
+            for start in range(0, len(indices), size)
+        ]
 
     def _run(
         self, launch: Callable[[Batch], Any], centers: ndarray, radii2: ndarray, out: ndarray
     ) -> ndarray:
-        launched = [(part, launch(batch)) for part, batch in self.batches(centers, radii2)]
-        for part, result in launched:
-            out[part] = result.get(order="A")[: len(part)]
+        """The batches take the streams in turn, and all are in flight before any is waited for."""
+        batches, launched = self.batches(centers, radii2), []
+        streams = forked_streams(min(self.streams, len(batches)))
+        for (part, upload), stream in zip(batches, cycle(streams)):
+            with stream:
+                launched.append((part, launch(upload(centers[part], radii2[part])), stream))
+        for part, result, stream in launched:
+            with stream:
+                out[part] = result.get(order="A")[: len(part)]
         return out
 
     @cached_property
@@ -78,8 +93,3 @@ class CudaBalls:
         except cupy.cuda.memory.OutOfMemoryError:
             log.warning("the GPU has no room for a float16 copy of the rows, so scoring is slower")
             return None
-
-
-def _parts(chosen: ndarray) -> Iterator[ndarray]:
-    indices = np.flatnonzero(chosen)
-    return (indices[start : start + MOST_BALLS] for start in range(0, len(indices), MOST_BALLS))

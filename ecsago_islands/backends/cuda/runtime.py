@@ -43,6 +43,23 @@ def launch(kernel: str, columns: int, threads: int, *arguments: Any, block: int 
         _kernel(*kernel.split(":"), columns)((-(-threads // block),), (block,), arguments)
 
 
+@cache
+def _side_stream(gpu: int, number: int) -> Any:
+    """Kept for good, since CuPy's pool holds freed memory for the stream that took it."""
+    return cupy.cuda.Stream(non_blocking=True)
+
+
+def forked_streams(count: int) -> list[Any]:
+    """The current stream and `count` - 1 others, which start after the work that it holds now."""
+    current = cupy.cuda.get_current_stream()
+    others = [_side_stream(cupy.cuda.runtime.getDevice(), number) for number in range(1, count)]
+    if others:
+        fork = current.record(cupy.cuda.Event(disable_timing=True))
+        for stream in others:
+            stream.wait_event(fork)
+    return [current, *others]
+
+
 def round_up(count: int, multiple: int) -> int:
     return count + -count % multiple
 
