@@ -44,10 +44,10 @@ def test_the_best_stays_with_one_other_by_rank():
     assert kept.tolist() == [[1, 3], [1, 3], [1, 0], [1, 2]]
 
 
-@given(seeds, st.integers(2, 20))
+@given(seeds, st.integers(2, 200))
 def test_mates_share_an_island_and_a_ball_and_no_two_singles_could(seed, size):
     rng = np.random.default_rng(seed)
-    centers, radius2 = rng.random((2 * size, 3), np.float32), rng.random(2 * size)
+    centers, radius2 = rng.random((2 * size, 3), np.float32), rng.random(2 * size) ** 4
     order = np.append(rng.permutation(size), size + rng.permutation(size))
     mate = pair_off(centers, radius2, order, size)
 

@@ -14,6 +14,7 @@ from .streams import Streams
 
 BLX_ALPHA = 0.5
 COURTED = 1024  # individuals that one looks through for a mate, at most
+TILE = 128  # individuals whose distances are taken side by side
 
 
 def next_families(
@@ -45,18 +46,26 @@ def pair_off(centers: ndarray, radius2: ndarray, order: ndarray, size: int) -> n
 
     `order` lists islands of `size` end to end. Each takes the first free one that follows it.
     """
-    mate = np.full(len(order), -1)
+    mate, d2 = np.full(len(order), -1), np.empty(TILE, np.float32)
+    tiles = np.zeros((-(-len(order) // TILE), centers.shape[1], TILE), np.float32)
     for place, one in enumerate(order):
-        for other in order[place + 1 : min(place + 1 + COURTED, (place // size + 1) * size)]:
-            if mate[one] >= 0:
-                break
-            room = min(radius2[one], radius2[other]) if mate[other] < 0 else 0.0
+        tiles[place // TILE, :, place % TILE] = centers[one]
+    reach = radius2[order].astype(np.float32)  # by place, and zero once taken
+    for place, one in enumerate(order):
+        start, stop = place + 1, min(place + 1 + COURTED, (place // size + 1) * size)
+        while start < stop and reach[place] > 0:
+            tile, d2[:] = start // TILE, 0
             for column in range(centers.shape[1]):
-                if room <= 0:
+                mine = centers[one, column]
+                for i in range(TILE):
+                    gap = mine - tiles[tile, column, i]
+                    d2[i] += gap * gap
+            for other in range(start, min(stop, (tile + 1) * TILE)):
+                if d2[other - tile * TILE] < min(reach[place], reach[other]):
+                    mate[one], mate[order[other]] = order[other], one
+                    reach[place] = reach[other] = 0
                     break
-                room -= (centers[one, column] - centers[other, column]) ** 2
-            if room > 0:
-                mate[one], mate[other] = other, one
+            start = (tile + 1) * TILE
     return mate
 
 

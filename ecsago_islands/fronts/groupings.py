@@ -57,10 +57,8 @@ def greedy_merging(parts: Parts) -> ndarray:
 def breeder(parts: Parts, steps: FrontSteps) -> Breed:
     """Each child differs from its mother around one part and one other, most often a near one."""
     count = len(parts.rows)
-    apart = parts.pairs / np.outer(parts.rows, parts.rows)
-    apart -= np.add.outer(apart.diagonal(), apart.diagonal()) / 2
-    neighbours = np.argsort(apart, axis=1, kind="stable")
-    score, apart = scorer(parts, steps), steps.put(apart.astype(np.float32))
+    apart, neighbours = _neighbourhoods(parts)
+    score, apart = scorer(parts, steps), steps.put(apart)
 
     def breed(mothers: Array, fathers: Array, draws: ndarray) -> Runs:
         draws = draws.reshape(-1, BREEDING_DRAWS)
@@ -72,3 +70,13 @@ def breeder(parts: Parts, steps: FrontSteps) -> Breed:
         return score(steps.regroup(*couples, changes, apart).reshape(mothers.shape))
 
     return breed
+
+
+def _neighbourhoods(parts: Parts) -> tuple[ndarray, ndarray]:
+    """The squared distances between the parts' centres, and for each part all, nearest first."""
+    apart = parts.pairs / np.outer(parts.rows, parts.rows)
+    apart -= np.add.outer(apart.diagonal(), apart.diagonal()) / 2
+    apart = np.abs(apart, dtype=np.float32)
+    # With its part in the low bits no two keys tie, so the quick sort serves as a stable one.
+    keys = apart.view(np.int32).astype(np.int64) << 16 | np.arange(len(apart))
+    return apart, np.sort(keys).astype(np.int16)
