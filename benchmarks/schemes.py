@@ -7,55 +7,57 @@ import argparse
 from unittest import mock
 
 import numpy as np
+from scipy.stats import sem
 
 from ecsago_islands import ECSAGO
 from ecsago_islands.ranks import placement
 
 from .data import clusters_found, planted
 from .islands import GENERATIONS, SHAPE
+from .speed.timing import row
 
-STREAMS = (1, 2, 4, 8)
-LOADS = (  # of the rows that an island scores on, auto has a sample and thesis all
-    {"preset": "auto", "population": 1024},
-    {"preset": "auto", "population": 1024, "islands": 4},
-    {"preset": "thesis", "population": 1024},
-)
+STREAMS = (1, placement.FAMILY_STREAMS)
+LOADS = (("auto", 1024), ("auto", 4096), ("thesis", 1024), ("thesis", 4096))
 
 
-def measure(sets, **settings):
-    """The clusters found in each set, and the median seconds of the search."""
-    found, seconds = [], []
-    for seed, (X, y) in enumerate(sets):
-        fit = ECSAGO(random_state=seed, **settings).fit(X)
-        found.append(clusters_found(y, fit.labels_))
-        seconds.append(fit._result.timings["evolve"].sum())
-    return found, np.median(seconds)
+def measure(sets, *rivals):
+    """The clusters found and the seconds of the search, as (2, rivals, sets).
+
+    The rivals take turns on each set, so that a drift in the machine's speed falls on all alike.
+    """
+
+    def once(X, y, seed, streams=placement.FAMILY_STREAMS, **settings):
+        with mock.patch.object(placement, "FAMILY_STREAMS", streams):
+            fit = ECSAGO(random_state=seed, **settings).fit(X)
+        return clusters_found(y, fit.labels_), fit._result.timings["evolve"].sum()
+
+    return np.array(
+        [[once(*rows, i, **rival) for rival in rivals] for i, rows in enumerate(sets)]
+    ).T
 
 
 def compare_schemes(sets, populations, backend):
-    print("| Individuals | Generational | Steady-state | Steady-state, at equal time |")
+    row("Individuals", "Generational", "Steady-state", "At equal time", "Its generations")
     for population in populations:
-        shared = {"population": population, "backend": backend}
-        usual = measure(sets, scheme="generational", generations=GENERATIONS, **shared)
-        equal = measure(sets, scheme="steady-state", generations=GENERATIONS, **shared)
-        fitting = round(GENERATIONS * usual[1] / equal[1])
-        timed = measure(sets, scheme="steady-state", generations=fitting, **shared)
+        shared = {"population": population, "backend": backend, "generations": GENERATIONS}
+        usual, steady = ({**shared, "scheme": name} for name in ("generational", "steady-state"))
+        seconds = np.median(measure(sets, usual, steady)[1], axis=1)
+        fitting = round(GENERATIONS * seconds[0] / seconds[1])
+        results = measure(sets, usual, steady, {**steady, "generations": fitting})
         cells = (
-            f"{np.mean(found):.1f} ± {np.std(found, ddof=1) / len(found) ** 0.5:.1f} in {s:.3f} s"
-            for found, s in (usual, equal, timed)
+            f"{found.mean():.1f} ± {sem(found):.1f} in {np.median(seconds):.3f} s"
+            for found, seconds in zip(*results, strict=True)
         )
-        print(f"| {population:,} |", " | ".join(cells), "|", flush=True)
+        row(f"{population:,}", *cells, fitting)
 
 
 def compare_streams(sets):
-    print("| Steady-state search |", " | ".join(f"{count} streams" for count in STREAMS), "|")
-    for load in LOADS:
-        cells = []
-        for count in STREAMS:
-            with mock.patch.object(placement, "FAMILY_STREAMS", count):
-                steady = {"scheme": "steady-state", "backend": "cuda", "generations": GENERATIONS}
-                cells.append(f"{measure(sets, **steady, **load)[1]:.3f} s")
-        print(f"| {load} |", " | ".join(cells), "|", flush=True)
+    row("Steady-state", "Individuals", *(f"{count} streams" for count in STREAMS))
+    steady = {"scheme": "steady-state", "backend": "cuda", "generations": GENERATIONS}
+    for preset, size in LOADS:
+        rivals = ({**steady, "preset": preset, "population": size, "streams": n} for n in STREAMS)
+        seconds = np.median(measure(sets, *rivals)[1], axis=1)
+        row(preset, f"{size:,}", *(f"{value:.3f} s" for value in seconds))
 
 
 def main():
@@ -66,10 +68,10 @@ def main():
     options = parser.parse_args()
     sets = [planted(*SHAPE, seed) for seed in range(options.seeds)]
 
-    measure(sets[:1], scheme="steady-state", generations=5, backend=options.backend)  # compiles
+    measure(sets[:1], {"scheme": "steady-state", "backend": options.backend})  # compiles
     compare_schemes(sets, options.populations, options.backend)
     if options.backend == "cuda":
-        compare_streams(sets[:3])
+        compare_streams(sets[:7])
 
 
 if __name__ == "__main__":

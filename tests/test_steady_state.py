@@ -109,6 +109,7 @@ def test_a_ball_gets_the_same_bits_on_any_streams(count, monkeypatch):
     import cupy
 
     monkeypatch.setattr("ecsago_islands.backends.cuda.balls.LEAST_TENSOR_VALUES", 0)
+    monkeypatch.setattr("ecsago_islands.backends.cuda.balls.LEAST_PAIRS", 0)
     rows, centers, radii2 = problem(1001, 18, count)
     rows[::3] += 1e3
     centers[::3] += 1e3  # too far out for float16, so both kinds of batch are in flight
@@ -139,7 +140,7 @@ def test_families_are_scored_on_several_streams(scheme, streams, monkeypatch):
         launch(*arguments)
 
     monkeypatch.setattr(exact, "launch", noted)
-    X, y = planted(20_000, 3, 5, 0, 10, 1, 0)
-    labels = ECSAGO(scheme=scheme, backend="cuda", random_state=0).fit_predict(X)
+    X, y = planted(2_000_000, 3, 5, 0, 10, 1, 0)
+    labels = ECSAGO(scheme=scheme, backend="cuda", population=2048, random_state=0).fit_predict(X)
     assert len(used) == streams
     assert adjusted_rand_score(y, labels) > 0.99

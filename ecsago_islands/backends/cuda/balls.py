@@ -19,7 +19,8 @@ from .source import TICKS
 log = logging.getLogger(__name__)
 
 MOST_BALLS = 4096  # being scored at a time, on all streams together
-BATCH_GRAIN = 256  # balls; a launch for fewer costs more than it overlaps
+BATCH_GRAIN = 256  # balls, which fill whole tiles in every kernel
+LEAST_PAIRS = 1 << 26  # of a row and a ball; a batch of fewer ends before the next is launched
 LEAST_TENSOR_VALUES = 1 << 20  # on fewer, a float32 pass is as quick as its launch
 
 Batch = ExactBatch | tensor.TensorBatch
@@ -60,7 +61,8 @@ class CudaBalls:
             quick = rounded.can_measure(centers, radii2)
             kinds.append((np.flatnonzero(quick), rounded.batch))
         kinds.append((np.flatnonzero(~quick), partial(exact_batch, self.rows, self.n_rows)))
-        size = round_up(-(-min(len(centers) or 1, MOST_BALLS) // self.streams), BATCH_GRAIN)
+        share = max(-(-len(centers) // self.streams), LEAST_PAIRS // max(self.n_rows, 1), 1)
+        size = round_up(min(share, MOST_BALLS // self.streams), BATCH_GRAIN)
         return [
             (indices[start : start + size], upload)
             for indices, upload in kinds
