@@ -19,7 +19,7 @@ COARSE = range(2, 31)  # the levels that the misfit is compared at
 
 
 def compare(X, y, seed, backend):
-    """The ARI of the greedy front and of the searched one, the misfit saved, and the seconds."""
+    """The ARI of the greedy front and of the searched one, and the misfit saved."""
     fit = ECSAGO(front=True, backend=backend, random_state=seed).fit(X)
     result, count = fit._result, len(set(y.tolist()) - {-1})
     owned = result.front.rows
@@ -34,8 +34,7 @@ def compare(X, y, seed, backend):
     before = scored(greedy, parts).objectives[result.front.clusters - 1, 1]
     coarse = np.isin(result.front.clusters, COARSE)
     saved = np.mean(1 - (result.front.misfit / before)[coarse]) if coarse.any() else 0
-    seconds = result.timings["front"].sum()
-    return ari(make_front(greedy, parts, part, owned)), ari(result.front), saved, seconds
+    return ari(make_front(greedy, parts, part, owned)), ari(result.front), saved
 
 
 def two_levels(columns, seed, backend):
@@ -51,21 +50,18 @@ def main():
     parser.add_argument("folder", help="one subfolder per group, of .npz files that hold X and y")
     parser.add_argument("--groups", nargs="+", default=GROUPS)
     parser.add_argument("--backend", default="auto")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=10)
     options = parser.parse_args()
     seeds, backend = range(options.seeds), options.backend
 
     scores, marked = np.transpose([two_levels(c, s, backend) for c in (2, 8, 64) for s in seeds])
     print(f"3 groups of 4: least ARI {scores.min():.3f}, both marked in {marked.mean():.0%}")
-    print("| Group | ARI, greedy | ARI, searched | Misfit saved: mean, most | Longest front |")
+    print("| Group | ARI, greedy | ARI, searched | Misfit saved: mean, most |")
     for group in options.groups:
         sets = labelled_sets(options.folder, group)
         runs = np.array([compare(X, y, seed, backend) for _, X, y in sets for seed in seeds])
-        (greedy, searched, saved, _), most = runs.mean(axis=0), runs.max(axis=0)
-        gains = f"{saved:.1%}, {most[2]:.1%}"
-        print(
-            f"| {group} | {greedy:.3f} | {searched:.3f} | {gains} | {most[3]:.2f} s |", flush=True
-        )
+        (greedy, searched, saved), most = runs.mean(axis=0), runs[:, 2].max()
+        print(f"| {group} | {greedy:.3f} | {searched:.3f} | {saved:.1%}, {most:.1%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from ecsago_islands.fronts.nsga import TOURNAMENT_DRAWS, Runs, next_generation, survivors
+from ecsago_islands.fronts.nsga import TOURNAMENT_DRAWS, Runs, evolve, survivors
 
 
 def sorted_by_definition(points):
@@ -25,7 +25,9 @@ def sorted_by_definition(points):
 
 def assert_as_defined(steps, objectives):
     found = steps.sort_fronts(steps.put(objectives))
-    fronts, crowdings, orders = map(steps.get, (*found, steps.best_first(*found)))
+    fronts, crowdings, orders = map(
+        steps.get, (*found, steps.best_first(*found, objectives.shape[1]))
+    )
     for run, points in enumerate(objectives):
         front, crowding = sorted_by_definition(points)
         assert np.array_equal(fronts[run], front)
@@ -50,6 +52,17 @@ def test_sorting_follows_the_definition_with_ties(steps, seed, size, values):
 
 def test_sorting_takes_thousands(steps):
     assert_as_defined(steps, np.random.default_rng(0).random((2, 2051, 2)))
+
+
+@given(st.integers(1, 9), st.integers(1, 70), st.sampled_from([np.int16, np.float64]))
+def test_joining_and_taking_follow_the_definition(steps, size, width, dtype):
+    rng = np.random.default_rng(size)
+    parties = [(999 * rng.random((3, n, width))).astype(dtype) for n in (size, 4)]
+    both, members = np.hstack(parties), rng.integers(3 * (size + 4), size=(2, 5))
+    joined = steps.join(*map(steps.put, parties))
+    assert np.array_equal(steps.get(joined), both)
+    taken = steps.take(joined, steps.put(members))
+    assert np.array_equal(steps.get(taken), np.vstack(both)[members])
 
 
 def zdt1(x):
@@ -80,16 +93,15 @@ def test_every_run_reaches_and_covers_the_known_front(steps, problem, width, gen
         return Runs(steps.put(genes), steps.put(problem(genes)))
 
     def breed(mothers, fathers, draws):
-        mothers, fathers = steps.get(mothers), steps.get(fathers)
+        mothers, fathers, draws = map(steps.get, (mothers, fathers, draws))
         share, chance, step = np.split(draws, 3, axis=-1)
         genes = mothers + (2 * share - 0.5) * (fathers - mothers)
         return score(np.clip(genes + (chance < 1 / width) * (2 * step - 1) ** 3 / 4, 0, 1))
 
     rng = np.random.default_rng(0)
     runs = survivors(steps, 90, score(rng.random((3, 90, width))))
-    for _ in range(generations):
-        draws = rng.random((3, 90, TOURNAMENT_DRAWS + 3 * width))
-        runs = next_generation(steps, runs, breed, draws)
+    draws = rng.random((generations, 3, 90, TOURNAMENT_DRAWS + 3 * width))
+    runs = evolve(steps, runs, breed, *np.split(draws, [TOURNAMENT_DRAWS], axis=-1))
     for found in steps.get(runs.objectives):
         apart = cdist(found / np.ptp(known, axis=0), known / np.ptp(known, axis=0))
         assert apart.min(axis=1).mean() < 0.01

@@ -104,7 +104,7 @@ def test_it_scores_as_the_generational_scheme_does(preset, shape, backend_name):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("count", [0, 257, 4500])
+@pytest.mark.parametrize("count", [0, 900, 4500])
 def test_a_ball_gets_the_same_bits_on_any_streams(count, monkeypatch):
     import cupy
 

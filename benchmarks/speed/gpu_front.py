@@ -14,7 +14,7 @@ from ecsago_islands.ranks.communicator import Communicator
 
 from .timing import median_seconds, row
 
-PROTOTYPES, INDIVIDUALS = (16, 64, 256, 1024), (180, 4096)
+PROTOTYPES, INDIVIDUALS = (16, 256, 512, 1024), (180, 4096)
 
 
 def random_model(count):
@@ -30,7 +30,8 @@ def prepared(model, owned):
 
 
 def sort(objectives, steps):
-    return steps.get(steps.best_first(*steps.sort_fronts(steps.put(objectives))))
+    front, crowding = steps.sort_fronts(steps.put(objectives))
+    return steps.get(steps.best_first(front, crowding, front.shape[1]))
 
 
 def on_both_backends(work, device):

@@ -24,6 +24,15 @@ class FrontSteps(Protocol):
     def get(self, values: Array) -> ndarray:
         """The values on the host."""
 
+    def join(self, first: Array, second: Array) -> Array:
+        """Of two arrays of shape (runs, individuals, width), each run's individuals together."""
+
+    def take(self, values: Array, members: Array) -> Array:
+        """The chosen individuals' values, which lie along the last axis.
+
+        `members` is int64 of any shape, and numbers the individuals on through all runs.
+        """
+
     def sort_fronts(self, objectives: Array) -> tuple[Array, Array]:
         """Each individual's front, from 0, and its crowding distance within that front.
 
@@ -31,11 +40,8 @@ class FrontSteps(Protocol):
         individuals the later counts as dominated, so that copies cannot fill a front.
         """
 
-    def best_first(self, front: Array, crowding: Array) -> Array:
-        """Each run's individuals by front, and in a front the least crowded first.
-
-        They are numbered on through all runs.
-        """
+    def best_first(self, front: Array, crowding: Array, count: int) -> Array:
+        """Each run's `count` best, for `take`: by front, and in a front the least crowded first."""
 
     def score_groupings(self, groupings: Array, pairs: Array, rows: Array) -> Array:
         """Each grouping's count of groups, and the sum over those of (sum of pairs) / (their rows).

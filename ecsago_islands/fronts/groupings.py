@@ -54,25 +54,21 @@ def greedy_merging(parts: Parts) -> ndarray:
     return groupings
 
 
-def breeder(parts: Parts, steps: FrontSteps) -> Breed:
+def breeder(score: Callable[[Array], Runs], apart: ndarray, steps: FrontSteps) -> Breed:
+    held = steps.put(apart)
+    return lambda mothers, fathers, changes: score(steps.regroup(mothers, fathers, changes, held))
+
+
+def choose_changes(draws: ndarray, neighbours: ndarray) -> ndarray:
     """Each child differs from its mother around one part and one other, most often a near one."""
-    count = len(parts.rows)
-    apart, neighbours = _neighbourhoods(parts)
-    score, apart = scorer(parts, steps), steps.put(apart)
-
-    def breed(mothers: Array, fathers: Array, draws: ndarray) -> Runs:
-        draws = draws.reshape(-1, BREEDING_DRAWS)
-        way = np.searchsorted(np.cumsum(OPERATOR_SHARES), draws[:, 0])
-        part = (count * draws[:, 1]).astype(np.int64)
-        other = neighbours[part, np.minimum(count ** draws[:, 2], count - 1).astype(np.int64)]
-        changes = steps.put(np.column_stack([way, part, other]))
-        couples = mothers.reshape(-1, count), fathers.reshape(-1, count)
-        return score(steps.regroup(*couples, changes, apart).reshape(mothers.shape))
-
-    return breed
+    count = len(neighbours)
+    way = sum(draws[..., 0] > bound for bound in np.cumsum(OPERATOR_SHARES))
+    part = (count * draws[..., 1]).astype(np.int64)
+    nearness = np.minimum(count ** draws[..., 2], count - 1).astype(np.int64)
+    return np.stack([way, part, neighbours.take(count * part + nearness)], axis=-1)
 
 
-def _neighbourhoods(parts: Parts) -> tuple[ndarray, ndarray]:
+def neighbourhoods(parts: Parts) -> tuple[ndarray, ndarray]:
     """The squared distances between the parts' centres, and for each part all, nearest first."""
     apart = parts.pairs / np.outer(parts.rows, parts.rows)
     apart -= np.add.outer(apart.diagonal(), apart.diagonal()) / 2

@@ -17,37 +17,34 @@ class Runs:
     genes: Array  # (runs, individuals, genes)
     objectives: Array  # (runs, individuals, 2) float64; less is better
 
-    def picked(self, members: Array) -> "Runs":
-        """`members` has any shape, and numbers the individuals on through all runs."""
-        return Runs(_take(self.genes, members), _take(self.objectives, members))
+    def picked(self, steps: FrontSteps, members: Array) -> "Runs":
+        return Runs(steps.take(self.genes, members), steps.take(self.objectives, members))
 
 
-# Makes scored children, given their mothers' genes, their fathers' and each child's uniform draws.
-Breed = Callable[[Array, Array, ndarray], Runs]
+# Makes scored children, given their mothers' genes, their fathers' and each child's change.
+Breed = Callable[[Array, Array, Array], Runs]
 
 TOURNAMENT_DRAWS = 4
 
 
-def survivors(steps: FrontSteps, size: int, *parties: Runs) -> Runs:
+def survivors(steps: FrontSteps, size: int, runs: Runs, newcomers: Runs | None = None) -> Runs:
     """Each run's `size` best, in order: by front, and in a front the least crowded first."""
-    everyone = Runs(
-        np.concatenate([party.genes for party in parties], axis=1),
-        np.concatenate([party.objectives for party in parties], axis=1),
-    )
-    return everyone.picked(steps.best_first(*steps.sort_fronts(everyone.objectives))[:, :size])
+    if newcomers:
+        genes = steps.join(runs.genes, newcomers.genes)
+        runs = Runs(genes, steps.join(runs.objectives, newcomers.objectives))
+    return runs.picked(steps, steps.best_first(*steps.sort_fronts(runs.objectives), size))
 
 
-def next_generation(steps: FrontSteps, parents: Runs, breed: Breed, draws: ndarray) -> Runs:
-    """`parents` are in the order of `survivors`, so the lower of two places wins a tournament.
+def evolve(steps: FrontSteps, runs: Runs, breed: Breed, draws: ndarray, changes: ndarray) -> Runs:
+    """`runs` are in the order of `survivors`, so the lower of two places wins a tournament.
 
-    `draws` has the shape (runs, individuals, TOURNAMENT_DRAWS + those that `breed` takes).
+    `draws` is uniform, of shape (generations, runs, individuals, TOURNAMENT_DRAWS). `changes`
+    has the same first three axes, and holds whatever `breed` needs.
     """
-    runs, size = draws.shape[:2]
-    places = (size * np.moveaxis(draws[..., :TOURNAMENT_DRAWS], 2, 0)).astype(np.int64)
-    winners = np.minimum(places[0::2], places[1::2]) + size * np.arange(runs)[:, None]
-    mothers, fathers = _take(parents.genes, steps.put(winners))
-    return survivors(steps, size, parents, breed(mothers, fathers, draws[..., TOURNAMENT_DRAWS:]))
-
-
-def _take(values: Array, members: Array) -> Array:
-    return values.reshape(-1, values.shape[-1]).take(members, axis=0)
+    count, size = draws.shape[1:3]
+    places = [size * np.minimum(draws[..., i], draws[..., i + 1]) for i in (0, 2)]
+    winners = np.stack(places, axis=1).astype(np.int64) + size * np.arange(count)[:, None]
+    for couples, change in zip(steps.put(winners), steps.put(changes), strict=True):
+        parents = steps.take(runs.genes, couples)
+        runs = survivors(steps, size, runs, breed(parents[0], parents[1], change))
+    return runs

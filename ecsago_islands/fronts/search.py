@@ -11,9 +11,16 @@ from ..islands import wire
 from ..islands.topology import hosted_islands
 from ..niches.model import Model
 from ..ranks.communicator import Communicator
-from .groupings import BREEDING_DRAWS, breeder, greedy_merging, scorer
+from .groupings import (
+    BREEDING_DRAWS,
+    breeder,
+    choose_changes,
+    greedy_merging,
+    neighbourhoods,
+    scorer,
+)
 from .levels import Front, make_front
-from .nsga import TOURNAMENT_DRAWS, Runs, next_generation, survivors
+from .nsga import TOURNAMENT_DRAWS, Runs, evolve, survivors
 from .parts import Parts, make_parts
 
 RUNS, INDIVIDUALS, GENERATIONS = 30, 90, 50
@@ -45,33 +52,37 @@ def search_groupings(
 ) -> ndarray:
     """The best grouping found for each count, on every rank. None is worse than `greedy`'s."""
     rngs = [stream(seed, i, 0, Purpose.FRONT) for i in hosted_islands(RUNS, comm.rank, comm.size)]
-    score, breed = scorer(parts, steps), breeder(parts, steps)
+    score, (apart, neighbours) = scorer(parts, steps), neighbourhoods(parts)
+    breed = breeder(score, apart, steps)
 
     def dealt(pool: Runs, size: int) -> Runs:
-        return pool.picked(steps.put(_levels(rngs, len(pool.genes), size)))
+        return pool.picked(steps, steps.put(_levels(rngs, len(pool.genes), size)))
 
     best = score(steps.put(greedy))
     runs = survivors(steps, INDIVIDUALS, dealt(best, INDIVIDUALS))
-    for generation in range(1, GENERATIONS + 1):
-        shape = INDIVIDUALS, TOURNAMENT_DRAWS + BREEDING_DRAWS
-        runs = next_generation(steps, runs, breed, np.array([rng.random(shape) for rng in rngs]))
-        if generation % EXCHANGE_INTERVAL == 0:
-            offered = comm.concatenate(steps.get(_best_by_count(runs, steps).genes))
-            pool = np.concatenate([best.genes, steps.put(offered)])
-            best = _best_by_count(score(pool), steps)
-            runs = survivors(steps, INDIVIDUALS, runs, dealt(best, INDIVIDUALS // 3))
+    for _ in range(GENERATIONS // EXCHANGE_INTERVAL):
+        shape = EXCHANGE_INTERVAL, INDIVIDUALS, TOURNAMENT_DRAWS + BREEDING_DRAWS
+        draws = np.stack([rng.random(shape) for rng in rngs], axis=1)
+        changes = choose_changes(draws[..., TOURNAMENT_DRAWS:], neighbours)
+        runs = evolve(steps, runs, breed, draws[..., :TOURNAMENT_DRAWS], changes)
+
+        offered = comm.concatenate(steps.get(_best_by_count(runs, steps).genes))
+        pool = steps.join(best.genes[None], steps.put(offered[None]))
+        best = _best_by_count(score(pool), steps)
+        runs = survivors(steps, INDIVIDUALS, runs, dealt(best, INDIVIDUALS // 3))
     return steps.get(best.genes)
 
 
 def _levels(rngs: list[np.random.Generator], count: int, size: int) -> ndarray:
     """For each run, `size` levels out of `count`. Coarse ones are likelier."""
-    draws = np.array([(np.arange(size) + rng.random(size)) / size for rng in rngs])
+    draws = (np.arange(size) + np.array([rng.random(size) for rng in rngs])) / size
     return np.minimum((count + 1) ** draws, count).astype(np.int64) - 1
 
 
 def _best_by_count(runs: Runs, steps: FrontSteps) -> Runs:
     """One list for all runs, by rising count. The first wins a tie."""
-    objectives = steps.get(runs.objectives).reshape(-1, 2)
-    order = np.lexsort((objectives[:, 1], objectives[:, 0]))
-    best = order[np.unique(objectives[order, 0], return_index=True)[1]]
-    return runs.picked(steps.put(best))
+    counts, misfits = steps.get(runs.objectives).reshape(-1, 2).T
+    counts, least = counts.astype(np.int16), np.full(runs.genes.shape[-1] + 1, np.inf)
+    np.minimum.at(least, counts, misfits)
+    tied = np.flatnonzero(misfits == least[counts])
+    return runs.picked(steps, steps.put(tied[np.unique(counts[tied], return_index=True)[1]]))

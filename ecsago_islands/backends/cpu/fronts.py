@@ -15,6 +15,14 @@ def get(values: ndarray) -> ndarray:
     return values
 
 
+def join(first: ndarray, second: ndarray) -> ndarray:
+    return np.concatenate([first, second], axis=1)
+
+
+def take(values: ndarray, members: ndarray) -> ndarray:
+    return values.reshape(-1, values.shape[-1]).take(members, axis=0)
+
+
 @kernel
 def sort_fronts(objectives: ndarray) -> tuple[ndarray, ndarray]:
     runs, size = objectives.shape[:2]
@@ -41,8 +49,9 @@ def sort_fronts(objectives: ndarray) -> tuple[ndarray, ndarray]:
     return front, crowding
 
 
-def best_first(front: ndarray, crowding: ndarray) -> ndarray:
-    return np.lexsort((-crowding, front)) + front.shape[1] * np.arange(len(front))[:, None]
+def best_first(front: ndarray, crowding: ndarray, count: int) -> ndarray:
+    runs, size = front.shape
+    return np.lexsort((-crowding, front))[:, :count] + size * np.arange(runs)[:, None]
 
 
 @kernel
@@ -75,8 +84,13 @@ def score_groupings(groupings: ndarray, pairs: ndarray, rows: ndarray) -> ndarra
     return objectives
 
 
-@kernel
 def regroup(mothers: ndarray, fathers: ndarray, changes: ndarray, apart: ndarray) -> ndarray:
+    flat = (values.reshape(-1, values.shape[-1]) for values in (mothers, fathers, changes))
+    return _regrouped(*flat, apart).reshape(mothers.shape)
+
+
+@kernel
+def _regrouped(mothers: ndarray, fathers: ndarray, changes: ndarray, apart: ndarray) -> ndarray:
     children, parts = mothers.copy(), len(apart)
     for child, (way, part, other) in enumerate(changes):
         mother, father = mothers[child], fathers[child]

@@ -19,7 +19,7 @@ from .source import TICKS
 log = logging.getLogger(__name__)
 
 MOST_BALLS = 4096  # being scored at a time, on all streams together
-BATCH_GRAIN = 256  # balls, which fill whole tiles in every kernel
+BATCH_GRAIN = 512  # balls; smaller batches lose more in launches than they overlap
 LEAST_PAIRS = 1 << 26  # of a row and a ball; a batch of fewer ends before the next is launched
 LEAST_TENSOR_VALUES = 1 << 20  # on fewer, a float32 pass is as quick as its launch
 

@@ -10,6 +10,7 @@ from ..front_steps import MOST_PARTS, Array
 from .runtime import launch, upload
 
 BLOCK = 128  # threads to a run or to a grouping
+WORD = 2  # bytes that a thread copies. CuPy's own copies take the host twice as long to launch
 
 
 def using(gpu: int) -> Any:
@@ -24,6 +25,21 @@ def get(values: Array) -> ndarray:
     return values.get()
 
 
+def join(first: Array, second: Array) -> Array:
+    runs, size, width = first.shape
+    both = cupy.empty((runs, size + second.shape[1], width), first.dtype)
+    lengths = (party.nbytes // WORD // runs for party in (first, second))
+    _launch("join", both.nbytes // WORD, first, second, runs, *lengths, both)
+    return both
+
+
+def take(values: Array, members: Array) -> Array:
+    taken = cupy.empty((*members.shape, values.shape[-1]), values.dtype)
+    words = values.shape[-1] * values.itemsize // WORD
+    _launch("take", members.size * words, values, members, members.size, words, taken)
+    return taken
+
+
 def sort_fronts(objectives: Array) -> tuple[Array, Array]:
     runs, size = shape = objectives.shape[:2]
     order, front = cupy.empty(shape, np.int64), cupy.empty(shape, np.int64)
@@ -34,9 +50,9 @@ def sort_fronts(objectives: Array) -> tuple[Array, Array]:
     return front, crowding
 
 
-def best_first(front: Array, crowding: Array) -> Array:
-    order = cupy.empty(front.shape, np.int64)
-    _launch("order_by_standing", order.size, front, crowding, *front.shape, order)
+def best_first(front: Array, crowding: Array, count: int) -> Array:
+    order = cupy.empty((len(front), count), np.int64)
+    _launch("order_by_standing", front.size, front, crowding, *front.shape, count, order)
     return order
 
 
@@ -49,7 +65,8 @@ def score_groupings(groupings: Array, pairs: Array, rows: Array) -> Array:
 
 def regroup(mothers: Array, fathers: Array, changes: Array, apart: Array) -> Array:
     children = cupy.empty(mothers.shape, np.int16)
-    _launch("regroup", children.size, mothers, fathers, changes, apart, *mothers.shape, children)
+    shape = children.size // len(apart), len(apart)
+    _launch("regroup", children.size, mothers, fathers, changes, apart, *shape, children)
     return children
 
 

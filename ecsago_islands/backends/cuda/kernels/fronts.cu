@@ -1,30 +1,52 @@
 // The front's steps, as front_steps.py defines them. Sums run in the order of the CPU's.
 
+// A thread per word. A run has one stretch of words in first, and one in second.
+extern "C" __global__ void join(const short* __restrict__ first, const short* __restrict__ second,
+                                index_t runs, index_t first_words, index_t second_words,
+                                short* __restrict__ both) {
+  const index_t words = first_words + second_words;
+  const index_t run = thread_index() / words, word = thread_index() % words;
+  if (run >= runs) return;
+  both[thread_index()] = word < first_words ? first[run * first_words + word]
+                                            : second[run * second_words + word - first_words];
+}
+
+// A thread per member and word.
+extern "C" __global__ void take(const short* __restrict__ values,
+                                const index_t* __restrict__ members, index_t count, index_t words,
+                                short* __restrict__ taken) {
+  const index_t member = thread_index() / words, word = thread_index() % words;
+  if (member < count) taken[thread_index()] = values[members[member] * words + word];
+}
+
 // A thread per individual, which finds its place by counting those of its run that go before it.
-// So a run may have any size. The earlier of two with equal keys goes first.
+// So a run may have any size. The earlier of two with equal keys goes first. order is (runs, kept).
 template <class Key>
-__device__ void order_by(Key key, index_t runs, index_t size, index_t* __restrict__ order) {
+__device__ void order_by(Key key, index_t runs, index_t size, index_t kept,
+                         index_t* __restrict__ order) {
   const index_t me = thread_index(), start = me - me % size;
   if (me >= runs * size) return;
   const double2 mine = key(me);
-  index_t place = start;
+  index_t place = 0;
 #pragma unroll 4
   for (index_t other = start; other < start + size; ++other) {
     const double2 its = key(other);
     place += its.x != mine.x ? its.x < mine.x : its.y != mine.y ? its.y < mine.y : other < me;
   }
-  order[place] = me;
+  if (place < kept) order[me / size * kept + place] = me;
 }
 
 extern "C" __global__ void order_by_objectives(const double2* __restrict__ objectives, index_t runs,
                                                index_t size, index_t* __restrict__ order) {
-  order_by([&](index_t i) { return objectives[i]; }, runs, size, order);
+  order_by([&](index_t i) { return objectives[i]; }, runs, size, size, order);
 }
 
 extern "C" __global__ void order_by_standing(const index_t* __restrict__ front,
                                              const double* __restrict__ crowding, index_t runs,
-                                             index_t size, index_t* __restrict__ order) {
-  order_by([&](index_t i) { return make_double2(front[i], -crowding[i]); }, runs, size, order);
+                                             index_t size, index_t kept,
+                                             index_t* __restrict__ order) {
+  const auto standing = [&](index_t i) { return make_double2(front[i], -crowding[i]); };
+  order_by(standing, runs, size, kept, order);
 }
 
 // A block per run. Its first thread deals the individuals into fronts, by rising x: one is dominated
