@@ -121,8 +121,10 @@ def test_a_ball_gets_the_same_bits_on_any_streams(count, monkeypatch):
         return np.column_stack([*sums, *others])
 
     assert np.array_equal(passes(4), passes(1))
-    with cupy.cuda.Stream(non_blocking=True):  # a caller's own
-        inside = passes(4)
+    callers = cupy.cuda.Stream(non_blocking=True).use()
+    inside, left = passes(4), cupy.cuda.get_current_stream()
+    cupy.cuda.Stream.null.use()
+    assert left.ptr == callers.ptr
     assert np.array_equal(inside, passes(1))
 
 

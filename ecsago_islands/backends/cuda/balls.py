@@ -74,12 +74,12 @@ class CudaBalls:
     ) -> ndarray:
         """The batches take the streams in turn, and all are in flight before any is waited for."""
         batches, launched = self.batches(centers, radii2), []
-        streams = forked_streams(min(self.streams, len(batches)))
-        for (part, upload), stream in zip(batches, cycle(streams)):
-            with stream:
+        with forked_streams(min(self.streams, len(batches))) as streams:
+            for (part, upload), stream in zip(batches, cycle(streams)):
+                stream.use()
                 launched.append((part, launch(upload(centers[part], radii2[part])), stream))
-        for part, result, stream in launched:
-            with stream:
+            for part, result, stream in launched:
+                stream.use()
                 out[part] = result.get(order="A")[: len(part)]
         return out
 

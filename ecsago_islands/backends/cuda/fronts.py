@@ -10,7 +10,7 @@ from ..front_steps import MOST_PARTS, Array
 from .runtime import launch, upload
 
 BLOCK = 128  # threads to a run or to a grouping
-WORD = 2  # bytes that a thread copies. CuPy's own copies take the host twice as long to launch
+WORD = 2  # bytes that a thread copies
 
 
 def using(gpu: int) -> Any:
@@ -25,6 +25,7 @@ def get(values: Array) -> ndarray:
     return values.get()
 
 
+# CuPy can join and take too, but at a greater cost to the host, which is what limits the search.
 def join(first: Array, second: Array) -> Array:
     runs, size, width = first.shape
     both = cupy.empty((runs, size + second.shape[1], width), first.dtype)

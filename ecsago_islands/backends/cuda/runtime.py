@@ -1,6 +1,8 @@
 """Finding GPUs and launching kernels on them."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -49,15 +51,22 @@ def _side_stream(gpu: int, number: int) -> Any:
     return cupy.cuda.Stream(non_blocking=True)
 
 
-def forked_streams(count: int) -> list[Any]:
-    """The current stream and `count` - 1 others, which start after the work that it holds now."""
+@contextmanager
+def forked_streams(count: int) -> Iterator[list[Any]]:
+    """The current stream and `count` - 1 others, which start after the work that it holds now.
+
+    It is current again afterwards. CuPy's own `with stream` would forget one that was set by `use`.
+    """
     current = cupy.cuda.get_current_stream()
     others = [_side_stream(cupy.cuda.runtime.getDevice(), number) for number in range(1, count)]
     if others:
         fork = current.record(cupy.cuda.Event(disable_timing=True))
         for stream in others:
             stream.wait_event(fork)
-    return [current, *others]
+    try:
+        yield [current, *others]
+    finally:
+        current.use()
 
 
 def round_up(count: int, multiple: int) -> int:
