@@ -167,25 +167,16 @@ def test_the_built_wheel_runs_outside_the_checkout(folder):
     built = execute(build, folder)
     assert built.returncode == 0, built.stderr
     (wheel,) = folder.glob("dist/*.whl")
-    pip = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-index",
-        "--target",
-        "site",
-        wheel,
-    ]
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "-t", "site", wheel]
     assert execute(pip, folder).returncode == 0
     shipped, source = (
         {path.name for path in root.rglob("*.c[su]*")}
         for root in (folder / "site", ROOT / "ecsago_islands")
     )
     assert shipped == source
-    for words in ("rows.npy --preset thesis --seed 0", "report rows.clusters.h5"):
-        command = ["site/bin/ecsago-islands", *words.split()]
-        outcome = execute(command, folder, env={"PYTHONPATH": "site"})
+    for words, ranks in ((["rows.npy"], 2), (["report", "rows.clusters.h5"], None)):
+        outcome = execute(
+            ["site/bin/ecsago-islands", *words], folder, ranks, {"PYTHONPATH": "site"}
+        )
         assert outcome.returncode == 0, outcome.stderr
-    assert len(read("rows.clusters.h5", "labels")) == len(blobs()[1])
+    assert np.array_equal(read("rows.clusters.h5", "labels"), blobs()[1])

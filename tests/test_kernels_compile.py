@@ -11,9 +11,8 @@ def test_the_kernels_are_found():
     assert "balls.cu" in kernel_files()
 
 
-@pytest.mark.parametrize(
-    ("columns", "architecture"), [(1, "sm_90"), (18, "sm_80"), (1000, "sm_90")]
-)
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("columns", [1, 18, 1000])
 @pytest.mark.parametrize("file", kernel_files())
 def test_kernel_compiles_without_warnings(file, columns, architecture):
     source = kernel_source(file, columns).encode()

@@ -99,13 +99,13 @@ def test_a_rank_reads_only_its_share(folder):
 
 
 def test_rows_that_exceed_the_device_stream_through_it(backend_name, capsys):
-    size, cap = {"cpu": (800_000, "0.08"), "cuda": (2_500_000, "0.7")}[backend_name]
-    rows, _ = planted(size, 32, 5, 0.1, 12, 3, seed=0)
+    rows, _ = planted(2_500_000, 32, 5, 0.1, 12, 3, seed=0)
     rows[::100_000] = np.nan
     np.save("rows.npy", rows)
     flags = ["rows.npy", "--seed", "0", "--backend", backend_name, "--population", "64"]
     assert main([*flags, "-o", "resident.h5"]) == 0
     assert "streamed" not in capsys.readouterr().err
+    cap = {"cpu": "0.1", "cuda": "0.7"}[backend_name]
     assert main([*flags, "-o", "streamed.h5", "--device-memory", cap]) == 0
     assert "streamed" in capsys.readouterr().err
     assert np.array_equal(read("streamed.h5", "labels"), read("resident.h5", "labels"))

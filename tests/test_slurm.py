@@ -13,7 +13,7 @@ from benchmarks.data import planted
 from ecsago_islands.cli import main
 
 FLAGS = ["--backend", "cpu", "--seed", "1", "--population", "40"]
-RANKS = {"one-node": 2, "multi-node": 4, "cpu": 2}
+RANKS = {"one-node": 4, "multi-node": 8, "cpu": 4}
 
 # In a job's first life, its ranks wait at generation 6 for a signal.
 SITECUSTOMIZE = """
@@ -51,21 +51,12 @@ def folder(tmp_path, monkeypatch):
         print(log.read_text())
 
 
-def submit(slurm, folder, name):
+def submit(slurm, folder, name, *options, ranks):
     """The job's number, once all its ranks are waiting."""
     script = ROOT / "slurm" / f"{name}.sbatch"
-    words = (
-        "sbatch",
-        "--parsable",
-        "--ntasks-per-node=2",
-        script,
-        "my rows.npy",
-        "-o",
-        f"{name}.h5",
-        *FLAGS,
-    )
+    words = "sbatch", "--parsable", *options, script, "my rows.npy", "-o", f"{name}.h5", *FLAGS
     job = slurm(*words, PYTHON=sys.executable, PYTHONPATH=f"{folder}{os.pathsep}{ROOT}")
-    wait_for(lambda: len(list(folder.glob(f"waiting-{job}-*"))) == RANKS[name], f"{name} to start")
+    wait_for(lambda: len(list(folder.glob(f"waiting-{job}-*"))) == ranks, f"{name} to start")
     return job
 
 
@@ -74,7 +65,7 @@ def state(slurm, job):
 
 
 def test_each_script_resumes_after_the_time_limit_signal(slurm, folder):
-    jobs = {name: submit(slurm, folder, name) for name in RANKS}
+    jobs = {name: submit(slurm, folder, name, ranks=ranks) for name, ranks in RANKS.items()}
     for job in jobs.values():
         slurm("scontrol", "update", f"jobid={job}", "TimeLimit=4")  # so the signal is due
     for ranks in set(RANKS.values()):
@@ -93,7 +84,7 @@ def test_each_script_resumes_after_the_time_limit_signal(slurm, folder):
 
 
 def test_a_cancelled_job_keeps_its_checkpoint_and_stays_cancelled(slurm, folder):
-    job = submit(slurm, folder, "cpu")
+    job = submit(slurm, folder, "cpu", "--ntasks-per-node=2", ranks=2)
     slurm("scancel", job)
     wait_for(lambda: state(slurm, job) not in ("RUNNING", "COMPLETING"), "the job to end")
     assert state(slurm, job) == "CANCELLED"

@@ -21,7 +21,7 @@ def next_families(
     parents: Population, operators: Sequence[Operator], score: Score, streams: Streams
 ) -> Population:
     """Each pair breeds two children, and two of the four stay. No two families share a member,
-    so all are scored in one batch. An individual with no mate takes a step of HAEA instead.
+    so all are scored together. An individual with no mate takes a step of HAEA instead.
     """
     shuffled = np.lexsort((streams.uniform(streams.everyone), streams.everyone // streams.size))
     mate = pair_off(parents.centers, parents.radius2, shuffled, streams.size)
