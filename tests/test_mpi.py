@@ -94,6 +94,51 @@ def test_a_crashing_rank_ends_the_job_and_is_named(folder, stage, rank):
     assert not list(folder.glob("*.h5"))
 
 
+# MPICH's Abort only asks the launcher to end the job, and may return first. Here it always does.
+LATE_ABORT = """
+import os, sys
+from pathlib import Path
+from types import SimpleNamespace
+import numpy as np
+from mpi4py import MPI
+from ecsago_islands import ECSAGO, cli
+from ecsago_islands.islands import search
+from ecsago_islands.ranks import mpi
+
+caller, log = sys.argv[1:]
+join = mpi.MpiCommunicator.__init__
+
+def join_with_late_abort(self, comm):
+    join(self, comm)
+    self._world = SimpleNamespace(Abort=lambda status: Path("aborted").write_text(str(status)))
+
+def crash(*_):
+    sys.stderr = open(log, "w")
+    raise RuntimeError("planted fault")
+
+mpi.MpiCommunicator.__init__ = join_with_late_abort
+if MPI.COMM_WORLD.rank == 1:
+    search.admit = crash
+try:
+    if caller == "command":
+        cli.main(["rows.npy", "--backend", "cpu"])
+    else:
+        ECSAGO(backend="cpu", comm=MPI.COMM_WORLD).fit(np.load("rows.npy"))
+finally:
+    Path("went_on").touch()
+    os._exit(3)
+"""
+
+
+@pytest.mark.parametrize(
+    ("caller", "log"), [("command", "log"), ("estimator", "log"), ("command", "/dev/full")]
+)
+def test_a_failed_rank_aborts_and_goes_no_further(folder, caller, log):
+    assert run_script(LATE_ABORT, folder, caller, log, ranks=2).returncode not in (0, 2)
+    assert not (folder / "went_on").exists()
+    assert (folder / "aborted").read_text() == "1"
+
+
 def test_a_killed_rank_ends_the_job(folder):
     assert run_script(SABOTAGE, folder, "kill", ranks=2).returncode not in (0, 2)
 

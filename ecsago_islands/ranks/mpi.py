@@ -10,7 +10,7 @@ import traceback
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import mpi4py
 import numpy as np
@@ -25,6 +25,7 @@ HEADER_BYTES = 128
 SMALL_BYTES = 1 << 15  # a larger message may move only while both sides poll
 SPIN_SECONDS = 2e-4
 LONGEST_NAP, LONGEST_MIGRATION_NAP = 5e-3, 1e-4
+ABORT_SECONDS = 1  # for the launcher to end the job with the status that it was given
 MIGRATION_TAG, GATHER_TAG, TURN_TAG = 1, 2, 3
 
 
@@ -185,17 +186,30 @@ class MpiCommunicator(Communicator):
         except BaseException as error:
             if self.size == 1:
                 raise
-            where = f"rank {self.rank} of {self.size} on {socket.gethostname()}"
-            if isinstance(error, KeyboardInterrupt | InputError | WriteError):
-                sys.stderr.write(f"ecsago-islands: error: {where}: {str(error) or 'interrupted'}\n")
-            else:
-                sys.stderr.write(traceback.format_exc())
-                sys.stderr.write(f"ecsago-islands: {where} failed: {error!r}\n")
-            sys.stderr.flush()
-            time.sleep(0.2)  # the launcher forwards those lines before it tears the job down
-            self._world.Abort(1)
+            try:
+                self._explain(error)
+            finally:  # a full log or a second Ctrl-C must not leave the other ranks waiting
+                self._abort()
         else:
             self._comm.Free()
+
+    def _explain(self, error: BaseException) -> None:
+        where = f"rank {self.rank} of {self.size} on {socket.gethostname()}"
+        if isinstance(error, KeyboardInterrupt | InputError | WriteError):
+            sys.stderr.write(f"ecsago-islands: error: {where}: {str(error) or 'interrupted'}\n")
+        else:
+            sys.stderr.write(traceback.format_exc())
+            sys.stderr.write(f"ecsago-islands: {where} failed: {error!r}\n")
+        sys.stderr.flush()
+        time.sleep(0.2)  # the launcher forwards those lines before it tears the job down
+
+    def _abort(self) -> NoReturn:
+        """End the job. MPICH's Abort only asks the launcher to, and may return before it has."""
+        try:
+            self._world.Abort(1)
+            time.sleep(ABORT_SECONDS)
+        finally:
+            os._exit(1)  # an ordinary exit would wait for the other ranks in MPI_Finalize
 
     def _meet(self) -> None:
         """Wait for all ranks, so that what follows times the messages and not the slowest rank."""
