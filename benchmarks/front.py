@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 from ecsago_islands import ECSAGO, pipeline
-from ecsago_islands.data.table import Table
-from ecsago_islands.fronts.groupings import greedy_merging, scored
-from ecsago_islands.fronts.levels import make_front
-from ecsago_islands.fronts.parts import make_parts
+from ecsago_islands.linking.front.groupings import greedy_merging, scored
+from ecsago_islands.linking.front.levels import make_front
+from ecsago_islands.linking.front.parts import make_parts
+from ecsago_islands.preprocess.table import Table
 from ecsago_islands.presets.auto import least_size
 
 from .data import GROUPS, labelled_sets, nested

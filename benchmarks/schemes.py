@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import sem
 
 from ecsago_islands import ECSAGO
-from ecsago_islands.ranks import placement
+from ecsago_islands.parallel import devices as placement
 
 from .data import clusters_found, planted
 from .islands import GENERATIONS, SHAPE

@@ -17,7 +17,7 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.preprocessing import minmax_scale
 
 from ecsago_islands.config import Config
-from ecsago_islands.data.readers import read_table
+from ecsago_islands.io.readers import read_table
 
 SETS = {
     "blobs/s1.npz": "none",

@@ -11,7 +11,7 @@ from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError
+from .utils.errors import InputError
 
 MOST_INDIVIDUALS = 1 << 20
 LOCAL_SETTINGS = ("threads", "device_memory")  # ranks may differ in these, and so may a resumed run

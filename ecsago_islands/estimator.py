@@ -14,19 +14,14 @@ from numpy import ndarray
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from . import pipeline, weighting
-from .checkpoints import NoCheckpoints
+from . import pipeline
+from .cli.progress import Progress
 from .config import Config
-from .data.columns import Schema
-from .data.frames import is_frame, numeric_part
-from .data.stored import on_gpu
-from .data.table import Table, held
-from .errors import InputError
-from .labelling import assembled
-from .niches.model import Labelling
-from .progress import Progress
-from .ranks.communicator import Communicator
-from .results.file import (
+from .io.checkpoints import NoCheckpoints
+from .io.frame_reader import is_frame, numeric_part
+from .io.hdf5 import new_file
+from .io.result import Result
+from .io.result_file import (
     open_result,
     read_ids,
     read_labelling,
@@ -34,8 +29,14 @@ from .results.file import (
     write_ids,
     write_result,
 )
-from .results.hdf5 import new_file
-from .results.result import Result
+from .mixture.labelling import assembled
+from .mixture.model import Labelling
+from .parallel.communicator import Communicator
+from .preprocess import weights as weighting
+from .preprocess.columns import Schema
+from .preprocess.stored import on_gpu
+from .preprocess.table import Table, held
+from .utils.errors import InputError
 
 Fitted = tuple[Result, Labelling]
 
@@ -138,7 +139,7 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         """
         comm = Communicator()
         if self.comm is not None:
-            from .ranks.mpi import MpiCommunicator
+            from .parallel.mpi import MpiCommunicator
 
             comm = MpiCommunicator(self.comm)
         with comm.guarded():

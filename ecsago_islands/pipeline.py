@@ -12,28 +12,28 @@ from typing import Any
 
 import numpy as np
 
-from .agreement import check_agreement, resolve
 from .backends import open_backend
-from .backends.protocol import Device
-from .checkpoints import NoCheckpoints
+from .backends.passes import Device
+from .cli.progress import Progress
 from .config import Config
-from .data.preparation import Prepared, check_complete, fit_preparation, prepare
-from .data.stored import on_gpu, to_host
-from .data.table import Table
-from .fronts.search import find_front
-from .islands.holding import Holding, Shards
-from .islands.search import search
-from .islands.state import MIGRATION_FIELDS, Search
-from .labelling import Block, all_blocks, assembled, local_blocks
-from .niches.model import Labelling, cluster_summary, label_rows, number_clusters
-from .planning.free import room_per_rank
-from .planning.plan import Plan, block_rows, make_plan
+from .io.checkpoints import NoCheckpoints
+from .io.result import Result
+from .linking.front.search import find_front
+from .mixture.labelling import Block, all_blocks, assembled, local_blocks
+from .mixture.model import Labelling, cluster_summary, label_rows, number_clusters
+from .parallel.communicator import Communicator
+from .parallel.devices import place
+from .parallel.free_memory import room_per_rank
+from .parallel.job import check_agreement, resolve
+from .parallel.plan import Plan, block_rows, make_plan
+from .parallel.rows import Holding, Shards
+from .preprocess.preparation import Prepared, check_complete, fit_preparation, prepare
+from .preprocess.stored import on_gpu, to_host
+from .preprocess.table import Table
 from .presets import make_preset
-from .progress import Progress
-from .ranks.communicator import Communicator
-from .ranks.placement import place
-from .results.result import Result
-from .threads import serial_blas
+from .search.evolution import search
+from .search.state import MIGRATION_FIELDS, Search
+from .utils.threads import serial_blas
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, Phase, settings
 from support import gpu_problem
 
 from ecsago_islands.backends.front_steps import front_steps
-from ecsago_islands.backends.protocol import Device
+from ecsago_islands.backends.passes import Device
 
 settings.register_profile(
     "quick",

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import pytest
 
-from ecsago_islands.evolution.population import Population
+from ecsago_islands.search.population import Population
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = [sys.executable, "-m", "ecsago_islands"]
@@ -50,7 +50,7 @@ def assert_same_run(first, second):
 
 @cache
 def gpu_problem():
-    from ecsago_islands.ranks.placement import find_gpu
+    from ecsago_islands.parallel.devices import find_gpu
 
     return find_gpu(0)[2]
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ecsago_islands.backends import open_backend
-from ecsago_islands.backends.protocol import (
+from ecsago_islands.backends.passes import (
     BINS,
     TOP,
     Device,

@@ -13,7 +13,7 @@ from support import COMMAND, ROOT, assert_same_run, execute, read, run_script
 from benchmarks.data import planted
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
-from ecsago_islands.results.checkpoint import decode_checkpoint
+from ecsago_islands.io.checkpoint_file import decode_checkpoint
 
 JOB = ["rows.npy", "--backend", "cpu", "--population", "40"]
 FRESH = [*JOB, "--seed", "1", "--islands", "3"]
@@ -35,7 +35,8 @@ def generation(name="state.h5"):
 # The last rank alone gets the signal, as the given generation ends.
 SIGNALLED = """
 import os, sys
-from ecsago_islands import checkpoints, cli
+from ecsago_islands.io import checkpoints
+from ecsago_islands import cli
 
 generation, number = map(int, sys.argv[1:3])
 watch = checkpoints.Checkpoints.watch
@@ -142,8 +143,8 @@ KILLED = """
 import os, signal, sys
 import h5py
 from ecsago_islands import cli
-from ecsago_islands.islands import search
-from ecsago_islands.ranks import launcher
+from ecsago_islands.search import evolution as search
+from ecsago_islands.parallel import launcher
 
 victim, fatal = map(int, sys.argv[1:3])
 started = launcher.find_launcher(os.environ)

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from support import COMMAND, ROOT, blobs, execute, read, run_script
 
-from ecsago_islands.arguments import parse_job
-from ecsago_islands.cli import main
-from ecsago_islands.commands import cluster
+from ecsago_islands.cli import cluster, main
+from ecsago_islands.cli.arguments import parse_job
 
 
 @pytest.fixture(autouse=True)

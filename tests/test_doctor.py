@@ -1,7 +1,6 @@
 from support import COMMAND, execute
 
-from ecsago_islands.cli import main
-from ecsago_islands.commands import doctor
+from ecsago_islands.cli import doctor, main
 
 
 def test_each_rank_gets_a_line(tmp_path, backend_name):

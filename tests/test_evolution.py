@@ -8,20 +8,20 @@ from support import line_population
 
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.config import Config
-from ecsago_islands.data.preparation import Box
-from ecsago_islands.evolution.haea import adapt_rates, choose_operators, next_generation
-from ecsago_islands.evolution.operators import (
+from ecsago_islands.parallel.communicator import Communicator
+from ecsago_islands.parallel.rows import Holding
+from ecsago_islands.preprocess.preparation import Box
+from ecsago_islands.presets.thesis import Thesis
+from ecsago_islands.search.generators import Streams
+from ecsago_islands.search.haea import adapt_rates, choose_operators, next_generation
+from ecsago_islands.search.operators import (
     gaussian_mutation,
     linear_crossover,
     local_crossover,
     nearest_child,
     round_mutation,
 )
-from ecsago_islands.evolution.population import Population, unpack
-from ecsago_islands.evolution.streams import Streams
-from ecsago_islands.islands.holding import Holding
-from ecsago_islands.presets.thesis import Thesis
-from ecsago_islands.ranks.communicator import Communicator
+from ecsago_islands.search.population import Population, unpack
 
 seeds = st.integers(0, 2**63 - 1)
 

@@ -9,14 +9,14 @@ from support import ROOT, blobs, read
 from benchmarks.data import nested, planted
 from ecsago_islands import ECSAGO
 from ecsago_islands.backends.front_steps import CROSS, MERGE, MOST_PARTS, MOVE, SPLIT, front_steps
-from ecsago_islands.backends.protocol import Device
+from ecsago_islands.backends.passes import Device
 from ecsago_islands.cli import main
-from ecsago_islands.fronts.groupings import greedy_merging, scored, scorer
-from ecsago_islands.fronts.levels import Front
-from ecsago_islands.fronts.parts import USUAL_PARTS, make_parts
-from ecsago_islands.fronts.search import search_groupings
-from ecsago_islands.niches.model import Model
-from ecsago_islands.ranks.communicator import Communicator
+from ecsago_islands.linking.front.groupings import greedy_merging, scored, scorer
+from ecsago_islands.linking.front.levels import Front
+from ecsago_islands.linking.front.parts import USUAL_PARTS, make_parts
+from ecsago_islands.linking.front.search import search_groupings
+from ecsago_islands.mixture.model import Model
+from ecsago_islands.parallel.communicator import Communicator
 
 seeds = st.integers(0, 2**32)
 

@@ -65,9 +65,10 @@ def test_bad_input_ends_every_rank_with_status_2_and_one_message(folder, argumen
 
 SABOTAGE = """
 import os, signal, sys
-from ecsago_islands import cli, pipeline
-from ecsago_islands.islands import search
-from ecsago_islands.ranks import launcher
+from ecsago_islands import cli
+from ecsago_islands import pipeline
+from ecsago_islands.search import evolution as search
+from ecsago_islands.parallel import launcher
 
 rank = launcher.find_launcher(os.environ).rank
 arguments = ["rows.npy", "--backend", "cpu"]
@@ -101,9 +102,10 @@ from pathlib import Path
 from types import SimpleNamespace
 import numpy as np
 from mpi4py import MPI
-from ecsago_islands import ECSAGO, cli
-from ecsago_islands.islands import search
-from ecsago_islands.ranks import mpi
+from ecsago_islands import cli
+from ecsago_islands import ECSAGO
+from ecsago_islands.search import evolution as search
+from ecsago_islands.parallel import mpi
 
 caller, log = sys.argv[1:]
 join = mpi.MpiCommunicator.__init__

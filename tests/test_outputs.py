@@ -17,7 +17,7 @@ from support import COMMAND, blobs, execute, read, run_script
 from benchmarks.data import planted
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
-from ecsago_islands.results.scores import Agreement, silhouette
+from ecsago_islands.report.scores import Agreement, silhouette
 
 X, Y = blobs()
 HOSTILE = '<script>alert("x")</script>'
@@ -78,8 +78,8 @@ def test_a_sharded_parquet_folder_keeps_ids_and_truth_aligned(folder):
 
 @pytest.mark.parametrize("name", ["new.tsv", "new.parquet"])
 def test_predict_matches_columns_by_name_a_batch_at_a_time(monkeypatch, name):
-    monkeypatch.setattr("ecsago_islands.data.text.source.CHUNK", 3000)
-    monkeypatch.setattr("ecsago_islands.data.readers.BATCH_VALUES", 1000)
+    monkeypatch.setattr("ecsago_islands.io.text.source.CHUNK", 3000)
+    monkeypatch.setattr("ecsago_islands.io.readers.BATCH_VALUES", 1000)
     new = FRAME[["b", "=id", HOSTILE]].assign(other=1)
     new.loc[9, "b"] = np.nan
     new.to_parquet(name) if "parquet" in name else new.to_csv(name, sep="\t", decimal=",")

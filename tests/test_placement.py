@@ -4,10 +4,10 @@ import math
 import pytest
 
 from ecsago_islands.config import Config
-from ecsago_islands.errors import InputError
-from ecsago_islands.ranks import placement
-from ecsago_islands.ranks.communicator import Communicator
-from ecsago_islands.ranks.launcher import check_library, find_launcher
+from ecsago_islands.parallel import devices as placement
+from ecsago_islands.parallel.communicator import Communicator
+from ecsago_islands.parallel.launcher import check_library, find_launcher
+from ecsago_islands.utils.errors import InputError
 
 
 def test_a_batch_script_is_no_launcher():

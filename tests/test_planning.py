@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ecsago_islands import memory
 from ecsago_islands.cli import main
 from ecsago_islands.config import Config
-from ecsago_islands.errors import InputError
-from ecsago_islands.planning.free import Room
-from ecsago_islands.planning.plan import make_plan
+from ecsago_islands.parallel.free_memory import Room
+from ecsago_islands.parallel.plan import make_plan
+from ecsago_islands.utils import memory
+from ecsago_islands.utils.errors import InputError
 
 BILLION = 10**9, 32
 
@@ -64,7 +64,7 @@ def billion(tmp_path, monkeypatch):
     """A sparse file: it takes no space, and minutes to read."""
     monkeypatch.chdir(tmp_path)
     np.lib.format.open_memmap("rows.npy", "w+", np.float32, BILLION)
-    monkeypatch.setattr("ecsago_islands.commands.cluster.check_space", lambda *_: None)
+    monkeypatch.setattr("ecsago_islands.cli.cluster.check_space", lambda *_: None)
 
 
 def test_a_dry_run_plans_for_gpus_that_are_elsewhere(billion, tmp_path, capsys):

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from test_backends import opened
 
 from ecsago_islands.config import Config
-from ecsago_islands.data.preparation import fit_preparation
-from ecsago_islands.data.table import Table
-from ecsago_islands.ranks.communicator import Communicator
+from ecsago_islands.parallel.communicator import Communicator
+from ecsago_islands.preprocess.preparation import fit_preparation
+from ecsago_islands.preprocess.table import Table
 
 
 def prepared_and_expected(values, usable):

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ecsago_islands.config import Config
-from ecsago_islands.data import readers
-from ecsago_islands.errors import InputError
+from ecsago_islands.io import readers
+from ecsago_islands.utils.errors import InputError
 
 VALUES = np.array([[1.5, -2], [3, 4e3], [5, 6]])
 FRAME = pd.DataFrame({"id": ["x", "y", None], "a": VALUES[:, 0], "b": [-2, 4000, 6]}, [9, 4, 7])

@@ -9,8 +9,8 @@ from support import COMMAND, blobs, execute, read, run_script
 from benchmarks.data import planted
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
-from ecsago_islands.islands import wire
-from ecsago_islands.niches.model import Labelling
+from ecsago_islands.mixture.model import Labelling
+from ecsago_islands.parallel import wire
 
 
 @pytest.fixture(autouse=True)
@@ -74,8 +74,8 @@ WATCHED = """
 import sys
 import numpy as np
 from ecsago_islands import cli
-from ecsago_islands.data.stored import StoredRows
-from ecsago_islands.ranks import mpi
+from ecsago_islands.preprocess.stored import StoredRows
+from ecsago_islands.parallel import mpi
 
 mpi.MOST_BYTES = 50_000  # so that messages are cut up, as one of over 2^30 bytes would be
 seen, read = np.zeros(60_000, bool), StoredRows.__getitem__

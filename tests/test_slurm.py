@@ -20,7 +20,7 @@ SITECUSTOMIZE = """
 import os, pathlib, time
 
 if "SLURM_STEP_ID" in os.environ and "SLURM_RESTART_COUNT" not in os.environ:
-    from ecsago_islands.checkpoints import Checkpoints
+    from ecsago_islands.io.checkpoints import Checkpoints
 
     def wait_and_watch(self, state, crew, watch=Checkpoints.watch):
         if state.generation == 6:

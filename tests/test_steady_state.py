@@ -12,10 +12,10 @@ from test_backends import problem
 from benchmarks.data import planted
 from ecsago_islands import ECSAGO
 from ecsago_islands.backends import open_backend
-from ecsago_islands.backends.protocol import Device
-from ecsago_islands.evolution.operators import round_mutation
-from ecsago_islands.evolution.steady import best_and_roulette, blend, next_families, pair_off
-from ecsago_islands.evolution.streams import Streams
+from ecsago_islands.backends.passes import Device
+from ecsago_islands.search.generators import Streams
+from ecsago_islands.search.operators import round_mutation
+from ecsago_islands.search.steady_state import best_and_roulette, blend, next_families, pair_off
 
 seeds = st.integers(0, 2**32)
 OPERATORS = [round_mutation] * 2

@@ -7,7 +7,7 @@ from test_backends import opened, problem
 
 from benchmarks.data import planted
 from ecsago_islands import ECSAGO
-from ecsago_islands.backends.protocol import ladder_edges
+from ecsago_islands.backends.passes import ladder_edges
 from ecsago_islands.backends.reference import ReferenceBackend
 
 pytestmark = pytest.mark.gpu

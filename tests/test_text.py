@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from ecsago_islands.config import Config
-from ecsago_islands.data.readers import read_table
-from ecsago_islands.data.text import source
-from ecsago_islands.errors import InputError
+from ecsago_islands.io.readers import read_table
+from ecsago_islands.io.text import source
+from ecsago_islands.utils.errors import InputError
 
 VALUES = [[1.5, -2], [3, 4e3], [5, 6]]
 
@@ -205,7 +205,7 @@ def test_columns_are_chosen_by_name_or_by_place(read, caplog):
     ids=["columns", "line", "expansion"],
 )
 def test_limits(read, make, message, monkeypatch):
-    monkeypatch.setattr("ecsago_islands.data.limits.MOST_EXPANSION", 300)
-    monkeypatch.setattr("ecsago_islands.data.limits.ANY_EXPANSION_BYTES", 1 << 20)
+    monkeypatch.setattr("ecsago_islands.utils.limits.MOST_EXPANSION", 300)
+    monkeypatch.setattr("ecsago_islands.utils.limits.ANY_EXPANSION_BYTES", 1 << 20)
     with pytest.raises(InputError, match=message):
         read(make())

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from ecsago_islands.config import Config
-from ecsago_islands.ranks.communicator import Communicator
-from ecsago_islands.ranks.placement import place
+from ecsago_islands.parallel.communicator import Communicator
+from ecsago_islands.parallel.devices import place
 
 from .timing import Bench
 

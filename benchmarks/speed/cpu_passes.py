@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 
 from ecsago_islands.backends import open_backend
-from ecsago_islands.backends.protocol import Device
+from ecsago_islands.backends.passes import Device
 
 from .timing import median_seconds, row
 

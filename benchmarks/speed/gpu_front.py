@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 
 from ecsago_islands.backends.front_steps import front_steps
-from ecsago_islands.backends.protocol import Device
-from ecsago_islands.fronts.groupings import greedy_merging
-from ecsago_islands.fronts.parts import make_parts
-from ecsago_islands.fronts.search import RUNS, search_groupings
-from ecsago_islands.niches.model import Model
-from ecsago_islands.ranks.communicator import Communicator
+from ecsago_islands.backends.passes import Device
+from ecsago_islands.linking.front.groupings import greedy_merging
+from ecsago_islands.linking.front.parts import make_parts
+from ecsago_islands.linking.front.search import RUNS, search_groupings
+from ecsago_islands.mixture.model import Model
+from ecsago_islands.parallel.communicator import Communicator
 
 from .timing import median_seconds, row
 

@@ -10,9 +10,9 @@ import numpy as np
 from ecsago_islands.backends import open_backend
 from ecsago_islands.backends.cuda.exact import exact_batch
 from ecsago_islands.backends.cuda.tensor import TensorBatch
-from ecsago_islands.backends.protocol import Device, Mixture
+from ecsago_islands.backends.passes import Device, Mixture
 from ecsago_islands.backends.reference import ReferenceBackend
-from ecsago_islands.threads import serial_blas
+from ecsago_islands.utils.threads import serial_blas
 
 from .gpu_meters import ceilings, device_ms
 from .timing import median_seconds, row

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .protocol import Backend, Device, Rows
+    from .passes import Backend, Device, Rows
 
 
 def open_backend(rows: "Rows", device: "Device", block_rows: int = 0) -> "Backend":

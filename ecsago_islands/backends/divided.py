@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .protocol import BallSums, Contacts, Mixture, MixtureSums, Moments, Projections
+from .passes import BallSums, Contacts, Mixture, MixtureSums, Moments, Projections
 
 # Runs the named pass with the given arguments, and gives each part's answer in order.
 Each = Callable[..., Iterable[Any]]

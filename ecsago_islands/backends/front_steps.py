@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from numpy import ndarray
 
-from .protocol import Device
+from .passes import Device
 
 Array = Any  # C-ordered, on the device that the steps run on
 

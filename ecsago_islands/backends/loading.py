@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from numpy import ndarray
 
-from .protocol import Rows
+from .passes import Rows
 
 PIECE_VALUES = 1 << 19
 

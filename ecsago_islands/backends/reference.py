@@ -8,7 +8,7 @@ from numpy import ndarray
 from scipy.spatial.distance import cdist
 from scipy.special import entr
 
-from .protocol import (
+from .passes import (
     BINS,
     NEGLIGIBLE,
     TOP,

@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from .divided import DividedCells, DividedPasses, end_to_end
 from .loading import Stretch
-from .protocol import Backend, Mixture, Rows
+from .passes import Backend, Mixture, Rows
 
 
 class StreamedBackend(DividedPasses):

@@ -1,9 +1,9 @@
 """A preset is the set of rules that the one pipeline runs by."""
 
 from ..config import Config
-from ..data.preparation import Box
-from ..islands.holding import Holding
-from ..islands.preset import Preset
+from ..parallel.rows import Holding
+from ..preprocess.preparation import Box
+from ..search.rules import Preset
 from .auto import Auto
 from .thesis import Thesis
 

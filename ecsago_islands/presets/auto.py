@@ -6,26 +6,26 @@ from collections.abc import Sequence
 import numpy as np
 from numpy import ndarray
 
-from ..backends.protocol import Passes
+from ..backends.passes import Passes
 from ..config import Config
-from ..data.preparation import Box
-from ..data.sampling import Sample, draw_sample
-from ..evolution.operators import Operator, local_crossover, round_mutation
-from ..evolution.population import Population, join
-from ..evolution.streams import Purpose, Streams, stream
-from ..islands.holding import Holding
-from ..niches.backdrop import without_backdrop
-from ..niches.background import background_of
-from ..niches.balls import BallFitness
-from ..niches.extraction import most_prominent, niche_leaders
-from ..niches.fit import Fit
-from ..niches.linking import link
-from ..niches.model import Model
-from ..niches.pruning import price
-from ..niches.refinement import first_fit, refine, update
-from ..niches.renewal import Renewal
-from ..niches.splitting import split
-from ..ranks.communicator import Communicator
+from ..linking.agglomeration import link
+from ..mixture.background import background_of
+from ..mixture.broad_noise import without_backdrop
+from ..mixture.em import first_fit, refine, update
+from ..mixture.model import Model
+from ..mixture.parameters import Fit
+from ..mixture.pruning import price
+from ..mixture.splitting import split
+from ..parallel.communicator import Communicator
+from ..parallel.rows import Holding
+from ..preprocess.preparation import Box
+from ..preprocess.sampling import Sample, draw_sample
+from ..search.fitness import BallFitness
+from ..search.generators import Purpose, Streams, stream
+from ..search.niching import most_prominent, niche_leaders
+from ..search.operators import Operator, local_crossover, round_mutation
+from ..search.population import Population, join
+from ..search.restarts import Renewal
 
 LEAST_SAMPLE = 1 << 15
 SEEN_ROWS = 16  # rows that the sample should hold of the smallest cluster of interest

@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from ..backends.protocol import Passes
+from ..backends.passes import Passes
 from ..config import Config
-from ..data.preparation import Box
-from ..evolution.operators import Operator, gaussian_mutation, linear_crossover
-from ..evolution.population import Population, join
-from ..evolution.streams import Streams
-from ..islands.holding import Holding
-from ..niches.extraction import niche_leaders
-from ..niches.model import Model
+from ..mixture.model import Model
+from ..parallel.rows import Holding
+from ..preprocess.preparation import Box
+from ..search.generators import Streams
+from ..search.niching import niche_leaders
+from ..search.operators import Operator, gaussian_mutation, linear_crossover
+from ..search.population import Population, join
 
 POPULATION = 200
 GENERATIONS = 30

@@ -6,10 +6,10 @@ from importlib.resources import files
 
 import numpy as np
 
-from ..results.result import Result
-from ..results.scores import silhouette
+from ..io.result import Result
 from . import charts
 from .projection import project
+from .scores import silhouette
 
 MOST_ISLANDS = 64
 MOST_ROUTES = 64

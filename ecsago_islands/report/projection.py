@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from ..results.result import Result
+from ..io.result import Result
 
 FAITHFUL = 0.75  # of the variance between clusters, that a plane must keep
 NEIGHBOUR_ROWS, NEIGHBOUR_AXES = 1500, 50  # t-SNE is slow

@@ -8,7 +8,7 @@ import scipy.linalg.cython_blas  # noqa: F401  (Numba's BLAS: loaded now, so it 
 from numpy import ndarray
 
 from ..loading import copy_rows
-from ..protocol import (
+from ..passes import (
     PART_ROWS,
     RUNGS,
     TOP,
@@ -23,8 +23,8 @@ from ..protocol import (
     by_distance,
 )
 from . import balls, mixtures
-from .cells import CpuCells
 from .distances import PANEL
+from .projection import CpuCells
 from .slabs import Slabs
 
 

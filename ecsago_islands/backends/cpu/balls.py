@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ...jit import kernel
-from ..protocol import RUNG_BITS, RUNGS
+from ...utils.jit import kernel
+from ..passes import RUNG_BITS, RUNGS
 from .distances import PANEL, WIDE, fill_tile, four_by_two, tile_rows
 from .simd import LANES, add, less_bits, load, lowest_bit, splat, store, where_less
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ...jit import kernel
+from ...utils.jit import kernel
 from .simd import LANES, add_product, add_squared_gap, load, splat, store
 
 PANEL = 96

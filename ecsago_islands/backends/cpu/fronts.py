@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from ...jit import kernel
+from ...utils.jit import kernel
 from ..front_steps import CROSS, MERGE, MOVE, SPLIT
 
 

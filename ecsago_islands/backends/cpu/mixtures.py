@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy import ndarray
 
-from ...jit import kernel
-from ..protocol import NEGLIGIBLE, TOP
+from ...utils.jit import kernel
+from ..passes import NEGLIGIBLE, TOP
 from .distances import PANEL, fill_panel, fill_tile_by_blas, tile_rows
 from .simd import LANES, add, load, multiply, splat, store, where_less
 

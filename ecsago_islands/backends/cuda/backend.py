@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
-from ..protocol import (
+from ..passes import (
     PART_ROWS,
     BallSums,
     Contacts,
@@ -20,8 +20,8 @@ from ..protocol import (
     by_distance,
 )
 from .balls import CudaBalls
-from .cells import CudaCells
 from .loading import ROW_PADDING, load_rows
+from .projection import CudaCells
 from .runtime import NULL, add_slabs, launch, nan_padded, round_up, slab_zeros, upload
 from .source import TICKS
 

@@ -10,7 +10,7 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
-from ..protocol import RUNGS, BallSums
+from ..passes import RUNGS, BallSums
 from . import tensor
 from .exact import ExactBatch, exact_batch
 from .runtime import forked_streams, round_up

@@ -7,9 +7,9 @@ import cupy
 import cupyx
 import numpy as np
 
-from ...errors import InputError
+from ...utils.errors import InputError
 from ..loading import copy_rows
-from ..protocol import Rows
+from ..passes import Rows
 from .runtime import round_up
 
 ROW_PADDING = 64  # follows the kernels' tiles

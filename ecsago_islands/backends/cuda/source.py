@@ -2,7 +2,8 @@
 
 from importlib.resources import files
 
-from .. import front_steps, protocol
+from .. import front_steps
+from .. import passes as protocol
 
 OPTIONS = ("-std=c++17",)
 TICKS = 2.0**28  # steps of a fixed-point sum, to a ball's radius or to one nat

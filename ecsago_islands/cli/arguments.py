@@ -1,0 +1,186 @@
+"""The command line. Loads nothing heavy, so that --help is quick."""
+
+import argparse
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import Field, dataclass, fields
+from pathlib import Path
+from typing import Any, NoReturn
+
+from .. import __version__
+from ..config import TEXT_SETTINGS, Config, load_config, nearest_name
+from ..utils.errors import InputError
+
+PROGRAM = "ecsago-islands"
+
+
+@dataclass(frozen=True)
+class ClusterArguments:
+    input: Path | None
+    output: Path
+    overwrite: bool
+    config: Config
+    checkpoint: Path | None
+    resume: bool
+    interval: float  # seconds between checkpoints
+    dry_run: bool
+    ranks: int | None  # that a dry run plans for
+
+
+@dataclass(frozen=True)
+class PredictArguments:
+    result: Path
+    input: Path
+    output: Path
+    overwrite: bool
+    config: Config  # says how to read the input
+    clusters: int | None  # the level of the front to label at
+
+
+@dataclass(frozen=True)
+class ReportArguments:
+    result: Path
+    output: Path
+    overwrite: bool
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message)
+
+    def parse(self, arguments: Sequence[str], surplus: str) -> argparse.Namespace:
+        parsed, unknown = self.parse_known_args(arguments)
+        if flags := [word.split("=")[0] for word in unknown if word.startswith("-")]:
+            nearest = nearest_name(flags[0], self._option_string_actions)
+            raise InputError(f"unknown option {flags[0]}; the nearest is {nearest}")
+        if unknown:
+            raise InputError(f"there can be only one {surplus}, but {unknown[0]} is another")
+        return parsed
+
+
+def _parser() -> _Parser:
+    parser = _Parser(
+        prog=PROGRAM,
+        usage="[mpirun -n N] %(prog)s [INPUT] [-o RESULT.h5] [options]\n"
+        "       %(prog)s predict RESULT.h5 INPUT [-o LABELS.csv|.h5] [--clusters K]\n"
+        "       %(prog)s report RESULT.h5 [-o REPORT.html]\n"
+        "       [mpirun -n N] %(prog)s doctor",
+        description="Find the clusters in a table, with one evolving island on each MPI rank.",
+        epilog="Exit status: 0 done, 2 bad input or options, 75 stopped at a checkpoint, "
+        "1 anything else.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add(
+        "input",
+        nargs="?",
+        type=Path,
+        metavar="INPUT",
+        help="a text table, Parquet, .npy, .npz, HDF5 or .h5ad (default: a built-in sample)",
+    )
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="RESULT.h5",
+        help="default: NAME.clusters.h5 in this folder",
+    )
+    add("--overwrite", action="store_true", help="replace an existing result")
+    add("--config", type=Path, metavar="FILE.toml", help="read settings from a file; flags beat it")
+    add("--checkpoint", type=Path, metavar="FILE", help="keep the search's state in this file")
+    add("--resume", action="store_true", help="go on from the checkpoint, if there is one")
+    add(
+        "--checkpoint-interval",
+        type=float,
+        default=300,
+        metavar="SECONDS",
+        help="time between checkpoints (default: %(default)s)",
+    )
+    add("--dry-run", action="store_true", help="print the plan and its memory, and stop")
+    add("--ranks", type=int, metavar="N", help="with --dry-run: plan for this many ranks")
+    add("--version", action="version", version=f"{PROGRAM} {__version__}")
+    group = parser.add_argument_group("settings (also config keys, with _ for -)")
+    _add_settings(group.add_argument, fields(Config))
+    return parser
+
+
+def _add_settings(add: Callable[..., object], settings: Iterable[Field[Any]]) -> None:
+    for setting in settings:
+        rule = setting.metadata
+        default = "" if setting.default is None else f" (default: {setting.default})"
+        shown = rule.get("shown", "N" if rule["type"] is int else "X")
+        flag = "--" + setting.name.replace("_", "-")
+        if rule["type"] is bool:
+            action = argparse.BooleanOptionalAction
+            add(flag, action=action, default=argparse.SUPPRESS, help=rule["help"])
+            continue
+        add(
+            flag,
+            **({"action": "append"} if rule["type"] is tuple else {"type": rule["type"]}),
+            default=argparse.SUPPRESS,
+            metavar="|".join(rule.get("in", [shown])),
+            help=rule["help"] + default,
+        )
+
+
+def _settings(parsed: argparse.Namespace) -> dict[str, Any]:
+    return {s.name: getattr(parsed, s.name) for s in fields(Config) if s.name in parsed}
+
+
+def _reuse_parser(name: str, description: str, output: str, default: str) -> _Parser:
+    parser = _Parser(prog=f"{PROGRAM} {name}", description=description, allow_abbrev=False)
+    parser.add_argument("result", type=Path, metavar="RESULT.h5")
+    parser.add_argument("-o", "--output", type=Path, metavar=output, help=f"default: {default}")
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing output")
+    return parser
+
+
+def _stem(path: Path) -> str:
+    """The name without its extension, or its two for a packed file."""
+    path = Path(path.name or "input")
+    return Path(path.stem).stem if path.suffix.lower() in (".gz", ".bz2", ".xz") else path.stem
+
+
+def parse_predict(arguments: Sequence[str]) -> PredictArguments:
+    purpose = "Label new rows, prepared as the clustered ones were. Columns are matched by name."
+    parser = _reuse_parser("predict", purpose, "LABELS.csv|.h5", "NAME.labels.csv")
+    parser.add_argument("input", type=Path, metavar="INPUT")
+    parser.add_argument(
+        "--clusters", type=int, metavar="K", help="label at this level of a run with --front"
+    )
+    reading = ("dataset", "id_column", *TEXT_SETTINGS)
+    _add_settings(parser.add_argument, (s for s in fields(Config) if s.name in reading))
+    parsed = parser.parse(arguments, "INPUT")
+    output = parsed.output or Path(f"{_stem(parsed.input)}.labels.csv")
+    config = Config(**_settings(parsed))
+    return PredictArguments(
+        parsed.result, parsed.input, output, parsed.overwrite, config, parsed.clusters
+    )
+
+
+def parse_report(arguments: Sequence[str]) -> ReportArguments:
+    purpose = "Show a result as one self-contained page."
+    parsed = _reuse_parser("report", purpose, "REPORT.html", "NAME.html").parse(arguments, "RESULT")
+    output = parsed.output or Path(f"{_stem(parsed.result)}.html")
+    return ReportArguments(parsed.result, output, parsed.overwrite)
+
+
+def parse_job(arguments: Sequence[str]) -> ClusterArguments:
+    parsed = _parser().parse(arguments, "INPUT")
+    name = _stem(parsed.input) if parsed.input else "sample"
+    if parsed.resume and not parsed.checkpoint:
+        raise InputError("--resume needs --checkpoint FILE")
+    if not parsed.checkpoint_interval >= 0:
+        raise InputError(f"--checkpoint-interval must be 0 or more: {parsed.checkpoint_interval}")
+    if parsed.ranks is not None and not (parsed.dry_run and parsed.ranks > 0):
+        raise InputError("--ranks takes a count of 1 or more, with --dry-run; mpirun starts ranks")
+    return ClusterArguments(
+        input=parsed.input,
+        output=parsed.output or Path(f"{name}.clusters.h5"),
+        overwrite=parsed.overwrite,
+        config=load_config(parsed.config, _settings(parsed)),
+        checkpoint=parsed.checkpoint,
+        resume=parsed.resume,
+        interval=parsed.checkpoint_interval,
+        dry_run=parsed.dry_run,
+        ranks=parsed.ranks,
+    )

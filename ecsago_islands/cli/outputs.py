@@ -1,0 +1,41 @@
+"""What the commands have in common: guarding their output files, and summing up."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from numpy import ndarray
+
+from ..io.atomic import check_writable
+from ..utils.errors import InputError
+
+SIZES_SHOWN = 12
+
+
+def check_output(output: Path, overwrite: bool, *inputs: Path | None) -> None:
+    check_writable(output)
+    for path in inputs:
+        if same_file(output, path):
+            raise InputError(f"the output would replace the input {path}; choose another -o")
+    if output.exists() and not overwrite:
+        raise InputError(f"{output} exists; add --overwrite, or choose another -o")
+
+
+def same_file(path: Path, other: Path | None) -> bool:
+    if other and path.exists() and other.exists():
+        return path.samefile(other)
+    return other is not None and path.resolve() == other.resolve()
+
+
+def tally(sizes: ndarray, noise: int, skipped: int) -> dict[str, str]:
+    rows = int(sizes.sum()) + noise + skipped
+    shown = [f"{size:,}" for size in sizes[:SIZES_SHOWN]] + ["..."] * (len(sizes) > SIZES_SHOWN)
+    lines = {"clusters": f"{len(sizes):,}", "sizes": "  ".join(shown)}
+    for name, count in (("noise", noise), ("skipped", skipped)):
+        if count or name == "noise":
+            lines[name] = f"{count:,} of {rows:,} rows ({count / rows:.1%})"
+    return lines
+
+
+def print_lines(lines: Mapping[str, str]) -> None:
+    width = max(map(len, lines)) + 2
+    print("\n".join(f"{name:{width}}{text}" for name, text in lines.items()))

@@ -1,1 +1,0 @@
-"""Reading the input, and preparing it for the backends."""

@@ -1,1 +1,0 @@
-"""Evolution on whole-population arrays. Nothing here knows of MPI or files."""

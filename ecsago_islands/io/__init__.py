@@ -1,0 +1,1 @@
+"""Files: a reader for each input format, the result file, and checkpoints."""

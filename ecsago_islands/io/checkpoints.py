@@ -1,0 +1,162 @@
+"""When a checkpoint is written, and whether a run may go on from one."""
+
+import io
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..config import LOCAL_SETTINGS, Config
+from ..parallel.communicator import Communicator
+from ..parallel.plan import Plan
+from ..preprocess.blocks import digest
+from ..preprocess.table import Table
+from ..search.evolution import gathered
+from ..search.state import Search
+from ..utils.errors import InputError, Stopped, WriteError
+from .checkpoint_file import Checkpoint, Origin, decode_checkpoint, write_checkpoint
+
+log = logging.getLogger(__name__)
+
+AFTER_SEARCH = ("front",)  # settings that leave the search as it is
+
+
+class NoCheckpoints:
+    """What the pipeline calls on every rank, in this order, for a run that keeps none."""
+
+    def inherit(self, config: Config) -> Config:
+        """Take the choices that `config` leaves open from the run to be resumed."""
+        return config
+
+    def keep_to(self, plan: Plan) -> Plan:
+        """Stream as the resumed run did, so that sums are added in the same order."""
+        return plan
+
+    def start(self, table: Table, config: Config, plan: Plan, threads: int) -> Search | None:
+        """The state to go on from, if any."""
+        return None
+
+    def watch(self, state: Search, crew: Communicator) -> bool:
+        """Write a checkpoint if one is due, and say whether to stop."""
+        return False
+
+    def stop_if_asked(self) -> None:
+        """Once the search has ended or stopped, raise Stopped if any rank has had a signal."""
+
+
+class Checkpoints(NoCheckpoints):
+    def __init__(
+        self,
+        path: Path,
+        resume: bool,
+        interval: float,
+        signalled: Callable[[], bool],
+        comm: Communicator,
+    ) -> None:
+        self.path, self.interval, self.signalled, self.comm = path, interval, signalled, comm
+        self.saved = self._load() if resume else None
+        self.written = time.monotonic()
+        self.problem = ""  # with the latest write, on rank 0
+
+    def inherit(self, config: Config) -> Config:
+        if not self.saved:
+            return config
+        earlier = self.saved.origin.config
+        names = [n for n in ("seed", "islands", "layout") if getattr(config, n) in (None, "auto")]
+        # A GPU may be gone, so `start` compares the backend once the run has chosen it.
+        backend = "cpu" if (config.backend, earlier.backend) == ("auto", "cpu") else config.backend
+        config = replace(config, backend=backend, **{n: getattr(earlier, n) for n in names})
+        differences = _differences(earlier, config, ignored=("backend",))
+        shares = len(self.saved.origin.digests)
+        if earlier.layout == config.layout == "sharded" and shares != self.comm.size:
+            differences.append(f"ranks ({shares} then, {self.comm.size} now; it is sharded)")
+        self._refuse(differences)
+        return config
+
+    def keep_to(self, plan: Plan) -> Plan:
+        earlier = self.saved.origin.block_rows if self.saved else plan.block_rows
+        if plan.block_rows and not 0 < earlier <= plan.block_rows:
+            log.warning("there is less memory than before, so rounding may change a few labels")
+            return plan
+        return replace(plan, block_rows=earlier)
+
+    def start(self, table: Table, config: Config, plan: Plan, threads: int) -> Search | None:
+        comm, sharded = self.comm, plan.layout == "sharded"
+        with comm.together():
+            mine = table.share(comm.rank, comm.size)[1] if sharded else table.values
+            hashed = digest(mine, threads) if sharded or comm.rank == 0 else ""
+        digests = tuple(filter(None, comm.share(hashed)))
+        self.origin = Origin(config, table.shape, digests, plan.block_rows)
+        if not self.saved:
+            return None
+        earlier = self.saved.origin
+        differences = _differences(earlier.config, config)
+        if earlier.shape != table.shape:
+            differences.append(f"the data's shape ({earlier.shape} then, {table.shape} now)")
+        elif earlier.digests != digests:
+            differences.append(f"the data's values (in {table.source})")
+        self._refuse(differences)
+        log.info("resuming from %s at generation %d", self.path, self.saved.state.generation)
+        return self.saved.state
+
+    def watch(self, state: Search, crew: Communicator) -> bool:
+        first = self.origin.config.migration_interval
+        late = time.monotonic() - self.written >= self.interval
+        stop, late = np.any(crew.share([self.signalled(), late]), axis=0)
+        if stop or late or state.generation in (first, state.end):
+            if everyone := gathered(state, crew):
+                self._write(everyone)
+            self.written = time.monotonic()
+        return bool(stop)
+
+    def stop_if_asked(self) -> None:
+        signals, problems = zip(*self.comm.share([self.signalled(), self.problem]), strict=True)
+        if any(signals) and self.problem:
+            raise WriteError(f"stopped by a signal, but {self.problem}")
+        if any(signals) and not any(problems):
+            raise Stopped(f"stopped at checkpoint {self.path}; go on with --resume")
+        if any(signals):
+            self.comm.share(None)  # until rank 0 ends the job
+
+    def _write(self, state: Search) -> None:
+        try:
+            write_checkpoint(Checkpoint(self.origin, state), self.path)
+            self.problem = ""
+        except WriteError as error:
+            self.problem = str(error)
+            log.warning("%s; any earlier checkpoint is kept", error)
+
+    def _load(self) -> Checkpoint | None:
+        """Rank 0 reads it, so that the others need not see its file system."""
+        image = None
+        with self.comm.together():
+            if self.comm.rank == 0 and self.path.exists():
+                try:
+                    image = np.fromfile(self.path, np.uint8)
+                except OSError as error:
+                    raise InputError(f"cannot read {self.path}: {error.strerror}") from None
+        if not self.comm.share(image is not None)[0]:
+            log.info("there is no checkpoint %s yet, so starting afresh", self.path)
+            return None
+        image = self.comm.broadcast(image)
+        with self.comm.together():
+            return decode_checkpoint(io.BytesIO(image.data), self.path)
+
+    def _refuse(self, differences: list[str]) -> None:
+        with self.comm.together():
+            if differences:
+                raise InputError(
+                    f"cannot resume from {self.path}, as this run differs in "
+                    f"{', '.join(differences)}. To start afresh, name another checkpoint"
+                )
+
+
+def _differences(then: Config, now: Config, ignored: tuple[str, ...] = ()) -> list[str]:
+    return [
+        f"{name} ({value} then, {getattr(now, name)} now)"
+        for name, value in asdict(then).items()
+        if value != getattr(now, name) and name not in (*LOCAL_SETTINGS, *AFTER_SEARCH, *ignored)
+    ]

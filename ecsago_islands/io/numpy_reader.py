@@ -1,0 +1,105 @@
+"""NumPy's .npy and .npz files. Nothing is ever unpickled."""
+
+import math
+import mmap
+import os
+import weakref
+import zipfile
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy import ndarray
+
+from ..preprocess.columns import Request
+from ..preprocess.stored import StoredRows, Values, as_matrix
+from ..preprocess.table import Table, Texts, held
+from ..utils.errors import InputError
+from ..utils.limits import check_expansion, check_room
+from .arrays import Entry, array_table, as_texts, choose_array, sparse_error
+
+
+def read_npy(path: Path, request: Request) -> Table:
+    with path.open("rb") as file:
+        shape, _, dtype = _header(file, path)
+        if file.tell() + math.prod(shape) * dtype.itemsize > path.stat().st_size:
+            raise InputError(f"{path} is cut short: it declares shape {shape} of {dtype}")
+    return array_table(_mapped_rows(path), str(path), request)
+
+
+def read_npz(path: Path, request: Request) -> Table:
+    """The rows are quick to read only in order, by one thread."""
+    archive = zipfile.ZipFile(path)
+    members = {n.removesuffix(".npy"): n for n in archive.namelist() if n.endswith(".npy")}
+    if not members:
+        kind = "an Excel workbook" if "xl/workbook.xml" in archive.namelist() else "a zip archive"
+        raise InputError(f"{path} is {kind}, not .npz; save or unpack its table as CSV")
+    if {"format", "shape", "data"} <= members.keys():
+        raise sparse_error(str(path))
+    entries = {}
+    for name, member in members.items():
+        with archive.open(member) as file:
+            shape, _, dtype = _header(file, None)
+        entries[name] = Entry(shape, dtype)
+    chosen = choose_array(entries, request, path)
+
+    def vector(name: str) -> Texts | None:
+        if name not in entries or entries[name].shape != entries[chosen].shape[:1]:
+            return None
+        return held(as_texts(_zipped_rows(archive, members[name], path)[:].ravel()))
+
+    return array_table(_zipped_rows(archive, members[chosen], path), str(path), request, (), vector)
+
+
+def _header(file: IO[bytes], to_load: Path | None) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape, whether the order is Fortran's, and the type."""
+    first = np.lib.format.read_magic(file)[0] == 1
+    read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+    shape, fortran, dtype = read(file)
+    if to_load and dtype.hasobject:
+        raise InputError(f"{to_load} holds pickled objects, which are never loaded; save numbers")
+    return shape, fortran, dtype
+
+
+def _zipped_rows(archive: zipfile.ZipFile, member: str, path: Path) -> Values:
+    file, info = archive.open(member), archive.getinfo(member)
+    shape, fortran, dtype = _header(file, path)
+    offset, row_bytes = file.tell(), math.prod(shape[1:]) * dtype.itemsize
+    size = math.prod(shape) * dtype.itemsize
+    if offset + size > info.file_size:
+        raise InputError(f"{path} is cut short: {member} declares shape {shape} of {dtype}")
+    check_expansion(size, min(info.compress_size, path.stat().st_size), path)
+    if not size or not shape:
+        return np.empty(shape, dtype)
+
+    def read(start: int, stop: int) -> ndarray:
+        check_room((stop - start) * row_bytes, path)
+        file.seek(offset + start * row_bytes)
+        data = file.read((stop - start) * row_bytes)
+        order = "F" if fortran else "C"
+        return np.frombuffer(data, dtype).reshape((stop - start, *shape[1:]), order=order)  # type: ignore[call-overload]
+
+    return read(0, shape[0]) if fortran else StoredRows(read, as_matrix(shape), dtype)
+
+
+def _mapped_rows(path: Path) -> Values:
+    """Each stretch gets a mapping of its own, so its pages leave this process when it is done."""
+    whole = np.load(path, mmap_mode="r", allow_pickle=False)
+    if not whole.size or not whole.ndim:
+        return whole
+    shape, dtype, strides, offset = whole.shape, whole.dtype, whole.strides, whole.offset
+    descriptor = os.open(path, os.O_RDONLY)  # held, in case the name is given to another file
+    columns_span = dtype.itemsize + int(np.dot(np.subtract(shape[1:], 1), strides[1:]))
+
+    def read(start: int, stop: int) -> ndarray:
+        first = offset + start * strides[0]
+        lead = first % mmap.ALLOCATIONGRANULARITY
+        length = lead + (stop - start - 1) * strides[0] + columns_span
+        try:
+            pages = mmap.mmap(descriptor, length, access=mmap.ACCESS_READ, offset=first - lead)
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot read {path} any longer: {error}") from None
+        return np.ndarray((stop - start, *shape[1:]), dtype, pages, lead, strides)
+
+    weakref.finalize(read, os.close, descriptor)
+    return StoredRows(read, as_matrix(shape), dtype)

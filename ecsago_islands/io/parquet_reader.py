@@ -1,0 +1,135 @@
+"""A Parquet file, or a folder of them in the order of their names. It is read by row group."""
+
+import logging
+import re
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy import ndarray
+
+from ..preprocess.columns import Request, assign_roles
+from ..preprocess.stored import StoredRows
+from ..preprocess.table import Table, Texts
+from ..utils.errors import InputError
+from ..utils.limits import check_expansion, check_room, check_shape
+
+log = logging.getLogger(__name__)
+
+GROUPS_HELD = 2
+BATCH_VALUES = 1 << 21
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+_NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+
+
+def read_parquet(path: Path, request: Request) -> Table:
+    files = _parts(path) if path.is_dir() else [path]
+    metadata = {file: pq.read_metadata(file) for file in files}
+    schemas = {file: found.schema.to_arrow_schema() for file, found in metadata.items()}
+    names = schemas[files[0]].names
+    for file, schema in schemas.items():
+        if odd := set(schema.names) ^ set(names):
+            raise InputError(f"{file} and {files[0]} differ: only one has column {min(odd)!r}")
+    groups = [
+        (file, number, found.row_group(number).num_rows)
+        for file, found in metadata.items()
+        for number in range(found.num_row_groups)
+    ]
+    starts = np.cumsum([0, *(rows for _, _, rows in groups)], dtype=np.int64)
+    check_shape((int(starts[-1]), len(names)), path)
+
+    def types(position: int) -> set[pa.DataType]:
+        return {schema.field(names[position]).type for schema in schemas.values()} - {pa.null()}
+
+    def numeric(position: int) -> bool:
+        kinds = {any(test(kind) for test in _NUMERIC) for kind in types(position)}
+        if len(kinds) > 1:
+            raise InputError(f"column {names[position]!r} is numeric in only some files of {path}")
+        return kinds == {True} and not _PANDAS_INDEX.fullmatch(names[position])
+
+    if len(set(names)) < len(names):
+        raise InputError(f"{path} has two columns of one name")
+    roles = assign_roles(names, len(names), numeric, request, str(path))
+
+    def reader(
+        columns: list[str], dtype: type, convert: Callable[[pa.Array], ndarray]
+    ) -> Callable[[int, int], ndarray]:
+        lock = threading.Lock()
+
+        @lru_cache(GROUPS_HELD)
+        def decoded(group: int) -> ndarray:
+            file, number, rows = groups[group]
+            size = rows * len(columns) * np.dtype(dtype).itemsize
+            check_expansion(rows * len(columns), file.stat().st_size, file)
+            check_room(size, file)
+            block, done = np.empty((rows, len(columns)), dtype, order="F"), 0
+            with pq.ParquetFile(file, metadata=metadata[file]) as source:
+                step = max(1024, BATCH_VALUES // len(columns))
+                for batch in source.iter_batches(step, [number], columns):
+                    for place, name in enumerate(columns):
+                        block[done : done + len(batch), place] = convert(batch[name])
+                    done += len(batch)
+            if done != rows:
+                raise InputError(f"{file} declares {rows:,} rows in a group that holds {done:,}")
+            return block
+
+        def read(start: int, stop: int) -> ndarray:
+            first, last = np.searchsorted(starts, [start, stop - 1], "right") - 1
+            with lock:
+                parts = [
+                    decoded(group)[max(start - starts[group], 0) : stop - starts[group]]
+                    for group in range(first, last + 1)
+                ]
+            return np.concatenate(parts)
+
+        return read
+
+    def texts(position: int | None) -> Texts | None:
+        if position is None:
+            return None
+        read = reader([names[position]], object, _texts)
+        return lambda start, stop: read(start, stop)[:, 0]
+
+    positions = roles.schema.positions
+    dtype = np.float32 if all(types(i) == {pa.float32()} for i in positions) else np.float64
+    read = reader([names[i] for i in positions], dtype, _floats)
+    values = StoredRows(read, (int(starts[-1]), len(positions)), np.dtype(dtype))
+    return Table(
+        values, str(path), roles.schema, texts(roles.id), texts(roles.truth), roles.id_name
+    )
+
+
+def _parts(folder: Path) -> list[Path]:
+    """Numbers in the names count as numbers, so that part 10 follows part 9."""
+
+    def visible(file: Path) -> bool:
+        return not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
+
+    def order(file: Path) -> list[object]:
+        return [int(x) if i % 2 else x for i, x in enumerate(re.split("([0-9]+)", str(file)))]
+
+    files = [file for file in folder.rglob("*") if file.is_file() and visible(file)]
+    parts = sorted(filter(is_parquet, files), key=order)
+    if not parts:
+        raise InputError(f"{folder} is a folder with no Parquet files in it")
+    if others := sorted(set(files) - set(parts)):
+        log.info("left out %d files that are not Parquet, such as %s", len(others), others[0])
+    return parts
+
+
+def is_parquet(file: Path) -> bool:
+    with file.open("rb") as source:
+        return source.read(4) == b"PAR1" or file.suffix.lower() in (".parquet", ".pq")
+
+
+def _floats(cells: pa.Array) -> ndarray:
+    floats = cells if pa.types.is_floating(cells.type) else cells.cast(pa.float64(), safe=False)
+    return floats.to_numpy(zero_copy_only=False)
+
+
+def _texts(cells: pa.Array) -> ndarray:
+    return cells.cast(pa.string()).fill_null("").to_numpy(zero_copy_only=False)

@@ -1,1 +1,0 @@
-"""From a population to clusters: extraction, refinement and labelling."""

@@ -1,0 +1,227 @@
+"""The communicator for several ranks. No other module imports mpi4py."""
+
+import copy
+import json
+import os
+import socket
+import sys
+import time
+import traceback
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import mpi4py
+import numpy as np
+from numpy import ndarray
+
+from ..utils.errors import InputError, WriteError
+from .communicator import Communicator, SharedInputError, Traffic, Transfer
+from .launcher import Launcher, check_library, check_world
+
+MOST_BYTES = 1 << 30  # per message: Open MPI refuses 2^31 elements
+HEADER_BYTES = 128
+SMALL_BYTES = 1 << 15  # a larger message may move only while both sides poll
+SPIN_SECONDS = 2e-4
+LONGEST_NAP, LONGEST_MIGRATION_NAP = 5e-3, 1e-4
+ABORT_SECONDS = 1  # for the launcher to end the job with the status that it was given
+MIGRATION_TAG, GATHER_TAG, TURN_TAG = 1, 2, 3
+
+
+def load_library() -> str:
+    """Load MPI without starting it, and return its name."""
+    if "mpi4py.MPI" not in sys.modules:
+        mpi4py.rc(initialize=False, finalize=True)
+    from mpi4py import MPI
+
+    return " ".join(MPI.Get_library_version().splitlines()[0].split(",")[0].split()).strip("\0")
+
+
+def join_world(launcher: Launcher) -> "MpiCommunicator":
+    """Start MPI, and make sure that it sees all the ranks that the launcher started."""
+    try:
+        library = load_library()
+    except (ImportError, RuntimeError) as error:
+        raise InputError(
+            f"{launcher.name} started several ranks, but no MPI library could be loaded "
+            f"({str(error).splitlines()[0]}). Load your site's MPI, set MPI4PY_LIBMPI to its "
+            "libmpi, or install the mpich extra."
+        ) from None
+    from mpi4py import MPI
+
+    check_library(launcher, library)
+    if not MPI.Is_initialized():
+        with warnings.catch_warnings():  # every rank would hint at what check_world explains
+            warnings.filterwarnings("ignore", "suspicious MPI execution environment")
+            MPI.Init_thread(MPI.THREAD_FUNNELED)
+    check_world(launcher, library, MPI.COMM_WORLD.size)
+    return MpiCommunicator(MPI.COMM_WORLD)
+
+
+def _wait(requests: Sequence[Any], longest_nap: float = LONGEST_NAP) -> None:
+    """Wait by napping. MPI's own wait spins, and takes a core from a rank that has work."""
+    start = time.perf_counter()
+    for request in requests:
+        while not request.Test():
+            waited = time.perf_counter() - start
+            if waited > SPIN_SECONDS:
+                time.sleep(min(waited / 20, longest_nap))
+
+
+def _poll(requests: Sequence[Any]) -> None:
+    for request in requests:
+        while not request.Test():
+            os.sched_yield()
+
+
+def _pieces(array: ndarray) -> list[ndarray]:
+    data = array.reshape(-1).view(np.uint8)
+    return [data[start : start + MOST_BYTES] for start in range(0, len(data), MOST_BYTES)]
+
+
+def _header(array: ndarray | None) -> ndarray:
+    text = "" if array is None else json.dumps([array.dtype.str, array.shape])
+    return np.frombuffer(text.ljust(HEADER_BYTES).encode(), np.uint8).copy()
+
+
+def _empty_as(header: ndarray) -> ndarray:
+    dtype, shape = json.loads(header.tobytes())
+    return np.empty(shape, dtype)
+
+
+class MpiTransfer(Transfer):
+    def __init__(self, inbox: dict[int, ndarray], requests: list[Any], traffic: Traffic) -> None:
+        super().__init__(inbox)
+        self.requests, self.traffic = requests, traffic
+
+    def poll(self) -> None:
+        with self.traffic.counted("communication"):
+            self.requests = [request for request in self.requests if not request.Test()]
+
+    def wait(self) -> dict[int, ndarray]:
+        self.poll()
+        with self.traffic.counted("waiting"):
+            _wait(self.requests, LONGEST_MIGRATION_NAP)
+        return self.inbox
+
+
+class MpiCommunicator(Communicator):
+    """Works on a duplicate of `comm`, so that its messages never meet the caller's."""
+
+    def __init__(self, comm: Any) -> None:
+        from mpi4py import MPI
+
+        if not isinstance(comm, MPI.Intracomm):
+            raise InputError(f"comm must be an mpi4py communicator, not {comm!r}")
+        super().__init__()
+        self._comm: Any = comm.Dup()
+        self._world = MPI.COMM_WORLD
+        self.rank, self.size = comm.rank, comm.size
+        node = comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
+        ranks = np.empty(node.size, np.int64)
+        node.Allgather(np.array([self.rank], np.int64), ranks)
+        node.Free()
+        self.node_ranks = ranks.tolist()
+
+    def collect(self, array: ndarray) -> Iterator[ndarray]:
+        array = np.ascontiguousarray(array)
+        header, headers = _header(array), np.empty((self.size, HEADER_BYTES), np.uint8)
+        self._meet()
+        self._move([self._comm.Igather(header, headers)], header)
+        if self.rank:
+            if array.nbytes > SMALL_BYTES:
+                with self.traffic.counted("waiting"):
+                    _wait([self._comm.Irecv(bytearray(), 0, TURN_TAG)])
+            self._move(self._send(array, 0, GATHER_TAG), array)
+            return
+        # Each sender is woken one turn ahead, so that rank 0 does not wait out its nap.
+        part = array
+        for rank in range(self.size):
+            following = _empty_as(headers[rank + 1]) if rank + 1 < self.size else array[:0]
+            if following.nbytes > SMALL_BYTES:
+                self._comm.Send(b"", rank + 1, TURN_TAG)
+            if rank:
+                self._move(self._receive(part, rank, GATHER_TAG), part)
+            yield part
+            part = following
+
+    def broadcast(self, array: ndarray | None) -> ndarray:
+        header = _header(array)
+        with self.traffic.counted("waiting"):
+            _wait([self._comm.Ibcast(header)])
+        array = _empty_as(header) if self.rank or array is None else np.array(array, order="C")
+        self._move([self._comm.Ibcast(piece) for piece in _pieces(array)], array)
+        return array
+
+    def exchange(
+        self, outbox: ndarray, targets: Sequence[int], sources: Mapping[int, tuple[int, ...]]
+    ) -> Transfer:
+        inbox = {rank: np.empty(shape) for rank, shape in sources.items()}
+        requests = []
+        with self.traffic.counted("communication"):
+            for rank, array in inbox.items():
+                requests += self._receive(array, rank, MIGRATION_TAG)
+            for rank in targets:
+                requests += self._send(outbox, rank, MIGRATION_TAG)
+        return MpiTransfer({**inbox, self.rank: outbox}, requests, self.traffic)
+
+    @contextmanager
+    def first(self, count: int) -> Iterator[Communicator | None]:
+        if count >= self.size:
+            yield self
+            return
+        part = copy.copy(self)
+        part._comm, part.size = self._comm.Split(int(self.rank >= count), self.rank), count
+        yield part if self.rank < count else None
+        part._comm.Free()
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except SharedInputError:
+            self._comm.Free()
+            raise
+        except BaseException as error:
+            if self.size == 1:
+                raise
+            try:
+                self._explain(error)
+            finally:  # a full log or a second Ctrl-C must not leave the other ranks waiting
+                self._abort()
+        else:
+            self._comm.Free()
+
+    def _explain(self, error: BaseException) -> None:
+        where = f"rank {self.rank} of {self.size} on {socket.gethostname()}"
+        if isinstance(error, KeyboardInterrupt | InputError | WriteError):
+            sys.stderr.write(f"ecsago-islands: error: {where}: {str(error) or 'interrupted'}\n")
+        else:
+            sys.stderr.write(traceback.format_exc())
+            sys.stderr.write(f"ecsago-islands: {where} failed: {error!r}\n")
+        sys.stderr.flush()
+        time.sleep(0.2)  # the launcher forwards those lines before it tears the job down
+
+    def _abort(self) -> NoReturn:
+        """End the job. MPICH's Abort only asks the launcher to, and may return before it has."""
+        try:
+            self._world.Abort(1)
+            time.sleep(ABORT_SECONDS)
+        finally:
+            os._exit(1)  # an ordinary exit would wait for the other ranks in MPI_Finalize
+
+    def _meet(self) -> None:
+        """Wait for all ranks, so that what follows times the messages and not the slowest rank."""
+        with self.traffic.counted("waiting"):
+            _wait([self._comm.Ibarrier()])
+
+    def _move(self, requests: Sequence[Any], array: ndarray) -> None:
+        with self.traffic.counted("communication"):
+            (_poll if array.nbytes > SMALL_BYTES else _wait)(requests)
+
+    def _send(self, array: ndarray, rank: int, tag: int) -> list[Any]:
+        return [self._comm.Isend(piece, rank, tag) for piece in _pieces(array)]
+
+    def _receive(self, array: ndarray, rank: int, tag: int) -> list[Any]:
+        return [self._comm.Irecv(piece, rank, tag) for piece in _pieces(array)]

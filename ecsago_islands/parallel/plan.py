@@ -1,0 +1,101 @@
+"""Chooses the layout, and whether rows stay on the device or stream through it."""
+
+import bisect
+from dataclasses import dataclass
+
+from ..backends.passes import ROW_GRAIN
+from ..config import Config
+from ..utils.errors import InputError
+from .free_memory import Room
+from .memory_needs import CUDA_CONTEXT, Needs, needs
+
+GB = 1e9
+USABLE = 0.9  # of the memory that is free
+BLOCK_VALUES = range(26, 17, -1)  # a streamed block holds 2 to the power of one of these
+
+
+@dataclass(frozen=True)
+class Plan:
+    layout: str
+    share: int  # the most rows that a rank holds
+    block_rows: int  # 0 if they stay on the device
+    needs: Needs
+
+
+def make_plan(config: Config, shape: tuple[int, int], ranks: int, room: Room) -> Plan:
+    """The quickest plan that fits. `config` has its backend and islands."""
+    islands = config.islands or ranks
+    if config.layout == "sharded" and islands < ranks:
+        raise InputError(
+            f"with layout sharded each rank searches its own rows, so {ranks} ranks need at least "
+            f"{ranks} islands, not {islands}"
+        )
+    layouts = [config.layout]
+    if config.layout == "auto":
+        layouts = ["replicated", "sharded"] if 1 < ranks <= islands else ["replicated"]
+
+    def plans(rows: int) -> list[Plan]:
+        found = []
+        for layout, blocks in [(layout, [0]) for layout in layouts] + [(layouts[-1], streamed)]:
+            share = -(-rows // ranks) if layout == "sharded" else rows
+            found += [
+                Plan(layout, share, block, needs(config, (rows, shape[1]), share, block))
+                for block in blocks
+                if block < share
+            ]
+        return found
+
+    def fitting(rows: int) -> Plan | None:
+        return next((plan for plan in plans(rows) if not _lack(plan.needs, config, room)), None)
+
+    streamed = [block_rows(shape[1], bits) for bits in BLOCK_VALUES]
+    if plan := fitting(shape[0]):
+        return plan
+    most = bisect.bisect(range(1, shape[0]), False, key=lambda rows: fitting(rows) is None)
+    least = min((plan.needs for plan in plans(shape[0])), key=lambda need: need.device)
+    raise InputError(
+        f"{shape[0]:,} rows by {shape[1]:,} do not fit, even streamed: {_lack(least, config, room)}"
+        f". They would fit in that much{f', and {most:,} rows would fit as it is' if most else ''}"
+    )
+
+
+def block_rows(columns: int, bits: int = BLOCK_VALUES[0]) -> int:
+    return max(1, (1 << bits) // columns // ROW_GRAIN) * ROW_GRAIN
+
+
+def describe(plan: Plan, config: Config, room: Room) -> dict[str, str]:
+    """What --dry-run prints."""
+    kept = f"streamed {plan.block_rows:,} at a time" if plan.block_rows else "all on the device"
+    host = room.used + _on_host(plan.needs, config)
+    lines = {
+        "layout": plan.layout,
+        "share": f"{plan.share:,} rows per rank, {kept}",
+        "host": f"{host / GB:.2f} GB per rank, of {(room.used + room.host) / GB:.2f} GB",
+    }
+    if config.backend == "cuda":
+        limit = _device_limit(config, room) + CUDA_CONTEXT
+        need = plan.needs.device + CUDA_CONTEXT
+        lines["gpu"] = f"{need / GB:.2f} GB per rank, of {limit / GB:.2f} GB"
+    return lines
+
+
+def _on_host(need: Needs, config: Config) -> float:
+    return need.host + (need.device if config.backend == "cpu" else 0)
+
+
+def _device_limit(config: Config, room: Room) -> float:
+    return min(USABLE * room.device, (config.device_memory or float("inf")) * GB)
+
+
+def _lack(need: Needs, config: Config, room: Room) -> str:
+    """What is short, if anything is."""
+    for kind, wanted, limit in (
+        ("host", _on_host(need, config), USABLE * room.host),
+        ("device", need.device, _device_limit(config, room)),
+    ):
+        if wanted > limit:
+            return (
+                f"each rank needs {1.01 * wanted / GB:.3g} GB of {kind} memory, "
+                f"and may use {max(limit, 0) / GB:.3g} GB"
+            )
+    return ""

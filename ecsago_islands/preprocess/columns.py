@@ -1,0 +1,150 @@
+"""Decides what each column of an input is for, whatever its format."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+from ..config import Config, nearest_name
+from ..utils.errors import InputError
+
+log = logging.getLogger(__name__)
+
+NAMES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns to cluster by, and where they are among all of the input's."""
+
+    names: tuple[str, ...]  # empty if the input has none
+    positions: tuple[int, ...]
+    width: int
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """What to call each, in messages and flags."""
+        return self.names or tuple(map(str, self.positions))
+
+    @property
+    def titles(self) -> tuple[str, ...]:
+        """What to call each on a page, where a bare number would not do."""
+        return self.names or tuple(f"column {position}" for position in self.positions)
+
+    def keeping(self, kept: Sequence[bool]) -> "Schema":
+        names, positions = tuple(compress(self.names, kept)), tuple(compress(self.positions, kept))
+        return Schema(names, positions, self.width)
+
+
+@dataclass(frozen=True)
+class Request:
+    config: Config
+    fitted: Schema | None = None  # the columns of a result whose clusters the rows are to join
+    earlier: Config | None = None  # its settings; its dataset and IDs are taken where they exist
+
+
+@dataclass(frozen=True)
+class Roles:
+    schema: Schema
+    id: int | None
+    truth: int | None
+    id_name: str
+
+
+def assign_roles(
+    names: Sequence[str], width: int, numeric: Callable[[int], bool], request: Request, source: str
+) -> Roles:
+    """`names` is empty if the input has none. Its columns are then called 0, 1, 2..."""
+    config, names = request.config, distinct(names)
+    places = {name: i for i, name in enumerate(names or map(str, range(width)))}
+    labels = list(places)
+
+    def find(name: str, flag: str) -> int:
+        if name not in places:
+            hint = f"the nearest is {nearest_name(name, places)!r}"
+            hint = hint if names else f"having no names, its columns are 0 to {width - 1}"
+            raise InputError(f"{source} has no column {name!r} for {flag}; {hint}")
+        return places[name]
+
+    def find_all(items: Iterable[str] | None, flag: str) -> list[int]:
+        groups = ([item] if item in places else item.split(",") for item in items or ())
+        return list(dict.fromkeys(find(name.strip(), flag) for group in groups for name in group))
+
+    id_ = None if config.id_column is None else find(config.id_column, "--id-column")
+    if id_ is None and request.earlier and request.fitted:
+        alike = bool(names) if request.fitted.names else width == request.fitted.width
+        name = request.earlier.id_column
+        id_ = places.get(name) if alike and name is not None else None
+    truth = None if config.truth is None else find(config.truth, "--truth")
+    unwanted = {id_, truth, *find_all(config.exclude, "--exclude")}
+
+    def by_default() -> list[int]:
+        rest = [i for i in range(width) if i not in unwanted]
+        if text := {i for i in rest if not numeric(i)}:
+            shown = listing([labels[i] for i in sorted(text)])
+            log.info("left out for holding no numbers: column %s", shown)
+        rest = [i for i in rest if i not in text]
+        if len(rest) > 1 and labels[rest[0]] in ("", "Unnamed: 0") and rest[0] == 0:
+            log.info("left out the unnamed first column, where pandas and R write row numbers")
+            return rest[1:]
+        return rest
+
+    if request.fitted:
+        features = _as_fitted(request.fitted, places if names else {}, width, by_default, source)
+    elif config.columns:
+        features = [i for i in find_all(config.columns, "--columns") if i not in unwanted]
+    else:
+        features = by_default()
+    if not features:
+        raise InputError(f"{source} has no numeric column to cluster by, among {listing(labels)}")
+    if text := [labels[i] for i in features if not numeric(i)]:
+        raise InputError(f"column {listing(text)} of {source} holds text, not numbers")
+    id_name = names[id_] if names and id_ is not None else ""
+    chosen = tuple(names[i] for i in features) if names else ()
+    return Roles(Schema(chosen, tuple(features), width), id_, truth, id_name or "id")
+
+
+def _as_fitted(
+    fitted: Schema,
+    places: dict[str, int],
+    width: int,
+    by_default: Callable[[], list[int]],
+    source: str,
+) -> list[int]:
+    if fitted.names and places:
+        if absent := [name for name in fitted.names if name not in places]:
+            raise InputError(
+                f"{source} lacks column {listing(absent)}, which the clusters were found in; "
+                f"it has {listing(list(places))}"
+            )
+        return [places[name] for name in fitted.names]
+    if fitted.names or places:
+        log.warning(
+            "only one of the result and %s names its columns, so their order counts", source
+        )
+    found = list(fitted.positions) if width == fitted.width else by_default()
+    if len(found) != len(fitted.positions):
+        raise InputError(
+            f"{source} has {len(found)} numeric columns, "
+            f"but the clusters were found in {len(fitted.positions)}"
+        )
+    return found
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """A name that recurs becomes name.1, name.2..., as in pandas."""
+    found: dict[str, None] = {}
+    copies: Counter[str] = Counter()
+    for name in names:
+        name = unique = name.replace("\0", "").strip()
+        while unique in found:
+            copies[name] += 1
+            unique = f"{name}.{copies[name]}"
+        found[unique] = None
+    return list(found)
+
+
+def listing(names: Sequence[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(repr(name[:60]) for name in names[:NAMES_SHOWN]) + more

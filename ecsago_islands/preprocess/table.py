@@ -1,0 +1,63 @@
+"""Numbers as they were read."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from numpy import ndarray
+
+from ..utils.errors import InputError
+from ..utils.limits import check_shape
+from .columns import Schema
+from .stored import StoredRows, Values, stretch
+
+# Gives a column from one row up to another, as an array of str objects. A missing cell is "".
+Texts = Callable[[int, int], ndarray]
+
+
+@dataclass(frozen=True)
+class Table:
+    values: Values  # (rows, columns) of any real type and order
+    source: str
+    chosen: Schema | None = None  # None for all the columns of an input that names none
+    ids: Texts | None = None
+    truth: Texts | None = None
+    id_name: str = "id"
+
+    def __post_init__(self) -> None:
+        shape, dtype = self.values.shape, self.values.dtype
+        if dtype.kind not in "biuf":
+            raise InputError(f"{self.source} holds values of type {dtype}, not real numbers")
+        if len(shape) != 2:
+            raise InputError(f"{self.source} has shape {shape}, not rows by columns")
+        if 0 in shape:
+            raise InputError(f"{self.source} is empty: its shape is {shape}")
+        check_shape(shape, self.source)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], self.values.shape[1]
+
+    @property
+    def schema(self) -> Schema:
+        return self.chosen or Schema((), tuple(range(self.shape[1])), self.shape[1])
+
+    @property
+    def stored(self) -> bool:
+        """Whether the values are still in their file."""
+        return isinstance(self.values, StoredRows)
+
+    def share(self, rank: int, ranks: int) -> tuple[int, Values]:
+        """The first row of a rank's stretch, and its values."""
+        start, stop = (len(self.values) * end // ranks for end in (rank, rank + 1))
+        return start, stretch(self.values, start, stop)
+
+    def batches(self, rows: int) -> Iterator["Table"]:
+        """Each is read into memory in its turn."""
+        for start in range(0, self.shape[0], rows):
+            stop = min(start + rows, self.shape[0])
+            ids = self.ids and held(self.ids(start, stop))
+            yield Table(self.values[start:stop], self.source, self.chosen, ids, None, self.id_name)
+
+
+def held(texts: ndarray) -> Texts:
+    return lambda start, stop: texts[start:stop]

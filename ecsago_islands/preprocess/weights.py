@@ -1,0 +1,64 @@
+"""Sample weights. A row of weight k is fitted as k copies, so the passes know nothing of them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ..io.result import Result
+from ..utils.errors import InputError
+from .blocks import map_blocks
+from .preparation import SKIPPED
+from .stored import beside, to_host
+from .table import Table
+
+MOST_VALUES = 1 << 24  # in the copies, unless the rows themselves hold more
+
+
+def checked_weights(given: Any, rows: int) -> ndarray:
+    try:
+        weights = np.asarray(to_host(given), float)
+    except (TypeError, ValueError):
+        raise InputError("sample_weight must hold numbers") from None
+    if weights.shape not in ((), (rows,)):
+        raise InputError(f"sample_weight has shape {weights.shape}, but X has {rows} rows")
+    if not (np.isfinite(weights.sum()) and np.all(weights >= 0)):
+        raise InputError("sample_weight must be finite and not negative")
+    if not weights.any():
+        raise InputError("sample_weight is zero for every row; at least one must be non-zero")
+    return np.broadcast_to(weights, rows)
+
+
+def copies(weights: ndarray, columns: int) -> ndarray:
+    """Row numbers, each as often as its weight says, to within one."""
+    shares = weights / weights.max()
+    effective = shares.sum() ** 2 / np.square(shares).sum()  # small weights still stand for rows
+    total = min(max(weights.sum(), effective), max(len(weights), MOST_VALUES // columns))
+    ends = np.rint(np.cumsum(shares) * (total / shares.sum())).astype(np.int64)
+    return np.repeat(np.arange(len(weights)), np.diff(ends, prepend=0))
+
+
+def for_all_rows(result: Result, table: Table, labels: ndarray, weights: ndarray) -> Result:
+    """A result that was fitted to copies, with the rows' own counts and weighted means."""
+    clusters, columns = result.centers.shape
+    preparation, members = result.preparation, labels >= 0
+
+    def sums(start: int, block: ndarray) -> ndarray:
+        mine = np.flatnonzero(members[start : start + len(block)])
+        rows = preparation.apply(block[mine]) * beside(weights[start + mine, None], block)
+        cells = beside(columns * labels[start + mine, None].astype(np.int64), block)
+        cells = cells + beside(np.arange(columns), block)
+        if not len(mine):
+            return np.zeros(clusters * columns)
+        return to_host(np.bincount(cells.ravel(), rows.ravel(), clusters * columns))
+
+    totals = np.sum(map_blocks(sums, preparation.features(table.values), 1), axis=0)
+    mass = np.bincount(labels[members], weights[members], clusters)
+    return replace(
+        result,
+        rows=len(labels),
+        skipped=int(np.count_nonzero(labels == SKIPPED)),
+        sizes=np.bincount(labels[members], minlength=clusters),
+        centers=preparation.restore(totals.reshape(clusters, columns) / mass[:, None]),
+    )

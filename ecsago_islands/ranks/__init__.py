@@ -1,1 +1,0 @@
-"""The processes of a job: their launcher, their devices and their messages."""

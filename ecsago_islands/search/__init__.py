@@ -1,0 +1,1 @@
+"""The evolutionary search: islands of candidate clusters that breed, restart and migrate."""
