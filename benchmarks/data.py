@@ -49,9 +49,9 @@ def draw_rows(layout, rows, noise, rng, box=None):
     X = rng.standard_normal((rows, centers.shape[1]), np.float32)
     X *= deviations[y]
     X += centers[y]
-    stray = np.flatnonzero(rng.random(rows) < noise)
+    noise = np.flatnonzero(rng.random(rows) < noise)
     low, high = box or (X.min(axis=0), X.max(axis=0))
-    X[stray], y[stray] = rng.uniform(low, high, (len(stray), X.shape[1])), -1
+    X[noise], y[noise] = rng.uniform(low, high, (len(noise), X.shape[1])), -1
     return X, y
 
 

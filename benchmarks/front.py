@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from ecsago_islands import ECSAGO, pipeline
+from ecsago_islands import ECSAGO
 from ecsago_islands.linking.front.groupings import greedy_merging, scored
 from ecsago_islands.linking.front.levels import make_front
 from ecsago_islands.linking.front.parts import make_parts
+from ecsago_islands.predict import Predictor
 from ecsago_islands.preprocess.table import Table
-from ecsago_islands.presets.auto import least_size
+from ecsago_islands.tuning import min_cluster_size
 
 from .data import GROUPS, labelled_sets, nested
 
@@ -23,12 +24,12 @@ def compare(X, y, seed, backend):
     fit = ECSAGO(front=True, backend=backend, random_state=seed).fit(X)
     result, count = fit._result, len(set(y.tolist()) - {-1})
     owned = result.front.rows
-    parts, part = make_parts(result.model, owned, least_size(len(X), result.config))
+    parts, part = make_parts(result.model, owned, min_cluster_size(len(X), result.config))
     greedy = greedy_merging(parts)
 
     def ari(front):
         level = front.clusters[np.abs(front.clusters - count).argmin()]
-        label = pipeline.labeller(replace(result, front=front).at_level(level))
+        label = Predictor(replace(result, front=front).at_level(level))
         return adjusted_rand_score(y, label(Table(X, "X")).labels)
 
     before = scored(greedy, parts).objectives[result.front.clusters - 1, 1]

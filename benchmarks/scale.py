@@ -55,6 +55,7 @@ def project(timings, rows, ranks, write_seconds):
     compute = {stage: spent[:, 0] for stage, spent in timings.items()}
     labelling = compute["label"][1:].max()
     messages = sum(spent[0, 1] for stage, spent in timings.items() if stage != "label")
+    refining = compute["refine"] + compute["link"] + compute["count"]
     more_rows = PROJECTED_ROWS / rows
     for count in PROJECTED_RANKS:
         share, more_ranks = more_rows * ranks / count, count / ranks
@@ -62,7 +63,7 @@ def project(timings, rows, ranks, write_seconds):
             "prepare": share * compute["prepare"].max(),
             "sample and evolve": more_rows**0.5 * (compute["sample"] + compute["evolve"]).max(),
             "merge and messages": more_ranks * (compute["merge"][0] + messages),
-            "refine and label": share * (compute["refine"].max() + labelling),
+            "refine and label": share * (refining.max() + labelling),
             "write": more_rows * (timings["label"][0, :2].sum() - labelling + write_seconds),
         }
         seconds = ", ".join(f"{name} {value:.1f}" for name, value in stages.items())

@@ -10,13 +10,13 @@ import numpy as np
 from scipy.stats import sem
 
 from ecsago_islands import ECSAGO
-from ecsago_islands.parallel import devices as placement
+from ecsago_islands.parallel import devices
 
 from .data import clusters_found, planted
 from .islands import GENERATIONS, SHAPE
 from .speed.timing import row
 
-STREAMS = (1, placement.FAMILY_STREAMS)
+STREAMS = (1, devices.FAMILY_STREAMS)
 LOADS = (("auto", 1024), ("auto", 4096), ("thesis", 1024), ("thesis", 4096))
 
 
@@ -26,8 +26,8 @@ def measure(sets, *rivals):
     The rivals take turns on each set, so that a drift in the machine's speed falls on all alike.
     """
 
-    def once(X, y, seed, streams=placement.FAMILY_STREAMS, **settings):
-        with mock.patch.object(placement, "FAMILY_STREAMS", streams):
+    def once(X, y, seed, streams=devices.FAMILY_STREAMS, **settings):
+        with mock.patch.object(devices, "FAMILY_STREAMS", streams):
             fit = ECSAGO(random_state=seed, **settings).fit(X)
         return clusters_found(y, fit.labels_), fit._result.timings["evolve"].sum()
 

@@ -1,44 +1,46 @@
 """The scikit-learn face."""
 
-import io
 import numbers
+import sys
 from contextlib import nullcontext
+from copy import copy, deepcopy
 from dataclasses import asdict, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-import h5py
 import numpy as np
 from numpy import ndarray
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from . import pipeline
-from .cli.progress import Progress
 from .config import Config
+from .io import old_pickles
 from .io.checkpoints import NoCheckpoints
 from .io.frame_reader import is_frame, numeric_part
 from .io.hdf5 import new_file
-from .io.result import Result
 from .io.result_file import (
+    Contents,
+    from_image,
     open_result,
-    read_ids,
-    read_labelling,
-    read_summary,
-    write_ids,
-    write_result,
+    read_contents,
+    to_image,
+    write_contents,
 )
 from .mixture.labelling import assembled
 from .mixture.model import Labelling
 from .parallel.communicator import Communicator
-from .preprocess import weights as weighting
+from .parallel.timer import Timer
+from .predict import Predictor
 from .preprocess.columns import Schema
+from .preprocess.preparation import SKIPPED
 from .preprocess.stored import on_gpu
-from .preprocess.table import Table, held
+from .preprocess.table import Table
+from .preprocess.weights import checked_weights, copies, weighted_centers
 from .utils.errors import InputError
 
-Fitted = tuple[Result, Labelling]
+old_pickles.register_old_names()  # `pickle` imports this module before it looks for them
 
 
 class ECSAGO(ClusterMixin, BaseEstimator):
@@ -50,7 +52,8 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         The seed. With None one is drawn, and kept as `seed_`.
     comm : mpi4py communicator or None
         Spreads the islands over its ranks. Every rank calls `fit` with the same rows, and every
-        rank gets the fitted model. With None, MPI is neither needed nor started.
+        rank gets the fitted model. With None, MPI is neither needed nor started. A pickle keeps
+        COMM_WORLD or COMM_SELF if MPI is loaded where it is opened, and otherwise has None.
     **others
         As the command's flags of the same names: see `ecsago-islands --help`.
 
@@ -143,16 +146,14 @@ class ECSAGO(ClusterMixin, BaseEstimator):
 
             comm = MpiCommunicator(self.comm)
         with comm.guarded():
-            with comm.together():
+            with comm.collective_errors():
                 config, table, weights = self._config(), _table(X, None), sample_weight
                 if weights is not None:
-                    weights = weighting.checked_weights(weights, table.shape[0])
+                    weights = checked_weights(weights, table.shape[0])
             with _device_of(table):
                 if weights is None:
-                    fitted = _run(table, config, comm)
-                else:
-                    fitted = _run_weighted(table, weights, config, comm)
-            return self._adopt(*_broadcast(fitted, comm))
+                    return self._adopt(_run(table, config, comm))
+                return self._adopt(_run_weighted(table, weights, config, comm))
 
     def predict(self, X: Any, *, n_clusters: int | None = None) -> ndarray:
         """The label of each row of X. A DataFrame's columns are matched by name.
@@ -170,25 +171,62 @@ class ECSAGO(ClusterMixin, BaseEstimator):
                 f"{self.n_features_in_} features as input"
             )
         with _device_of(table):
-            return pipeline.labeller(result)(table).labels
+            return Predictor(result)(table).labels
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the same HDF5 result as the command does, replacing any file at `path`."""
         check_is_fitted(self)
         with new_file(Path(path)) as file:
-            write_result(file, self._result, Labelling(self.labels_, self.membership_))
-            if self._ids:
-                write_ids(file, len(self.labels_), held(self._ids[0]), self._ids[1])
+            write_contents(file, self._contents())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """A fitted estimator from a result of `save` or of the command."""
         with open_result(Path(path)) as file:
-            result, labelling, ids = read_summary(file), read_labelling(file), read_ids(file)
-        model = cls(random_state=result.config.seed)
+            contents = read_contents(file)
+        config = contents.result.config
+        model = cls(random_state=config.seed)
         known = model.get_params()
-        model.set_params(**{k: v for k, v in asdict(result.config).items() if k in known})
-        return model._adopt(result, labelling, ids)
+        model.set_params(**{k: v for k, v in asdict(config).items() if k in known})
+        return model._adopt(contents)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds an image of the result file, and so names no internal class."""
+        state = dict(super().__getstate__())
+        names = [name for name, comm in _predefined_communicators().items() if comm is self.comm]
+        state |= {"comm": None, "_comm_name": names[0] if names else None}
+        if "_result" in state:
+            state["_image"] = to_image(self._contents())
+            for name in ("_result", "_ids", "labels_", "membership_"):
+                del state[name]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = ECSAGO().get_params() | state  # an older pickle lacks the newer parameters
+        if "_image" in state:
+            self._adopt(from_image(state.pop("_image")))
+        elif "_result" in state:
+            labelling = Labelling(state["labels_"], state["membership_"])
+            self._adopt(Contents(old_pickles.migrated(state.pop("_result")), labelling))
+        if name := state.pop("_comm_name", None):
+            state["comm"] = _predefined_communicators().get(name)
+        super().__setstate__(state)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Copies and clones share the communicator, which cannot be copied."""
+        twin = memo[id(self)] = copy(self)
+        memo[id(self.comm)] = self.comm
+        twin.__dict__.update(deepcopy(vars(self), memo))
+        return twin
+
+    def __sklearn_clone__(self) -> Self:
+        without_comm = copy(self).set_params(comm=None)
+        return BaseEstimator.__sklearn_clone__(without_comm).set_params(comm=self.comm)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -204,10 +242,12 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         settings = {s.name: getattr(self, s.name) for s in fields(Config) if hasattr(self, s.name)}
         return Config(seed=seed, **settings)
 
-    def _adopt(
-        self, result: Result, labelling: Labelling, ids: tuple[ndarray, str] | None = None
-    ) -> Self:
-        self._result, self._ids = result, ids
+    def _contents(self) -> Contents:
+        return Contents(self._result, Labelling(self.labels_, self.membership_), self._ids)
+
+    def _adopt(self, contents: Contents) -> Self:
+        result, labelling = contents.result, contents.labelling
+        self._result, self._ids = result, contents.ids
         self.n_features_in_ = len(result.schema.positions)
         for optional in ("feature_names_in_", "levels_", "distinct_levels_"):
             self.__dict__.pop(optional, None)
@@ -245,43 +285,37 @@ def _device_of(table: Table) -> Any:
     return values.device if on_gpu(values) else nullcontext()
 
 
-def _run(table: Table, config: Config, comm: Communicator) -> Fitted | None:
-    labellings: list[Labelling] = []
-    result = pipeline.run(
-        lambda: table,
-        lambda _, blocks: labellings.append(assembled(table.shape[0], blocks)),
-        config,
-        comm,
-        Progress(comm.traffic),
-        NoCheckpoints(),
-    )
-    return (result, labellings[0]) if result else None
+def _run(table: Table, config: Config, comm: Communicator) -> Contents:
+    timer = Timer(comm)
+    with pipeline.run(lambda: table, config, comm, timer, NoCheckpoints()) as run:
+        on_root = assembled(table.shape[0], run.blocks)
+    return Contents(replace(run.result, timings=timer.by_rank()), comm.broadcast_value(on_root))
 
 
-def _run_weighted(
-    table: Table, weights: ndarray, config: Config, comm: Communicator
-) -> Fitted | None:
+def _run_weighted(table: Table, weights: ndarray, config: Config, comm: Communicator) -> Contents:
+    """Cluster copies of the rows, and then label and count the rows themselves."""
     values: Any = table.values
-    rows, least = weighting.copies(weights, table.shape[1]), config.min_cluster_size
-    thinned = least and max(1, round(least * min(1, len(rows) / weights.sum())))
-    fitted = _run(
-        replace(table, values=values[rows]), replace(config, min_cluster_size=thinned), comm
+    rows, min_size = copies(weights, table.shape[1]), config.min_cluster_size
+    in_copies = min_size and max(1, round(min_size * min(1, len(rows) / weights.sum())))
+    copied = replace(table, values=values[rows])
+    result = _run(copied, replace(config, min_cluster_size=in_copies), comm).result
+
+    labelling = comm.on_root(lambda: Predictor(result)(table))
+    labels, count = labelling.labels, len(result.sizes)
+    result = replace(
+        result,
+        config=replace(result.config, min_cluster_size=min_size),
+        rows=len(labels),
+        skipped=int(np.count_nonzero(labels == SKIPPED)),
+        sizes=np.bincount(labels[labels >= 0], minlength=count),
+        centers=comm.on_root(
+            lambda: weighted_centers(table, result.preparation, labels, weights, count)
+        ),
     )
-    if not fitted:
-        return None
-    result = replace(fitted[0], config=replace(fitted[0].config, min_cluster_size=least))
-    labelling = pipeline.labeller(result)(table)
-    return weighting.for_all_rows(result, table, labelling.labels, weights), labelling
+    return Contents(result, labelling)
 
 
-def _broadcast(fitted: Fitted | None, comm: Communicator) -> Fitted:
-    """Rank 0's result on every rank. It travels as an image of the result file."""
-    image = io.BytesIO()
-    if fitted and comm.size > 1:
-        with h5py.File(image, "w") as file:
-            write_result(file, *fitted)
-    received = comm.broadcast(np.frombuffer(image.getbuffer(), np.uint8))
-    if fitted:
-        return fitted
-    with h5py.File(io.BytesIO(received.data), "r") as file:
-        return read_summary(file), read_labelling(file)
+def _predefined_communicators() -> dict[str, Any]:
+    """By name, if this process has loaded MPI. No other communicator outlives its process."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    return {name: getattr(mpi, name) for name in ("COMM_WORLD", "COMM_SELF") if mpi}

@@ -1,180 +1,150 @@
-"""The run, which the command and the estimator both call.
+"""The run, which the command and the estimator both call, on every rank.
 
-read -> prepare -> [ evolve <-> migrate ] on every rank -> rank 0: merge -> refine -> label
-and, if asked for, the front on every rank
+read -> preprocess -> [ evolve <-> migrate ] -> rank 0 leads: merge -> refine -> link -> label
 """
 
 import logging
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
-from dataclasses import replace
-from typing import Any
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from .backends import open_backend
-from .backends.passes import Device
-from .cli.progress import Progress
+from .backends.factory import open_backend
 from .config import Config
 from .io.checkpoints import NoCheckpoints
 from .io.result import Result
+from .linking.front.levels import Front
 from .linking.front.search import find_front
-from .mixture.labelling import Block, all_blocks, assembled, local_blocks
-from .mixture.model import Labelling, cluster_summary, label_rows, number_clusters
+from .mixture.labelling import Block, label_blocks
+from .mixture.model import Model, cluster_summary, number_clusters
 from .parallel.communicator import Communicator
-from .parallel.devices import place
-from .parallel.free_memory import room_per_rank
-from .parallel.job import check_agreement, resolve
-from .parallel.plan import Plan, block_rows, make_plan
-from .parallel.rows import Holding, Shards
-from .preprocess.preparation import Prepared, check_complete, fit_preparation, prepare
-from .preprocess.stored import on_gpu, to_host
+from .parallel.devices import choose_device
+from .parallel.free_memory import free_per_rank
+from .parallel.hosts import Hosts
+from .parallel.job import Job, check_agreement, resolve
+from .parallel.plan import make_plan
+from .parallel.rows import DistributedRows
+from .parallel.timer import Timer
+from .preprocess.blocks import fingerprint
+from .preprocess.preparation import TrainingRows, colocate, fit_preparation
 from .preprocess.table import Table
-from .presets import make_preset
-from .search.evolution import search
-from .search.state import MIGRATION_FIELDS, Search
+from .presets import Preset, make_preset
+from .search.evolution import evolve
+from .search.state import MIGRATION_FIELDS, SearchState
 from .utils.threads import serial_blas
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Outcome:
+    table: Table
+    result: Result  # without its timings, which `Timer.by_rank` gives once the run is over
+    blocks: Iterator[Block]  # the labels, made as rank 0 asks for them; none on other ranks
+
+
+@contextmanager
 def run(
     read: Callable[[], Table],
-    store: Callable[[Table, Iterator[Block]], None],
     config: Config,
     comm: Communicator,
-    progress: Progress,
+    timer: Timer,
     checkpoints: NoCheckpoints,
-) -> Result | None:
-    """Cluster what `read` returns. Every rank calls this.
+) -> Iterator[Outcome]:
+    """Cluster what `read` returns. The rows stay on their devices until the `with` block ends."""
+    stage = timer.stage
+    table, job = _start(read, config, comm, timer, checkpoints)
+    prepared, rows = stage("prepare", _load, table, job)
+    with closing(rows.local), serial_blas():
+        preset = stage("sample", make_preset, rows, prepared.diagonal2, job.config)
+        search = stage("evolve", _evolve, preset, job, timer, checkpoints)
+        niches = stage("merge", rows.lead, preset.merge, search.islands)
+        refined = stage("refine", rows.lead, preset.refine, niches)
+        model = stage("link", rows.lead, preset.link, refined)
+        checkpoints.stop_if_asked()
+        model, owned = stage("count", rows.lead, number_clusters, rows, model, preset.min_size)
+        front = stage("front", find_front, model, owned, preset.min_size, job)
+        result = _result(table, job, prepared, rows, preset, search, model, owned, front)
+        with timer.timing("label"):
+            blocks = rows.collect(label_blocks(rows.local, prepared, model))
+            yield Outcome(table, result, blocks)
+            deque(blocks, maxlen=0)  # the other ranks send theirs here
 
-    Rank 0 passes the table and the labels to `store`, and then gets the rest of the result.
-    """
+
+def _start(
+    read: Callable[[], Table],
+    config: Config,
+    comm: Communicator,
+    timer: Timer,
+    checkpoints: NoCheckpoints,
+) -> tuple[Table, Job]:
+    """Open the input and plan the job. What can be refused without the input is refused first."""
     config = checkpoints.inherit(config)
-    device = place(config, comm)
+    device = choose_device(config, comm)
     config = resolve(config, device, comm)
+    with timer.timing("read"), comm.collective_errors():
+        table, device = colocate(read(), device)
+    check_agreement(partial(fingerprint, table.values), config, comm)
 
-    with progress.stage("read"), comm.together():
-        table, device = _meet(read(), device)
-    devices = tuple(comm.share(device.describe()))
-    check_agreement(table, config, comm)
-    room = room_per_rank(device, comm)
-    with comm.together():
-        plan = checkpoints.keep_to(make_plan(config, table.shape, comm.size, room))
-    config = replace(config, layout=plan.layout)
-    log.info(_outline(table, config, plan, devices))
-    start = checkpoints.start(table, config, plan, device.threads)
+    free = free_per_rank(device, comm)
+    with comm.collective_errors():
+        plan = checkpoints.keep_blocks(make_plan(config, table.shape, comm.size, free))
+    devices = tuple(comm.allgather(device.describe()))
+    job = Job(replace(config, layout=plan.layout), comm, device, devices, plan)
+    log.info(f"{table.source}: {table.shape[0]:,} rows by {table.shape[1]:,}; {job.describe()}")
+    checkpoints.start(table, job)
+    return table, job
 
-    def watch(state: Search, crew: Communicator) -> bool:
-        progress.advance(state.generation, state.end)
-        return checkpoints.watch(state, crew)
 
-    with ExitStack() as stack:
-        with progress.stage("prepare"):
-            sharded = plan.layout == "sharded"
-            box, prepared, shown = fit_preparation(table, config, device.threads, comm, sharded)
-            with comm.together():
-                backend = open_backend(prepared, device, plan.block_rows)
-                stack.enter_context(closing(backend))
-            holding = (Shards if sharded else Holding)(backend, comm)
-        stack.enter_context(serial_blas())
+def _load(table: Table, job: Job) -> tuple[TrainingRows, DistributedRows]:
+    prepared = fit_preparation(table, job.config, job.device.threads, job.partition)
+    with job.partition.collective_errors():
+        local = open_backend(prepared, job.device, job.plan.block_rows)
+    return prepared, DistributedRows(local, job.partition)
 
-        with progress.stage("sample"):
-            preset = make_preset(holding, box, config)
-        with progress.stage("evolve"):
-            found = search(preset, config, comm, watch, start)
-            checkpoints.stop_if_asked()
 
-        # From here on, rank 0 alone has `found`, `niches` and `model`.
-        with progress.stage("merge"):
-            niches = holding.lead(lambda: preset.merge(found.islands) if found else None)
-        with progress.stage("refine"):
-            model = holding.lead(lambda: preset.refine(niches) if niches else None)
-            checkpoints.stop_if_asked()
-        with progress.stage("label"):
-            numbered = holding.lead(
-                lambda: number_clusters(holding.whole, model, preset.least_size) if model else None
-            )
-            blocks = all_blocks(holding, prepared, numbered[0] if numbered else None)
-            if numbered:
-                store(table, blocks)
-                shown_labels = label_rows(backend.sibling(shown), numbered[0]).labels
-            else:
-                list(blocks)
-        front = None
-        if config.front:
-            with progress.stage("front"):
-                front = find_front(numbered, preset.least_size, config, device, comm)
+def _evolve(preset: Preset, job: Job, timer: Timer, checkpoints: NoCheckpoints) -> SearchState:
+    def monitor(state: SearchState, hosts: Hosts) -> bool:
+        timer.advance(state.generation, state.end)
+        return checkpoints.save_if_due(state, hosts)
 
-    timings = comm.share(progress.timings)
-    if not found or not numbered:
-        return None
-    model, owned = numbered
+    search = evolve(preset, job, monitor, checkpoints.resumed)
+    checkpoints.stop_if_asked()
+    return search
+
+
+def _result(
+    table: Table,
+    job: Job,
+    prepared: TrainingRows,
+    rows: DistributedRows,
+    preset: Preset,
+    search: SearchState,
+    model: Model,
+    owned: np.ndarray,
+    front: Front | None,
+) -> Result:
     centers, sizes = cluster_summary(model, owned)
+    preview = job.on_root(lambda: model.label(rows.local.with_rows(prepared.preview)))
     return Result(
-        config=replace(config, population=preset.population, generations=found.generation),
+        config=replace(job.config, population=preset.population, generations=search.generation),
         source=table.source,
         schema=table.schema,
-        devices=devices,
+        devices=job.devices,
         rows=table.shape[0],
-        skipped=table.shape[0] - holding.whole.shape[0],
+        skipped=table.shape[0] - rows.shape[0],
         centers=prepared.preparation.restore(centers),
         sizes=sizes,
         preparation=prepared.preparation,
         model=model,
-        sample_rows=shown,
-        sample_labels=shown_labels,
+        sample_rows=prepared.preview,
+        sample_labels=preview.labels,
         operators=tuple(preset.operators),
-        history=_history(found, prepared),
-        migrations=_migrations(found),
-        timings={stage: np.array([rank[stage] for rank in timings]) for stage in timings[0]},
+        history=search.fitness_history(prepared.preparation.unit),
+        migrations=dict(zip(MIGRATION_FIELDS, search.migration_table().T, strict=True)),
+        timings={},
         front=front,
     )
-
-
-def labeller(result: Result) -> Callable[[Table], Labelling]:
-    """Labels one table after another, on the backend that made `result` if this machine has it."""
-    backend_name = "auto" if result.config.backend == "cuda" else "cpu"
-    chosen, done = place(replace(result.config, backend=backend_name), Communicator()), 0
-
-    def label(table: Table) -> Labelling:
-        nonlocal done
-        table, device = _meet(table, chosen)
-        if result.config.missing == "error":
-            check_complete(table, done)
-        done += table.shape[0]
-        prepared = prepare(result.preparation, table, device.threads)
-        backend = open_backend(prepared, device, block_rows(table.shape[1]))
-        with closing(backend), serial_blas():
-            return assembled(table.shape[0], local_blocks(backend, prepared, result.model))
-
-    return label
-
-
-def _meet(table: Table, device: Device) -> tuple[Table, Device]:
-    """Rows on a GPU are worked on there, unless the backend is the CPU."""
-    values: Any = table.values
-    if on_gpu(values) and device.backend == "cuda":
-        return table, replace(device, gpu=values.device.id)
-    return replace(table, values=to_host(values)), device
-
-
-def _outline(table: Table, config: Config, plan: Plan, devices: tuple[str, ...]) -> str:
-    rows, columns = table.shape
-    return (
-        f"{table.source}: {rows:,} rows by {columns:,}; preset {config.preset}, "
-        f"seed {config.seed}, islands {config.islands}, ranks {len(devices)}, "
-        f"layout {plan.layout}{' and streamed' if plan.block_rows else ''}, "
-        f"backend {config.backend} ({devices[0]})"
-    )
-
-
-def _history(found: Search, prepared: Prepared) -> dict[str, np.ndarray]:
-    course = np.stack(found.history, axis=1)
-    best, mean = np.moveaxis(course[..., :2], 2, 0) / prepared.preparation.unit**2
-    return {"best_fitness": best, "mean_fitness": mean, "rates": course[..., 2:]}
-
-
-def _migrations(found: Search) -> dict[str, np.ndarray]:
-    records = np.array(found.migrations, np.int64).reshape(-1, len(MIGRATION_FIELDS))
-    return dict(zip(MIGRATION_FIELDS, records.T, strict=True))

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 from support import gpu_problem
 
-from ecsago_islands.backends.front_steps import front_steps
-from ecsago_islands.backends.passes import Device
+from ecsago_islands.backends.device import Device
+from ecsago_islands.backends.factory import open_front_steps
 
 settings.register_profile(
     "quick",
@@ -29,5 +29,5 @@ def backend_name(request):
 
 @pytest.fixture
 def steps(backend_name):
-    with front_steps(Device(backend_name)) as opened:
+    with open_front_steps(Device(backend_name)) as opened:
         yield opened

@@ -1,22 +1,21 @@
 """Each backend against the float64 reference."""
 
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ecsago_islands.backends import open_backend
+from ecsago_islands.backends.device import Device
+from ecsago_islands.backends.factory import open_backend
 from ecsago_islands.backends.passes import (
-    BINS,
-    TOP,
-    Device,
-    Mixture,
-    Projections,
-    by_distance,
-    ladder_edges,
+    AXIS_BINS,
+    TOP_K,
+    HistogramAxes,
+    Nearest,
+    radial_edges,
 )
 from ecsago_islands.backends.reference import ReferenceBackend
 
@@ -34,6 +33,14 @@ SHAPES = [
 ]
 # with an offset, and the rows to stream at a time
 CASES = [(shape, offset, 0) for shape in SHAPES for offset in (0, 1e4)] + [(SHAPES[5], 0, 1152)]
+
+
+@dataclass(frozen=True)
+class Components:
+    centers: np.ndarray
+    offset: np.ndarray
+    rate: np.ndarray
+    noise_nll: float = np.inf
 
 
 def opened(name, rows, threads=2, block_rows=0):
@@ -74,35 +81,37 @@ def check_balls(backend, rows, centers, radii2):
     assert np.all((inner.d2 * (1 - TOLERANCE) <= sums.d2) & (sums.d2 <= outer.d2 * (1 + TOLERANCE)))
 
 
-def check_ladders_and_pulls(backend, rows, centers, tops):
+def check_histograms_and_mean_shift(backend, rows, centers, outer2):
     reference = ReferenceBackend(rows)
-    d2, edges = reference.distances2(centers), ladder_edges(tops).astype(float)
-    below = np.cumsum(backend.ball_ladders(centers, tops), axis=1)
-    for mine, rungs, counts in zip(np.sort(d2), edges, below, strict=True):
-        inner, outer = (np.searchsorted(mine, rungs * (1 + s * TOLERANCE)) for s in (-0.2, 0.2))
+    d2, edges = reference.distances2(centers), radial_edges(outer2).astype(float)
+    below = np.cumsum(backend.radial_histograms(centers, outer2), axis=1)
+    for mine, bins, counts in zip(np.sort(d2), edges, below, strict=True):
+        inner, outer = (np.searchsorted(mine, bins * (1 + s * TOLERANCE)) for s in (-0.2, 0.2))
         assert np.all((inner <= counts) & (counts <= outer))
 
-    clear = (np.abs(d2 / tops[:, None] - 1) > 0.2 * TOLERANCE).all(axis=1)
-    pulls, expected = (b.ball_pulls(centers, tops)[clear] for b in (backend, reference))
-    assert np.array_equal(pulls[:, -1], expected[:, -1])
-    assert_close(pulls, expected, expected[:, -1:] * np.sqrt(tops[clear, None]))
+    clear = (np.abs(d2 / outer2[:, None] - 1) > 0.2 * TOLERANCE).all(axis=1)
+    shifts, expected = (b.mean_shift_sums(centers, outer2)[clear] for b in (backend, reference))
+    assert np.array_equal(shifts[:, -1], expected[:, -1])
+    assert_close(shifts, expected, expected[:, -1:] * np.sqrt(outer2[clear, None]))
 
 
 def mixture_problem(shape, offset):
     """A mixture that shares most rows, and the rows that float32 can rank beyond doubt."""
     rows, centers, _ = problem(*shape, offset)
     rng = np.random.default_rng(1)
-    mixture = Mixture(centers, rng.random(len(centers)), (3 + rng.random(len(centers))) / shape[1])
-    cost = np.sort(ReferenceBackend(rows).costs(mixture), axis=0)[: TOP + 1]
-    mixture = replace(mixture, background=np.median(cost[0]) - 0.5)
-    stray = ReferenceBackend(rows).shares(mixture)[0][-1]
-    clear = (np.diff(cost, axis=0) > TOLERANCE).all(axis=0) & (np.abs(stray - 0.5) > TOLERANCE)
+    mixture = Components(
+        centers, rng.random(len(centers)), (3 + rng.random(len(centers))) / shape[1]
+    )
+    cost = np.sort(ReferenceBackend(rows).nlls(mixture), axis=0)[: TOP_K + 1]
+    mixture = replace(mixture, noise_nll=np.median(cost[0]) - 0.5)
+    noise = ReferenceBackend(rows).responsibilities(mixture)[0][-1]
+    clear = (np.diff(cost, axis=0) > TOLERANCE).all(axis=0) & (np.abs(noise - 0.5) > TOLERANCE)
     return rows[clear], mixture
 
 
-def contact_table(contacts, size):
+def overlap_table(overlap, size):
     table = np.zeros((2, size, size))
-    table[:, contacts.first, contacts.second] = contacts.rows, contacts.entropy
+    table[:, overlap.first, overlap.second] = overlap.rows, overlap.entropy
     return table
 
 
@@ -120,12 +129,12 @@ def check_by_hand(backend):
     a, b = np.exp(-1), np.exp(-4)
     expected = np.array([[a, 2 * b, 1 + a + b, a + 4 * b], [10, 0, 1, 0]])
     assert_close(backend.nearest_moments(centers, sigma2).sums, expected)
-    owner, d2 = backend.cheapest(by_distance(centers))
+    owner, d2 = backend.assign(Nearest(centers))
     assert (owner.tolist(), d2.tolist()) == ([0, 0, 0, 1], [0, 1, 4, 0])
-    assert_close(backend.ball_pulls(centers[:1], np.array([5.0])), np.array([[1.0, 2, 3]]))
+    assert_close(backend.mean_shift_sums(centers[:1], np.array([5.0])), np.array([[1.0, 2, 3]]))
 
-    # With a background that costs 1, the second row is split evenly and the third is noise.
-    mixture = Mixture(centers, np.zeros(2), np.ones(2), background=1.0)
+    # With noise at an nll of 1, the second row is split evenly and the third is noise.
+    mixture = Components(centers, np.zeros(2), np.ones(2), noise_nll=1.0)
     near, far = 1 / (1 + a), 1 / (1 + np.exp(3))
     owner, share = backend.mixture_owners(mixture, np.arange(2))
     assert owner.tolist() == [0, 0, -1, 1]
@@ -147,14 +156,14 @@ def test_passes_match_the_reference(backend_name, shape, offset, block_rows):
     reference = ReferenceBackend(rows)
     with opened(backend_name, rows, block_rows=block_rows) as backend:
         check_balls(backend, rows, centers, sigma2)
-        check_ladders_and_pulls(backend, rows, centers, sigma2)
+        check_histograms_and_mean_shift(backend, rows, centers, sigma2)
 
         moments, expected = (b.nearest_moments(centers, sigma2) for b in (backend, reference))
         assert_close(moments.weight, expected.weight)
         assert_close(moments.d2, expected.d2)
         assert_close(moments.x, expected.x, expected.weight[:, None] * np.abs(rows).max())
 
-        (owner, d2), expected = (b.cheapest(by_distance(centers)) for b in (backend, reference))
+        (owner, d2), expected = (b.assign(Nearest(centers)) for b in (backend, reference))
         assert np.array_equal(owner, expected[0])
         assert_close(d2, expected[1])
 
@@ -171,8 +180,8 @@ def test_mixture_passes_match_the_reference(backend_name, shape, offset, block_r
         scale = 1 + expected.moments.weight[:, None]
         assert_close(sums.moments.x, expected.moments.x, scale * np.abs(rows).max())
         assert_close(sums.moments.sums[:, -2:], expected.moments.sums[:, -2:], scale * shape[1])
-        assert_close(np.float64(sums.stray), expected.stray)
-        ours, theirs = (contact_table(s.contacts, count + 1) for s in (sums, expected))
+        assert_close(np.float64(sums.noise), expected.noise)
+        ours, theirs = (overlap_table(s.overlap, count + 1) for s in (sums, expected))
         assert_close(ours, theirs, 1 + theirs)
 
         cluster = np.arange(count) % 3
@@ -185,20 +194,22 @@ def test_mixture_passes_match_the_reference(backend_name, shape, offset, block_r
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_cell_passes_match_the_reference(backend_name, shape):
+def test_projection_passes_match_the_reference(backend_name, shape):
     rows, mixture = mixture_problem(shape, 100)
     rng, count, width = np.random.default_rng(2), len(mixture.centers), min(shape[1], 16)
     directions = np.linalg.qr(rng.normal(size=(shape[1], width)))[0]
     starts = np.append(0, np.cumsum(rng.integers(4, size=count)))
-    entries = rng.integers(5, size=starts[-1]), rng.uniform(0, BINS, starts[-1])
-    projections = Projections(rng.normal(size=(5, width)), starts, *entries)
+    entries = rng.integers(5, size=starts[-1]), rng.uniform(0, AXIS_BINS, starts[-1])
+    wanted = HistogramAxes(rng.normal(size=(5, width)), starts, *entries)
     with opened(backend_name, rows) as backend:
-        cells, expected = (b.cells(mixture, directions) for b in (backend, ReferenceBackend(rows)))
+        projection, expected = (
+            b.project(mixture, directions) for b in (backend, ReferenceBackend(rows))
+        )
         scatter = expected.scatter()
-        assert_close(cells.scatter(), scatter, np.einsum("kii->k", scatter)[:, None, None])
-        counts = expected.histograms(projections)
+        assert_close(projection.scatter(), scatter, np.einsum("kii->k", scatter)[:, None, None])
+        counts = expected.histograms(wanted)
         # A row on a bin's very edge may fall either way.
-        assert np.abs(cells.histograms(projections) - counts).sum() <= 2 + TOLERANCE * counts.sum()
+        assert np.abs(projection.histograms(wanted) - counts).sum() <= 2 + TOLERANCE * counts.sum()
 
 
 @given(
@@ -220,9 +231,9 @@ def test_a_centre_gets_the_same_bits_in_any_batch_on_any_threads(backend_name, c
     rows, centers, radii2 = problem(30_001 if columns < 100 else 3001, columns, 4200)
     with opened(backend_name, rows, threads=3) as backend:
         whole = backend.ball_sums(centers, radii2)
-        ladders, pulls = (
-            backend.ball_ladders(centers, radii2),
-            backend.ball_pulls(centers, radii2 / 2),
+        histograms, shifts = (
+            backend.radial_histograms(centers, radii2),
+            backend.mean_shift_sums(centers, radii2 / 2),
         )
         moments = backend.nearest_moments(centers[:9], radii2[:9])
     with opened(backend_name, rows, threads=1) as backend:
@@ -230,16 +241,20 @@ def test_a_centre_gets_the_same_bits_in_any_batch_on_any_threads(backend_name, c
             alone = backend.ball_sums(centers[part], radii2[part])
             assert np.array_equal(alone.count, whole.count[part])
             assert np.array_equal(alone.d2, whole.d2[part])
-            assert np.array_equal(backend.ball_ladders(centers[part], radii2[part]), ladders[part])
-            assert np.array_equal(backend.ball_pulls(centers[part], radii2[part] / 2), pulls[part])
+            assert np.array_equal(
+                backend.radial_histograms(centers[part], radii2[part]), histograms[part]
+            )
+            assert np.array_equal(
+                backend.mean_shift_sums(centers[part], radii2[part] / 2), shifts[part]
+            )
         assert np.array_equal(backend.nearest_moments(centers[:9], radii2[:9]).sums, moments.sums)
 
 
 def test_an_empty_batch_of_balls_gives_empty_answers(backend_name):
     rows, centers, radii2 = problem(100, 3, 0)
     with opened(backend_name, rows) as backend:
-        assert len(backend.ball_ladders(centers, radii2)) == 0
-        assert len(backend.ball_pulls(centers, radii2)) == 0
+        assert len(backend.radial_histograms(centers, radii2)) == 0
+        assert len(backend.mean_shift_sums(centers, radii2)) == 0
 
 
 def test_sums_stay_exact_beyond_float32s_reach(backend_name):
@@ -262,4 +277,4 @@ def test_rows_beyond_two_to_the_31_values():
     with opened("cuda", rows) as backend:
         assert backend.ball_sums(centers, np.ones(2)).count.tolist() == [len(rows) - 5, 5]
         assert backend.nearest_moments(centers, np.ones(2)).x[:, 0].tolist() == [0, 15]
-        assert backend.cheapest(by_distance(centers))[0][-6:].tolist() == [0, 1, 1, 1, 1, 1]
+        assert backend.assign(Nearest(centers))[0][-6:].tolist() == [0, 1, 1, 1, 1, 1]

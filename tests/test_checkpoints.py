@@ -39,14 +39,14 @@ from ecsago_islands.io import checkpoints
 from ecsago_islands import cli
 
 generation, number = map(int, sys.argv[1:3])
-watch = checkpoints.Checkpoints.watch
+watch = checkpoints.Checkpoints.save_if_due
 
-def watch_and_signal(self, state, crew):
-    if state.generation == generation and crew.rank == crew.size - 1:
+def watch_and_signal(self, state, hosts):
+    if state.generation == generation and hosts.mine.stop == hosts.count:
         os.kill(os.getpid(), number)
-    return watch(self, state, crew)
+    return watch(self, state, hosts)
 
-checkpoints.Checkpoints.watch = watch_and_signal
+checkpoints.Checkpoints.save_if_due = watch_and_signal
 status = cli.main(sys.argv[3:])
 open(f"status.{os.getpid()}", "w").write(str(status))
 sys.exit(status)
@@ -143,7 +143,7 @@ KILLED = """
 import os, signal, sys
 import h5py
 from ecsago_islands import cli
-from ecsago_islands.search import evolution as search
+from ecsago_islands.search import evolution
 from ecsago_islands.parallel import launcher
 
 victim, fatal = map(int, sys.argv[1:3])
@@ -159,7 +159,7 @@ def count(owner, name):
         return original(*arguments)
     setattr(owner, name, counted)
 
-count(search._Host, "advance")
+count(evolution._Evolution, "breed")
 for owner in (h5py.Group, h5py.Dataset):
     count(owner, "__setitem__")
 count(os, "fsync")

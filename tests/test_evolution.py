@@ -8,18 +8,16 @@ from support import line_population
 
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.config import Config
-from ecsago_islands.parallel.communicator import Communicator
-from ecsago_islands.parallel.rows import Holding
-from ecsago_islands.preprocess.preparation import Box
+from ecsago_islands.parallel.rows import DistributedRows, Partition
 from ecsago_islands.presets.thesis import Thesis
-from ecsago_islands.search.generators import Streams
+from ecsago_islands.search.generators import Generators
 from ecsago_islands.search.haea import adapt_rates, choose_operators, next_generation
 from ecsago_islands.search.operators import (
     gaussian_mutation,
+    isotropic_mutation,
     linear_crossover,
     local_crossover,
     nearest_child,
-    round_mutation,
 )
 from ecsago_islands.search.population import Population, unpack
 
@@ -37,12 +35,10 @@ def test_scale_climbing_by_hand():
     # From s² = 2 the ball holds 0, ±1 and ±2: s² = 2, so nothing moves and fitness is 5 / 2.
     # From s² = 1 it holds 0 and ±1: s² = 2 / 3 and fitness 4.5, which the next step repeats.
     rows = np.array([[-2.0], [-1], [0], [1], [2], [18]])
-    box = Box(rows.min(axis=0), rows.max(axis=0))
-    thesis = Thesis(
-        Holding(ReferenceBackend(rows), Communicator()), box, Config("thesis", weight_threshold=0.3)
-    )
+    whole = DistributedRows(ReferenceBackend(rows), Partition())
+    thesis = Thesis(whole, 20.0**2, Config("thesis", weight_threshold=0.3))
     sigma2, fitness = thesis.climb(
-        thesis.backend, np.array([[0.0], [0], [18], [9]]), np.array([2.0, 1, 1, 1])
+        whole, np.array([[0.0], [0], [18], [9]]), np.array([2.0, 1, 1, 1])
     )
     assert np.allclose(sigma2, [2, 2 / 3, 0.1, 1])
     assert np.allclose(fitness, [2.5, 4.5, 10, 0])
@@ -68,7 +64,7 @@ def test_crowding_takes_the_nearest_distinct_child():
 @given(seeds)
 def test_crossover_stays_between_the_parents(seed):
     pair = random_population(2, 5)
-    children = linear_crossover(pair, np.arange(2), Streams(seed, [0], 1, 2))
+    children = linear_crossover(pair, np.arange(2), Generators(seed, [0], 1, 2))
     assert np.all(children >= pair.centers.min(axis=0) - 1e-6)
     assert np.all(children <= pair.centers.max(axis=0) + 1e-6)
     assert not np.any(np.all(children == pair.centers, axis=1))
@@ -76,25 +72,27 @@ def test_crossover_stays_between_the_parents(seed):
 
 def test_mutation_moves_one_coordinate_by_the_scale():
     parents = random_population(4000, 3)
-    steps = gaussian_mutation(parents, np.arange(4000), Streams(0, [0], 1, 4000)) - parents.centers
+    steps = (
+        gaussian_mutation(parents, np.arange(4000), Generators(0, [0], 1, 4000)) - parents.centers
+    )
     assert np.all(np.count_nonzero(steps, axis=1) == 1)
     assert abs(np.std(steps.sum(axis=1) / np.sqrt(parents.sigma2)) - 1) < 0.05
 
 
 def test_only_a_fitter_child_replaces_its_parent():
     parents = line_population([0, 10, 20], [1, 2, 3])
-    operators = [lambda population, members, streams: population.centers[members] + 1] * 2
+    operators = [lambda population, members, rngs: population.centers[members] + 1] * 2
 
     def score(centers, parents):
         return line_population(centers, [2, 2, 2], sigma2=7)
 
-    after = next_generation(parents, operators, score, Streams(0, [0], 1, 3))
+    after = next_generation(parents, operators, score, Generators(0, [0], 1, 3))
     assert after.centers[:, 0].tolist() == [1, 10, 20]
     assert (after.sigma2.tolist(), after.fitness.tolist()) == ([7, 1, 1], [2, 2, 3])
 
 
 @pytest.mark.parametrize(
-    "operators", [[linear_crossover, gaussian_mutation], [local_crossover, round_mutation]]
+    "operators", [[linear_crossover, gaussian_mutation], [local_crossover, isotropic_mutation]]
 )
 @given(seeds, st.integers(2, 9))
 def test_an_island_evolves_alike_alone_and_in_a_batch(operators, seed, size):
@@ -103,7 +101,7 @@ def test_an_island_evolves_alike_alone_and_in_a_batch(operators, seed, size):
             population,
             operators,
             lambda centers, parents: replace(parents, centers=centers, fitness=centers[:, 0] + 1.0),
-            Streams(seed, islands, 4, size),
+            Generators(seed, islands, 4, size),
         )
 
     three = random_population(3 * size, 4)
@@ -113,7 +111,7 @@ def test_an_island_evolves_alike_alone_and_in_a_batch(operators, seed, size):
 
 def test_streams_differ_by_seed_island_and_generation():
     keys = [(0, [0], 0), (1, [0], 0), (0, [1], 0), (0, [0], 1)]
-    assert len({Streams(*key, 4).uniform(np.arange(4)).tobytes() for key in keys}) == 4
+    assert len({Generators(*key, 4).uniform(np.arange(4)).tobytes() for key in keys}) == 4
 
 
 def test_packing_loses_nothing():

@@ -8,15 +8,16 @@ from support import ROOT, blobs, read
 
 from benchmarks.data import nested, planted
 from ecsago_islands import ECSAGO
-from ecsago_islands.backends.front_steps import CROSS, MERGE, MOST_PARTS, MOVE, SPLIT, front_steps
-from ecsago_islands.backends.passes import Device
+from ecsago_islands.backends.device import Device
+from ecsago_islands.backends.factory import open_front_steps
+from ecsago_islands.backends.front_steps import CROSS, MERGE, MOST_PARTS, MOVE, SPLIT
 from ecsago_islands.cli import main
 from ecsago_islands.linking.front.groupings import greedy_merging, scored, scorer
 from ecsago_islands.linking.front.levels import Front
 from ecsago_islands.linking.front.parts import USUAL_PARTS, make_parts
-from ecsago_islands.linking.front.search import search_groupings
-from ecsago_islands.mixture.model import Model
-from ecsago_islands.parallel.communicator import Communicator
+from ecsago_islands.linking.front.search import RUNS, search_groupings
+from ecsago_islands.mixture.model import NearestModel
+from ecsago_islands.parallel.hosts import Hosts
 
 seeds = st.integers(0, 2**32)
 
@@ -29,7 +30,7 @@ def folder(tmp_path, monkeypatch):
 def parts_of(centers, rows, least=1, cluster=None):
     count = len(rows)
     ones, cluster = np.ones(count), np.array(cluster or [0] * count)
-    model = Model(np.float32(centers).reshape(count, -1), ones, ones, cluster, ones, ones)
+    model = NearestModel(np.float32(centers).reshape(count, -1), ones, ones, cluster)
     return make_parts(model, np.array(rows), least)
 
 
@@ -100,7 +101,7 @@ def test_greedy_merging_takes_the_cheapest_pair_each_time(seed, count):
 def test_the_search_finds_the_best_grouping_of_each_count(steps, seed):
     parts = random_parts(seed, 8)
     counts, misfits = scored(all_groupings(8), parts).objectives.T
-    found = search_groupings(parts, greedy_merging(parts), seed, Communicator(), steps)
+    found = search_groupings(parts, greedy_merging(parts), seed, Hosts(RUNS), steps)
     best = [[count, misfits[counts == count].min()] for count in range(1, 9)]
     assert np.allclose(scored(found, parts).objectives, best)
 
@@ -108,7 +109,7 @@ def test_the_search_finds_the_best_grouping_of_each_count(steps, seed):
 def test_the_search_improves_on_greedy_merging_and_is_nowhere_worse(steps):
     parts = random_parts(0, 60)
     greedy = greedy_merging(parts)
-    found = search_groupings(parts, greedy, 0, Communicator(), steps)
+    found = search_groupings(parts, greedy, 0, Hosts(RUNS), steps)
     before, after = (scored(groupings, parts).objectives[:, 1] for groupings in (greedy, found))
     assert np.all(after <= before)
     assert np.any(after < 0.98 * before)
@@ -119,8 +120,8 @@ def test_the_search_improves_on_greedy_merging_and_is_nowhere_worse(steps):
 def test_both_backends_find_the_very_same_front(count):
     parts, found = random_parts(1, count), []
     for name in ("cpu", "cuda"):
-        with front_steps(Device(name)) as steps:
-            found.append(search_groupings(parts, greedy_merging(parts), 2, Communicator(), steps))
+        with open_front_steps(Device(name)) as steps:
+            found.append(search_groupings(parts, greedy_merging(parts), 2, Hosts(RUNS), steps))
     assert np.array_equal(*found)
 
 

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import line_population
 
+from ecsago_islands.parallel.hosts import hosted_islands
 from ecsago_islands.search.migration import admit
 from ecsago_islands.search.niching import find_niches, most_prominent, niche_leaders
-from ecsago_islands.search.topology import hosted_islands, senders
+from ecsago_islands.search.topology import senders
 
 FACTOR = 4.0
 individuals = st.lists(st.tuples(st.integers(0, 30), st.integers(1, 9)), min_size=1, max_size=12)

@@ -67,7 +67,7 @@ SABOTAGE = """
 import os, signal, sys
 from ecsago_islands import cli
 from ecsago_islands import pipeline
-from ecsago_islands.search import evolution as search
+from ecsago_islands.search import evolution
 from ecsago_islands.parallel import launcher
 
 rank = launcher.find_launcher(os.environ).rank
@@ -77,9 +77,9 @@ def crash(*_):
     raise RuntimeError("planted fault")
 
 match rank, sys.argv[1]:
-    case 2, "evolve": search.admit = crash
+    case 2, "evolve": evolution.admit = crash
     case 0, "label": pipeline.number_clusters = crash
-    case 1, "kill": search.admit = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    case 1, "kill": evolution.admit = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     case 1, "input": arguments[0] = "absent.npy"
     case 1, "settings": arguments += ["--generations", "3"]
 sys.exit(cli.main(arguments))
@@ -104,7 +104,7 @@ import numpy as np
 from mpi4py import MPI
 from ecsago_islands import cli
 from ecsago_islands import ECSAGO
-from ecsago_islands.search import evolution as search
+from ecsago_islands.search import evolution
 from ecsago_islands.parallel import mpi
 
 caller, log = sys.argv[1:]
@@ -120,7 +120,7 @@ def crash(*_):
 
 mpi.MpiCommunicator.__init__ = join_with_late_abort
 if MPI.COMM_WORLD.rank == 1:
-    search.admit = crash
+    evolution.admit = crash
 try:
     if caller == "command":
         cli.main(["rows.npy", "--backend", "cpu"])

@@ -4,7 +4,7 @@ import math
 import pytest
 
 from ecsago_islands.config import Config
-from ecsago_islands.parallel import devices as placement
+from ecsago_islands.parallel import devices
 from ecsago_islands.parallel.communicator import Communicator
 from ecsago_islands.parallel.launcher import check_library, find_launcher
 from ecsago_islands.utils.errors import InputError
@@ -28,20 +28,20 @@ def test_open_mpis_launcher_is_refused_with_mpich():
 
 def test_ranks_share_only_the_cores_they_overlap_on():
     node, left, right = range(16), range(8), range(8, 16)
-    assert placement.thread_share(node, [node] * 4, math.inf) == 4
-    assert placement.thread_share(left, [left, left, right], math.inf) == 4
-    assert placement.thread_share(node, [node] * 32, math.inf) == 1
-    assert placement.thread_share(node, [node] * 2, quota=4) == 2
+    assert devices.thread_share(node, [node] * 4, math.inf) == 4
+    assert devices.thread_share(left, [left, left, right], math.inf) == 4
+    assert devices.thread_share(node, [node] * 32, math.inf) == 1
+    assert devices.thread_share(node, [node] * 2, quota=4) == 2
 
 
 def test_an_unusable_gpu_is_a_warning_for_auto_and_an_error_for_cuda(monkeypatch, caplog):
-    monkeypatch.setattr(placement, "find_gpu", lambda rank: (0, "", "the driver is too old"))
-    monkeypatch.setattr(placement, "gpu_present", lambda: True)
+    monkeypatch.setattr(devices, "find_gpu", lambda rank: (0, "", "the driver is too old"))
+    monkeypatch.setattr(devices, "gpu_present", lambda: True)
     with caplog.at_level(logging.WARNING):
-        assert placement.place(Config(backend="auto"), Communicator()).backend == "cpu"
+        assert devices.choose_device(Config(backend="auto"), Communicator()).backend == "cpu"
     assert "the driver is too old" in caplog.text
     with pytest.raises(InputError, match="the driver is too old"):
-        placement.place(Config(backend="cuda"), Communicator())
+        devices.choose_device(Config(backend="cuda"), Communicator())
 
 
 @pytest.mark.gpu
@@ -51,5 +51,5 @@ def test_ranks_take_gpus_in_turn(monkeypatch):
     comm = Communicator()
     count = cupy.cuda.runtime.getDeviceCount()
     monkeypatch.setattr(comm, "node_ranks", [*range(1, count + 1), 0])
-    device = placement.place(Config(), comm)
+    device = devices.choose_device(Config(), comm)
     assert (device.backend, device.gpu) == ("cuda", 0)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ecsago_islands.cli import main
 from ecsago_islands.config import Config
-from ecsago_islands.parallel.free_memory import Room
+from ecsago_islands.parallel.free_memory import FreeMemory
 from ecsago_islands.parallel.plan import make_plan
 from ecsago_islands.utils import memory
 from ecsago_islands.utils.errors import InputError
@@ -17,7 +17,7 @@ BILLION = 10**9, 32
 
 def plan(shape, ranks, gb, **settings):
     config = Config(backend="cuda", **{"islands": ranks, **settings})
-    return make_plan(config, shape, ranks, Room(gb * 1e9, 64e9, 0))
+    return make_plan(config, shape, ranks, FreeMemory(gb * 1e9, 64e9, 0))
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from test_backends import opened
 
 from ecsago_islands.config import Config
-from ecsago_islands.parallel.communicator import Communicator
+from ecsago_islands.parallel.rows import Partition
 from ecsago_islands.preprocess.preparation import fit_preparation
 from ecsago_islands.preprocess.table import Table
 
 
 def prepared_and_expected(values, usable):
     values[~usable, -1], config = np.nan, Config(scale="standard")
-    prepared = fit_preparation(Table(values, "rows"), config, 2, Communicator(), False)[1]
+    prepared = fit_preparation(Table(values, "rows"), config, 2, Partition())
     how = prepared.preparation
     return prepared, (values[usable] - how.shift) / (how.scale * how.unit)
 

@@ -22,14 +22,14 @@ import os, pathlib, time
 if "SLURM_STEP_ID" in os.environ and "SLURM_RESTART_COUNT" not in os.environ:
     from ecsago_islands.io.checkpoints import Checkpoints
 
-    def wait_and_watch(self, state, crew, watch=Checkpoints.watch):
+    def wait_and_watch(self, state, hosts, watch=Checkpoints.save_if_due):
         if state.generation == 6:
-            pathlib.Path(f"waiting-{os.environ['SLURM_JOB_ID']}-{crew.rank}").touch()
+            pathlib.Path(f"waiting-{os.environ['SLURM_JOB_ID']}-{hosts.rank}").touch()
             while not self.signalled():
                 time.sleep(0.1)
-        return watch(self, state, crew)
+        return watch(self, state, hosts)
 
-    Checkpoints.watch = wait_and_watch
+    Checkpoints.save_if_due = wait_and_watch
 """
 
 

@@ -11,14 +11,14 @@ from test_backends import problem
 
 from benchmarks.data import planted
 from ecsago_islands import ECSAGO
-from ecsago_islands.backends import open_backend
-from ecsago_islands.backends.passes import Device
-from ecsago_islands.search.generators import Streams
-from ecsago_islands.search.operators import round_mutation
+from ecsago_islands.backends.device import Device
+from ecsago_islands.backends.factory import open_backend
+from ecsago_islands.search.generators import Generators
+from ecsago_islands.search.operators import isotropic_mutation
 from ecsago_islands.search.steady_state import best_and_roulette, blend, next_families, pair_off
 
 seeds = st.integers(0, 2**32)
-OPERATORS = [round_mutation] * 2
+OPERATORS = [isotropic_mutation] * 2
 
 
 def peaks_at_tens(centers, parents):
@@ -65,7 +65,7 @@ def test_every_niche_keeps_its_members_and_climbs(seed):
     niche = np.repeat([0, 1, 2], [1, 4, 7])
     first = population = scattered(10 * niche + np.random.default_rng(seed).uniform(0.2, 0.6, 12))
     for generation in range(30):
-        streams = Streams(seed, [0], generation, 12)
+        streams = Generators(seed, [0], generation, 12)
         before, population = (
             population,
             next_families(population, OPERATORS, peaks_at_tens, streams),
@@ -80,7 +80,9 @@ def test_every_niche_keeps_its_members_and_climbs(seed):
 @given(seeds, st.integers(2, 9))
 def test_an_island_evolves_alike_alone_and_in_a_batch(seed, size):
     def step(population, islands):
-        return next_families(population, OPERATORS, peaks_at_tens, Streams(seed, islands, 4, size))
+        return next_families(
+            population, OPERATORS, peaks_at_tens, Generators(seed, islands, 4, size)
+        )
 
     three = scattered(np.random.default_rng(seed).uniform(0, 4, 3 * size))
     batched = step(three, [0, 1, 2]).split(3)[2]
@@ -117,7 +119,10 @@ def test_a_ball_gets_the_same_bits_on_any_streams(count, monkeypatch):
     def passes(streams):
         with closing(open_backend(rows, Device("cuda", streams=streams))) as backend:
             sums = vars(backend.ball_sums(centers, radii2)).values()
-            others = backend.ball_ladders(centers, radii2), backend.ball_pulls(centers, radii2)
+            others = (
+                backend.radial_histograms(centers, radii2),
+                backend.mean_shift_sums(centers, radii2),
+            )
         return np.column_stack([*sums, *others])
 
     assert np.array_equal(passes(4), passes(1))

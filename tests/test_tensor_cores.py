@@ -7,7 +7,7 @@ from test_backends import opened, problem
 
 from benchmarks.data import planted
 from ecsago_islands import ECSAGO
-from ecsago_islands.backends.passes import ladder_edges
+from ecsago_islands.backends.passes import radial_edges
 from ecsago_islands.backends.reference import ReferenceBackend
 
 pytestmark = pytest.mark.gpu
@@ -37,20 +37,20 @@ def on_tensor_cores(backend, centers, radii2):
 def check_within_the_bound(backend, rows, centers, radii2):
     from ecsago_islands.backends.cuda.tensor import ERROR
 
-    sums, pulls = backend.ball_sums(centers, radii2), backend.ball_pulls(centers, radii2)
-    below = np.cumsum(backend.ball_ladders(centers, radii2), axis=1)
+    sums, shifts = backend.ball_sums(centers, radii2), backend.mean_shift_sums(centers, radii2)
+    below = np.cumsum(backend.radial_histograms(centers, radii2), axis=1)
     distances = np.sqrt(ReferenceBackend(rows).distances2(centers))
-    for k, (distance, edges) in enumerate(zip(distances, ladder_edges(radii2), strict=True)):
+    for k, (distance, edges) in enumerate(zip(distances, radial_edges(radii2), strict=True)):
         radius = np.sqrt(radii2[k])
         slack, ordered = ERROR * radius, np.sort(distance)
         inner, outer = (np.searchsorted(ordered, np.sqrt(edges) + s) for s in (-slack, slack))
         assert np.all((inner <= below[k]) & (below[k] <= outer))
-        assert below[k, -1] == sums.count[k] == pulls[k, -1]
+        assert below[k, -1] == sums.count[k] == shifts[k, -1]
         nearest = ordered[: sums.count[k]]
         assert abs(sums.d2[k] - np.sum(nearest**2)) <= 1e-3 * radii2[k] * len(nearest)
 
         sure = distance < radius - slack
-        missing = pulls[k, :-1] - (rows[sure] - centers[k].astype(float)).sum(axis=0)
+        missing = shifts[k, :-1] - (rows[sure] - centers[k].astype(float)).sum(axis=0)
         allowed = (radius + slack) * (sums.count[k] - sure.sum() + 1e-5 * sums.count[k])
         assert np.linalg.norm(missing) <= allowed
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ecsago_islands.config import Config
 from ecsago_islands.parallel.communicator import Communicator
-from ecsago_islands.parallel.devices import place
+from ecsago_islands.parallel.devices import choose_device
 
 from .timing import Bench
 
@@ -39,7 +39,7 @@ def main():
     parser.add_argument("--scratch", type=Path, help="a folder with 14 GB free")
     options = parser.parse_args()
 
-    device = place(Config(), Communicator())
+    device = choose_device(Config(), Communicator())
     print(f"{device.name or 'No GPU'}; {processor()}, {device.threads} of {os.cpu_count()} cores")
     for part in options.parts:
         if device.backend == "cuda" or not part.startswith("gpu"):

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import numpy as np
 
-from ecsago_islands.backends import open_backend
-from ecsago_islands.backends.passes import Device
+from ecsago_islands.backends.device import Device
+from ecsago_islands.backends.factory import open_backend
 
 from .timing import median_seconds, row
 

@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from ecsago_islands.backends.front_steps import front_steps
-from ecsago_islands.backends.passes import Device
+from ecsago_islands.backends.device import Device
+from ecsago_islands.backends.factory import open_front_steps
 from ecsago_islands.linking.front.groupings import greedy_merging
 from ecsago_islands.linking.front.parts import make_parts
 from ecsago_islands.linking.front.search import RUNS, search_groupings
-from ecsago_islands.mixture.model import Model
-from ecsago_islands.parallel.communicator import Communicator
+from ecsago_islands.mixture.model import NearestModel
+from ecsago_islands.parallel.hosts import Hosts
 
 from .timing import median_seconds, row
 
@@ -21,7 +21,7 @@ def random_model(count):
     """Each prototype is a cluster of its own. Returns the model, and each one's rows."""
     rng, ones = np.random.default_rng(0), np.ones(count)
     centers = 100 * rng.random((count, 3), np.float32)
-    return Model(centers, ones, ones, np.arange(count), ones, ones), rng.integers(1, 100, count)
+    return NearestModel(centers, ones, ones, np.arange(count)), rng.integers(1, 100, count)
 
 
 def prepared(model, owned):
@@ -35,7 +35,7 @@ def sort(objectives, steps):
 
 
 def on_both_backends(work, device):
-    with front_steps(device) as gpu, front_steps(Device("cpu")) as cpu:
+    with open_front_steps(device) as gpu, open_front_steps(Device("cpu")) as cpu:
         ours, found = median_seconds(partial(work, gpu), 9)
         theirs, expected = median_seconds(partial(work, cpu), 1)
     assert np.array_equal(found, expected)
@@ -46,7 +46,7 @@ def measure(bench):
     row("Prototypes", "Distances and greedy merging", "Search, GPU", "On one core", "Gain")
     for count in PROTOTYPES:
         seconds, task = median_seconds(partial(prepared, *random_model(count)), 3)
-        search = partial(search_groupings, *task, 0, Communicator())
+        search = partial(search_groupings, *task, 0, Hosts(RUNS))
         row(count, f"{seconds:.4f}", *on_both_backends(search, bench.device))
     row("Individuals in each run", "One sort, GPU", "On one core", "Gain")
     for size in INDIVIDUALS:

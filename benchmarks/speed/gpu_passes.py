@@ -3,14 +3,15 @@
 import math
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import cupy
 import numpy as np
 
-from ecsago_islands.backends import open_backend
 from ecsago_islands.backends.cuda.exact import exact_batch
 from ecsago_islands.backends.cuda.tensor import TensorBatch
-from ecsago_islands.backends.passes import Device, Mixture
+from ecsago_islands.backends.device import Device
+from ecsago_islands.backends.factory import open_backend
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.utils.threads import serial_blas
 
@@ -19,7 +20,7 @@ from .timing import median_seconds, row
 
 ROWS, CENTERS, THRESHOLD, BLOCK = 1 << 20, 1024, 0.3, 256
 WIDTHS = (2, 32, 256)
-MASS = 256  # rows in a ball of preset auto, about
+NEIGHBORS = 256  # rows in a ball of preset auto, about
 
 
 def thesis_pass(rows, centers, sigma2):
@@ -80,17 +81,22 @@ def against_the_thesis(gpu, rows, centers, peak):
 
 def against_the_cpu(gpu, cpu, rows, centers, peak):
     columns, reference = rows.shape[1], ReferenceBackend(rows[: ROWS // 64])
-    radii2 = np.partition(reference.distances2(centers), MASS // 64, axis=1)[:, MASS // 64]
-    mixture = Mixture(centers, np.zeros(CENTERS), np.full(CENTERS, 32 / radii2.mean()))
+    radii2 = np.partition(reference.distances2(centers), NEIGHBORS // 64, axis=1)[
+        :, NEIGHBORS // 64
+    ]
+    rate = np.full(CENTERS, 32 / radii2.mean())
+    mixture = SimpleNamespace(
+        centers=centers, offset=np.zeros(CENTERS), rate=rate, noise_nll=np.inf
+    )
     quick = any(
         isinstance(upload(centers[part], radii2[part]), TensorBatch)
         for part, upload in gpu.balls.batches(centers, radii2)
     )
     passes = {
         "Sums": (lambda on: on.ball_sums(centers, radii2), quick, 3),
-        "Ladders": (lambda on: on.ball_ladders(centers, radii2), quick, 1),
-        "Means": (lambda on: on.ball_pulls(centers, radii2), quick, 1),
-        "MDE round": (lambda on: on.mixture_sums(mixture), False, 2),
+        "Radial histograms": (lambda on: on.radial_histograms(centers, radii2), quick, 1),
+        "Mean shift": (lambda on: on.mean_shift_sums(centers, radii2), quick, 1),
+        "E-step": (lambda on: on.mixture_sums(mixture), False, 2),
         "Labels": (lambda on: on.mixture_owners(mixture, np.arange(CENTERS)), False, 2),
     }
     for name, (run, on_tensor_cores, per_pair) in passes.items():

@@ -11,7 +11,7 @@ from pathlib import Path
 import h5py
 
 from ecsago_islands import ECSAGO
-from ecsago_islands.backends.passes import Device
+from ecsago_islands.backends.device import Device
 
 
 @dataclass(frozen=True)

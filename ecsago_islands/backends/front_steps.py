@@ -3,13 +3,9 @@
 `cpu/fronts.py` and `cuda/fronts.py` are twins: the same input gives the same bits on both.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Protocol
 
 from numpy import ndarray
-
-from .passes import Device
 
 Array = Any  # C-ordered, on the device that the steps run on
 
@@ -57,16 +53,3 @@ class FrontSteps(Protocol):
         of those in its own that are less far `apart` from it than from the other. CROSS makes one
         of its group in the father.
         """
-
-
-@contextmanager
-def front_steps(device: Device) -> Iterator[FrontSteps]:
-    if device.backend == "cuda":
-        from .cuda import fronts as on_gpu
-
-        with on_gpu.using(device.gpu):
-            yield on_gpu
-    else:
-        from .cpu import fronts as on_cpu
-
-        yield on_cpu

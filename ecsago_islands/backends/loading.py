@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 from numpy import ndarray
 
-from .passes import Rows
+from .device import RowSource
 
 PIECE_VALUES = 1 << 19
 
 
 @dataclass(frozen=True)
-class Stretch:
+class RowRange:
     """Some consecutive rows, as a source of their own."""
 
-    rows: Rows
+    rows: RowSource
     first: int
     count: int
 
@@ -30,7 +30,7 @@ class Stretch:
         copy_rows(self.rows, self.first + start, out, None)
 
 
-def copy_rows(rows: Rows, start: int, out: ndarray, pool: Executor | None) -> ndarray:
+def copy_rows(rows: RowSource, start: int, out: ndarray, pool: Executor | None) -> ndarray:
     """Fill `out` with the rows from `start` on, and return it."""
     step = max(1, PIECE_VALUES // out.shape[1])
 

@@ -1,59 +1,62 @@
-"""What every backend computes.
+# mypy: disable-error-code="empty-body"
+"""Every pass over the rows: what it computes, and how its results add across parts of the rows.
 
-Two rules hold for all passes:
+`reference.py`, `cpu/backend.py` and `cuda/backend.py` implement each. Streaming, sharding and the
+messages between ranks follow from the declaration here.
 
-- Sums add across blocks of rows, so a share of the rows gives a share of the answer.
-- What a ball gets does not depend on the other balls in its batch, and nothing depends on the
-  thread count. That is what lets one rank replay a job that ran on several.
+A centre's result must not depend on the other centres in its batch, nor any result on the thread
+count. That is what lets one rank replay a job that ran on several.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from numpy import ndarray
 
-# A ladder counts rows by d² on RUNGS rungs below its top, 16 to an octave. A rung is a run of
-# float32 bit patterns, so finding it takes a subtraction and a shift.
-RUNGS = 128
-RUNG_BITS = 19
+from .combining import PassSet, adding, combined_by, concatenating, keeping_as
 
-TOP = 4  # a row is shared among this many prototypes at most
-NEGLIGIBLE = 14.0  # a component that costs this much more than the best gets no share
-BINS = 64
+# A radial histogram counts rows by d², in 16 bins to each doubling. A bin is a run of float32 bit
+# patterns, so finding it takes a subtraction and a shift.
+RADIAL_BINS = 128
+RADIAL_BIN_BITS = 19
+AXIS_BINS = 64  # of a histogram along an axis
 
-ROW_GRAIN = 384  # rows cut at a multiple of this keep their place in every backend's tiles
-PART_ROWS = 2048 * ROW_GRAIN
-
-
-@dataclass(frozen=True)
-class Device:
-    """Where one rank computes."""
-
-    backend: str
-    threads: int = 1
-    gpu: int = 0
-    name: str = ""
-    streams: int = 1  # CUDA streams that share a fitness pass
-
-    def describe(self) -> str:
-        if self.backend == "cuda":
-            return f"GPU {self.gpu}, {self.name}"
-        return f"CPU, {self.threads} thread{'s' * (self.threads > 1)}"
+TOP_K = 4  # only a row's likeliest components get a responsibility for it
+NEGLIGIBLE = 14.0  # nor does one whose log-density is this far below the best
 
 
-@dataclass(frozen=True)
-class Mixture:
-    """Prototype k costs a row offset[k] + rate[k] d², which is minus the log of its density.
+class Components(Protocol):
+    """At a row, component k has the negative log-density (nll) offset[k] + rate[k] d².
 
-    The row is shared among its TOP cheapest prototypes and the background, by exp(-cost).
+    The row's responsibilities are proportional to exp(-nll), over its TOP_K likeliest components
+    and the noise, whose nll is the same everywhere.
     """
 
+    @property
+    def centers(self) -> ndarray: ...
+    @property
+    def offset(self) -> ndarray: ...
+    @property
+    def rate(self) -> ndarray: ...
+    @property
+    def noise_nll(self) -> float: ...
+
+
+@dataclass(frozen=True)
+class Nearest:
+    """Components whose nll is d² itself, so that the likeliest is the nearest."""
+
     centers: ndarray
-    offset: ndarray
-    rate: ndarray
-    background: float = np.inf  # its cost, the same for every row
+    noise_nll = np.inf
+
+    @property
+    def offset(self) -> ndarray:
+        return np.zeros(len(self.centers))
+
+    @property
+    def rate(self) -> ndarray:
+        return np.ones(len(self.centers))
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class BallSums:
 
 @dataclass(frozen=True)
 class Moments:
-    """Weighted sums over each prototype's rows, as one (prototypes, columns + 2) float64 array."""
+    """Weighted sums over each component's rows, as one (components, columns + 2) float64 array."""
 
     sums: ndarray
 
@@ -84,27 +87,36 @@ class Moments:
 
 
 @dataclass(frozen=True)
-class Contacts:
-    """The pairs of components that share rows, in order. The background is numbered last."""
+class OverlapGraph:
+    """The pairs of components that share rows, in ascending order. The noise is numbered last."""
 
     first: ndarray
     second: ndarray  # always greater than first
-    rows: ndarray  # non-background rows whose two cheapest prototypes these are
-    entropy: ndarray  # of the choice between the two, summed over rows by their joint share
+    rows: ndarray  # rows, other than noise, whose two likeliest components these are
+    entropy: ndarray  # of the choice between the two, weighted by their joint responsibility
+
+    def __add__(self, other: "OverlapGraph") -> "OverlapGraph":
+        first, second, *weights = map(np.append, vars(self).values(), vars(other).values())
+        size = second.max(initial=0) + 1
+        pairs, edge = np.unique(first * size + second, return_inverse=True)
+        rows, entropy = (np.bincount(edge, weight).astype(float) for weight in weights)
+        return OverlapGraph(pairs // size, pairs % size, rows, entropy)
 
 
 @dataclass(frozen=True)
 class MixtureSums:
+    """The sufficient statistics of an E-step."""
+
     moments: Moments
-    stray: float  # the background's weight
-    contacts: Contacts
+    noise: float  # the noise's responsibilities, summed
+    overlap: OverlapGraph
 
 
 @dataclass(frozen=True)
-class Projections:
-    """Histograms to fill. Prototype k's rows go to those of entries starts[k]:starts[k + 1].
+class HistogramAxes:
+    """Histograms to fill. Component k's rows go to those of entries starts[k]:starts[k + 1].
 
-    A row lands in bin floor(coordinates · axes[histogram] + offset), if that is under BINS.
+    A row lands in bin floor(coordinates · axes[histogram] + offset), if there is such a bin.
     """
 
     axes: ndarray  # (histograms, directions)
@@ -113,82 +125,62 @@ class Projections:
     offset: ndarray  # (entries,)
 
 
-class RowSource(Protocol):
-    """Rows that are made on demand, so that the host need not hold a copy of them all."""
+class Projection(PassSet):
+    """Each component's rows, as coordinates about its centre along some directions."""
 
-    @property
-    def shape(self) -> tuple[int, int]: ...
-
-    @property
-    def on_gpu(self) -> bool:
-        """Whether `fill` writes to an array on the backend's GPU, and not to one on the host."""
-
-    def fill(self, start: int, out: ndarray) -> None:
-        """Write the rows from `start` on into the float32 array `out`. Any thread may call it."""
-
-
-Rows = ndarray | RowSource
-
-
-class Cells(Protocol):
-    """The rows that each prototype owns, as coordinates about its centre along some directions."""
-
+    @combined_by(adding)
     def scatter(self) -> ndarray:
-        """Each prototype's sum of z zᵀ, where z is a row's coordinates followed by 1."""
+        """Each component's sum of z zᵀ, where z is a row's coordinates followed by 1."""
 
-    def histograms(self, projections: Projections) -> ndarray:
-        """Counts of shape (histograms, BINS)."""
+    @combined_by(adding)
+    def histograms(self, wanted: HistogramAxes) -> ndarray:
+        """Counts of shape (histograms, AXIS_BINS)."""
 
 
-class Passes(Protocol):
-    """Rows, wherever they are held. Centres are float32, of shape (centres, columns)."""
+class Passes(PassSet):
+    """Rows, wherever they are held. Centres have the shape (centres, columns)."""
 
     shape: tuple[int, int]
 
+    @combined_by(adding)
     def ball_sums(self, centers: ndarray, radii2: ndarray) -> BallSums:
-        """The fitness pass at one radius: sum over the rows with d² < radii2."""
+        """Sums over the rows with d² < radii2."""
 
-    def ball_ladders(self, centers: ndarray, tops: ndarray) -> ndarray:
-        """Rows on each rung of `ladder_edges(tops)`, as int64 of shape (centres, RUNGS)."""
+    @combined_by(adding)
+    def radial_histograms(self, centers: ndarray, outer2: ndarray) -> ndarray:
+        """Rows in each bin of `radial_edges(outer2)`, as int64 of shape (centres, RADIAL_BINS)."""
 
-    def ball_pulls(self, centers: ndarray, radii2: ndarray) -> ndarray:
+    @combined_by(adding)
+    def mean_shift_sums(self, centers: ndarray, radii2: ndarray) -> ndarray:
         """Over the rows with d² < radii2: the sums of x - centre, and last the count."""
 
-    def cheapest(self, mixture: Mixture) -> tuple[ndarray, ndarray]:
-        """Each row's cheapest prototype (int32; the first, on a tie) and its cost (float32)."""
+    @combined_by(concatenating)
+    def assign(self, mixture: Components) -> tuple[ndarray, ndarray]:
+        """Each row's likeliest component (int32; the first, on a tie) and its nll (float32)."""
 
+    @combined_by(adding)
     def nearest_moments(self, centers: ndarray, sigma2: ndarray) -> Moments:
         """Each row adds to its nearest centre, with weight exp(-d² / 2 sigma2)."""
 
-    def mixture_sums(self, mixture: Mixture) -> MixtureSums:
-        """Each row adds to its components, by their shares."""
+    @combined_by(adding)
+    def mixture_sums(self, mixture: Components) -> MixtureSums:
+        """The E-step: each row adds to its components, by their responsibilities."""
 
-    def owner_counts(self, mixture: Mixture) -> ndarray:
-        """How often `mixture_owners` gives each owner, from -prototypes up, as int64."""
+    @combined_by(concatenating)
+    def mixture_owners(self, mixture: Components, cluster: ndarray) -> tuple[ndarray, ndarray]:
+        """Each row's owner (int32), and the responsibility of the owner's whole cluster (float32).
 
-    def cells(self, mixture: Mixture, directions: ndarray) -> Cells:
-        """Give rows to owners as `mixture_owners` does. `directions` is (columns, directions)."""
-
-
-class Backend(Passes, Protocol):
-    """The rows of one rank, on its device. With no rows, it runs no pass."""
-
-    def take(self, indices: ndarray) -> ndarray:
-        """Copy the given rows to the host."""
-
-    def sibling(self, rows: ndarray) -> "Backend":
-        """A backend for other rows, resident on the same device. It needs no closing."""
-
-    def parts(self) -> Iterator["Backend"]:
-        """The rows in order, at most PART_ROWS at a time. A part lasts until the next."""
-
-    def mixture_owners(self, mixture: Mixture, cluster: ndarray) -> tuple[ndarray, ndarray]:
-        """Each row's cheapest prototype k, as -1 - k if the background's share is over a half
-        (int32), and the share of that prototype's whole cluster (float32).
+        The owner is the likeliest component k, given as -1 - k if the noise's responsibility is
+        over a half.
         """
 
-    def close(self) -> None:
-        """Release the rows and the workers."""
+    @combined_by(adding)
+    def owner_counts(self, mixture: Components) -> ndarray:
+        """How often `mixture_owners` gives each owner, from -components up, as int64."""
+
+    @combined_by(keeping_as(Projection))
+    def project(self, mixture: Components, directions: ndarray) -> Projection:
+        """The rows by owner, without the noise. `directions` is (columns, directions)."""
 
 
 def as_float32(values: ndarray) -> ndarray:
@@ -196,12 +188,7 @@ def as_float32(values: ndarray) -> ndarray:
     return np.array(values, dtype=np.float32, order="C")
 
 
-def ladder_edges(tops: ndarray) -> ndarray:
-    """Each rung's upper edge, ascending to the top. The lowest rung reaches down to zero."""
-    steps = np.arange(RUNGS - 1, -1, -1, dtype=np.int32) << RUNG_BITS
-    return np.maximum(as_float32(tops).view(np.int32)[:, None] - steps, 0).view(np.float32)
-
-
-def by_distance(centers: ndarray) -> Mixture:
-    """The mixture whose cost is d² itself."""
-    return Mixture(centers, np.zeros(len(centers)), np.ones(len(centers)))
+def radial_edges(outer2: ndarray) -> ndarray:
+    """Each bin's upper edge in d², ascending to `outer2`. The first bin reaches down to zero."""
+    steps = np.arange(RADIAL_BINS - 1, -1, -1, dtype=np.int32) << RADIAL_BIN_BITS
+    return np.maximum(as_float32(outer2).view(np.int32)[:, None] - steps, 0).view(np.float32)

@@ -8,39 +8,43 @@ from numpy import ndarray
 from scipy.spatial.distance import cdist
 from scipy.special import entr
 
+from .device import Backend
 from .passes import (
-    BINS,
+    AXIS_BINS,
     NEGLIGIBLE,
-    TOP,
+    TOP_K,
     BallSums,
-    Contacts,
-    Mixture,
+    Components,
+    HistogramAxes,
     MixtureSums,
     Moments,
-    Projections,
-    ladder_edges,
+    OverlapGraph,
+    Projection,
+    radial_edges,
 )
 
 
 @dataclass(frozen=True)
-class ReferenceCells:
-    cells: list[ndarray]  # each prototype's rows
+class ReferenceProjection(Projection):
+    coordinates: list[ndarray]  # of each component's rows
 
     def scatter(self) -> ndarray:
-        extended = [np.column_stack([cell, np.ones(len(cell))]) for cell in self.cells]
+        extended = [np.column_stack([rows, np.ones(len(rows))]) for rows in self.coordinates]
         return np.array([z.T @ z for z in extended])
 
-    def histograms(self, projections: Projections) -> ndarray:
-        counts = np.zeros((len(projections.axes), BINS), np.int64)
-        for k, cell in enumerate(self.cells):
-            for entry in range(*projections.starts[k : k + 2]):
-                histogram = projections.histogram[entry]
-                places = cell @ projections.axes[histogram] + projections.offset[entry]
-                counts[histogram] += np.histogram(places[places < BINS], BINS, (0, BINS))[0]
+    def histograms(self, wanted: HistogramAxes) -> ndarray:
+        counts = np.zeros((len(wanted.axes), AXIS_BINS), np.int64)
+        for k, rows in enumerate(self.coordinates):
+            for entry in range(*wanted.starts[k : k + 2]):
+                histogram = wanted.histogram[entry]
+                places = rows @ wanted.axes[histogram] + wanted.offset[entry]
+                counts[histogram] += np.histogram(
+                    places[places < AXIS_BINS], AXIS_BINS, (0, AXIS_BINS)
+                )[0]
         return counts
 
 
-class ReferenceBackend:
+class ReferenceBackend(Backend):
     def __init__(self, rows: ndarray) -> None:
         self.rows = np.asarray(rows, dtype=np.float64)
         self.shape = (rows.shape[0], rows.shape[1])
@@ -52,7 +56,7 @@ class ReferenceBackend:
     def take(self, indices: ndarray) -> ndarray:
         return self.rows[indices].astype(np.float32)
 
-    def sibling(self, rows: ndarray) -> "ReferenceBackend":
+    def with_rows(self, rows: ndarray) -> "ReferenceBackend":
         return ReferenceBackend(rows)
 
     def parts(self) -> Iterator["ReferenceBackend"]:
@@ -63,69 +67,73 @@ class ReferenceBackend:
         inside = d2 < radii2[:, None]
         return BallSums(inside.sum(axis=1), (d2 * inside).sum(axis=1))
 
-    def ball_ladders(self, centers: ndarray, tops: ndarray) -> ndarray:
-        pairs = zip(np.sort(self.distances2(centers)), ladder_edges(tops), strict=True)
+    def radial_histograms(self, centers: ndarray, outer2: ndarray) -> ndarray:
+        pairs = zip(np.sort(self.distances2(centers)), radial_edges(outer2), strict=True)
         below = np.array([np.searchsorted(d2, edges) for d2, edges in pairs], np.int64)
         return np.diff(below, prepend=0)
 
-    def ball_pulls(self, centers: ndarray, radii2: ndarray) -> ndarray:
+    def mean_shift_sums(self, centers: ndarray, radii2: ndarray) -> ndarray:
         inside = self.distances2(centers) < radii2[:, None]
         count = inside.sum(axis=1, keepdims=True)
         return np.hstack([inside @ self.rows - count * centers.astype(np.float64), count])
 
-    def cheapest(self, mixture: Mixture) -> tuple[ndarray, ndarray]:
-        cost = self.costs(mixture)
-        return cost.argmin(axis=0), cost.min(axis=0)
+    def assign(self, mixture: Components) -> tuple[ndarray, ndarray]:
+        nll = self.nlls(mixture)
+        return nll.argmin(axis=0), nll.min(axis=0)
 
     def nearest_moments(self, centers: ndarray, sigma2: ndarray) -> Moments:
         d2 = self.distances2(centers)
         owned = d2.argmin(axis=0) == np.arange(len(centers))[:, None]
         return self._moments(owned * np.exp(-d2 / (2 * sigma2[:, None])), d2)
 
-    def costs(self, mixture: Mixture) -> ndarray:
+    def nlls(self, mixture: Components) -> ndarray:
         return mixture.offset[:, None] + mixture.rate[:, None] * self.distances2(mixture.centers)
 
-    def shares(self, mixture: Mixture) -> tuple[ndarray, ndarray]:
-        """Shares of shape (prototypes + 1, rows), and each row's prototypes, cheapest first."""
-        cost = self.costs(mixture)
-        order = np.argsort(cost, axis=0, kind="stable")
-        np.put_along_axis(cost, order[TOP:], np.inf, axis=0)
-        cost = np.vstack([cost, np.full(self.shape[0], mixture.background)])
-        excess = cost - cost.min(axis=0)
+    def responsibilities(self, mixture: Components) -> tuple[ndarray, ndarray]:
+        """Of shape (components + 1, rows), with the noise last. Also each row's components,
+        likeliest first.
+        """
+        nll = self.nlls(mixture)
+        order = np.argsort(nll, axis=0, kind="stable")
+        np.put_along_axis(nll, order[TOP_K:], np.inf, axis=0)
+        nll = np.vstack([nll, np.full(self.shape[0], mixture.noise_nll)])
+        excess = nll - nll.min(axis=0)
         weights = np.exp(-excess) * (excess < NEGLIGIBLE)
         return weights / weights.sum(axis=0), order
 
-    def mixture_sums(self, mixture: Mixture) -> MixtureSums:
-        shares, order = self.shares(mixture)
-        moments = self._moments(shares[:-1], self.distances2(mixture.centers))
-        stray = shares[-1].sum()
+    def mixture_sums(self, mixture: Components) -> MixtureSums:
+        responsibilities, order = self.responsibilities(mixture)
+        moments = self._moments(responsibilities[:-1], self.distances2(mixture.centers))
+        noise = responsibilities[-1].sum()
 
-        rows, entropy = np.zeros((2, len(shares), len(shares)))
+        rows, entropy = np.zeros((2, len(responsibilities), len(responsibilities)))
         if len(order) > 1:
-            np.add.at(rows, tuple(np.sort(order[:2], axis=0)), shares[-1] <= 0.5)
-        for k, mine in enumerate(shares):
-            a, b = mine[mine > 0], shares[k + 1 :, mine > 0]
+            np.add.at(rows, tuple(np.sort(order[:2], axis=0)), responsibilities[-1] <= 0.5)
+        for k, mine in enumerate(responsibilities):
+            a, b = mine[mine > 0], responsibilities[k + 1 :, mine > 0]
             entropy[k, k + 1 :] = (entr(a) + entr(b) - entr(a + b)).sum(axis=1)
         pairs = np.nonzero(rows + entropy)
         return MixtureSums(
-            moments, stray, Contacts(pairs[0], pairs[1], rows[pairs], entropy[pairs])
+            moments, noise, OverlapGraph(pairs[0], pairs[1], rows[pairs], entropy[pairs])
         )
 
-    def mixture_owners(self, mixture: Mixture, cluster: ndarray) -> tuple[ndarray, ndarray]:
-        shares, order = self.shares(mixture)
+    def mixture_owners(self, mixture: Components, cluster: ndarray) -> tuple[ndarray, ndarray]:
+        responsibilities, order = self.responsibilities(mixture)
         alike = cluster[:, None] == cluster[order[0]]
-        return np.where(shares[-1] > 0.5, ~order[0], order[0]), (shares[:-1] * alike).sum(axis=0)
+        return np.where(responsibilities[-1] > 0.5, ~order[0], order[0]), (
+            responsibilities[:-1] * alike
+        ).sum(axis=0)
 
-    def owner_counts(self, mixture: Mixture) -> ndarray:
+    def owner_counts(self, mixture: Components) -> ndarray:
         count = len(mixture.centers)
         return np.bincount(
             self.mixture_owners(mixture, np.zeros(count))[0] + count, None, 2 * count
         )
 
-    def cells(self, mixture: Mixture, directions: ndarray) -> ReferenceCells:
+    def project(self, mixture: Components, directions: ndarray) -> ReferenceProjection:
         owner, _ = self.mixture_owners(mixture, np.zeros(len(mixture.centers)))
         offsets = (self.rows[owner == k] - center for k, center in enumerate(mixture.centers))
-        return ReferenceCells([offset @ directions for offset in offsets])
+        return ReferenceProjection([offset @ directions for offset in offsets])
 
     def close(self) -> None:
         """Nothing is held."""

@@ -8,26 +8,27 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .divided import DividedCells, DividedPasses, end_to_end
-from .loading import Stretch
-from .passes import Backend, Mixture, Rows
+from .device import Backend, RowSource
+from .loading import RowRange
 
 
-class StreamedBackend(DividedPasses):
-    def __init__(self, rows: Rows, load: Callable[[Rows], Backend], block_rows: int) -> None:
-        super().__init__((rows.shape[0], rows.shape[1]), self._each)
+class StreamedBackend(Backend):
+    def __init__(
+        self, rows: RowSource, load: Callable[[RowSource], Backend], block_rows: int
+    ) -> None:
+        self.shape = rows.shape[0], rows.shape[1]
         self.rows, self.load, self.block_rows = rows, load, block_rows
         self._resident = load(np.empty((0, rows.shape[1]), np.float32))
 
     def blocks(self) -> Iterator[Backend]:
         """While the caller works on one block, a thread loads the next."""
-        stretches = [
-            Stretch(self.rows, start, min(self.block_rows, self.shape[0] - start))
+        ranges = [
+            RowRange(self.rows, start, min(self.block_rows, self.shape[0] - start))
             for start in range(0, self.shape[0], self.block_rows)
         ]
         with ThreadPoolExecutor(1) as loader:
-            coming = loader.submit(self.load, stretches[0])
-            for following in [*stretches[1:], None]:
+            coming = loader.submit(self.load, ranges[0])
+            for following in [*ranges[1:], None]:
                 with closing(coming.result()) as block:
                     if following:
                         coming = loader.submit(self.load, following)
@@ -47,18 +48,11 @@ class StreamedBackend(DividedPasses):
             rows[group] = block.take(indices[group] - start)
         return rows
 
-    def sibling(self, rows: ndarray) -> Backend:
-        return self._resident.sibling(rows)
-
-    def mixture_owners(self, mixture: Mixture, cluster: ndarray) -> tuple[ndarray, ndarray]:
-        return end_to_end(self.each("mixture_owners", mixture, cluster))
-
-    def cells(self, mixture: Mixture, directions: ndarray) -> DividedCells:
-        cells = list(self.each("cells", mixture, directions))
-        return DividedCells(lambda name, *given: (getattr(c, name)(*given) for c in cells))
+    def with_rows(self, rows: ndarray) -> Backend:
+        return self._resident.with_rows(rows)
 
     def close(self) -> None:
         self._resident.close()
 
-    def _each(self, name: str, *arguments: Any) -> Iterator[Any]:
+    def each_part(self, name: str, *arguments: Any) -> Iterator[Any]:
         return (getattr(block, name)(*arguments) for block in self.blocks())

@@ -26,8 +26,8 @@ GRACE_SECONDS = 3
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     launcher = find_launcher(os.environ)
-    speaker = launcher is None or launcher.rank == 0
-    with _messages(speaker), nullcontext() if speaker else redirect_stdout(io.StringIO()):
+    is_root = launcher is None or launcher.rank == 0
+    with _messages(is_root), nullcontext() if is_root else redirect_stdout(io.StringIO()):
         try:
             return _run(arguments, launcher)
         except InputError as error:
@@ -52,7 +52,7 @@ def _run(arguments: Sequence[str], launcher: Launcher | None) -> int:
         job, problem = None, error
 
     def cluster(comm: "Communicator") -> int:
-        with comm.together():
+        with comm.collective_errors():
             if problem:
                 raise problem
         from .cluster import cluster_job
@@ -100,7 +100,7 @@ def _on_all_ranks(launcher: Launcher | None, work: Callable[["Communicator"], in
             status = STOPPED
         # No rank leaves before rank 0 has spoken: mpirun may end the job at the first exit.
         sys.stdout.flush()
-        comm.share(None)
+        comm.allgather(None)
     return status
 
 
@@ -122,9 +122,9 @@ class _Handler(logging.Handler):
 
 
 @contextmanager
-def _messages(speaker: bool) -> Iterator[None]:
+def _messages(is_root: bool) -> Iterator[None]:
     """Show the package's notices on standard error, from one rank only."""
-    handler, level = _Handler() if speaker else logging.NullHandler(), log.level
+    handler, level = _Handler() if is_root else logging.NullHandler(), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:

@@ -5,9 +5,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
+
+import h5py
 
 from .. import pipeline
-from ..backends.passes import Device
+from ..backends.device import Device
 from ..io.atomic import check_space, check_writable, unused_name
 from ..io.builtin_sample import SAMPLE_NAME, noisy_sample
 from ..io.checkpoints import Checkpoints, NoCheckpoints
@@ -17,55 +20,46 @@ from ..io.result import Result
 from ..io.result_file import BYTES_PER_ROW, result_source, write_ids, write_labels, write_summary
 from ..mixture.labelling import Block
 from ..parallel.communicator import Communicator
-from ..parallel.devices import place
-from ..parallel.free_memory import room_per_rank
+from ..parallel.devices import choose_device
+from ..parallel.free_memory import free_per_rank
 from ..parallel.memory_needs import CUDA_LIBRARIES
 from ..parallel.plan import describe, make_plan
+from ..parallel.timer import Timer
 from ..preprocess.table import Table, Texts
 from ..report.scores import Agreement, silhouette
 from ..utils.errors import InputError
 from .arguments import ClusterArguments
 from .outputs import check_output, print_lines, same_file, tally
-from .progress import Progress, visible_progress
+from .progress import progress_style
 
 log = logging.getLogger(__name__)
 
 
-def cluster_job(job: ClusterArguments, comm: Communicator, signalled: Callable[[], bool]) -> None:
+def cluster_job(args: ClusterArguments, comm: Communicator, signalled: Callable[[], bool]) -> None:
     start = time.perf_counter()
-    with comm.together():
+    with comm.collective_errors():
         if comm.rank == 0:
-            _check_paths(job)
-    if job.dry_run:
-        _dry_run(job, comm)
+            _check_paths(args)
+    if args.dry_run:
+        _dry_run(args, comm)
         return
 
-    progress = (Progress if comm.rank else visible_progress)(comm.traffic)
+    timer = (Timer if comm.rank else progress_style())(comm)
     checkpoints = NoCheckpoints()
-    if job.checkpoint:
-        checkpoints = Checkpoints(job.checkpoint, job.resume, job.interval, signalled, comm)
-    with ExitStack() as stack:
-        output, file, agreement = job.output, None, Agreement()
-
-        def store(table: Table, blocks: Iterator[Block]) -> None:
-            nonlocal output, file
-            output = job.output if _may_replace(job) else unused_name(job.output)
-            if output != job.output:
-                log.warning("%s appeared during the run, so writing %s instead", job.output, output)
-            file = stack.enter_context(new_file(output))
-            blocks = _compared(blocks, table.truth, agreement) if table.truth else blocks
-            write_labels(file, table.shape[0], blocks)
-            if table.ids:
-                write_ids(file, table.shape[0], table.ids, table.id_name)
-
-        result = pipeline.run(
-            lambda: _read(job, comm), store, job.config, comm, progress, checkpoints
-        )
-        if result is None:
+    if args.checkpoint:
+        checkpoints = Checkpoints(args.checkpoint, args.resume, args.interval, signalled, comm)
+    with ExitStack() as publishing:
+        with pipeline.run(lambda: _read(args, comm), args.config, comm, timer, checkpoints) as run:
+            if comm.rank == 0:
+                output = _free_output(args)
+                file = publishing.enter_context(new_file(output))
+                agreement = _write_rows(file, run.table, run.blocks)
+        result = replace(run.result, timings=timer.by_rank())
+        if comm.rank:
             return
-        with progress.stage("write"):
+        with timer.timing("write"):
             write_summary(file, result)
-            stack.close()
+            publishing.close()
     lines = tally(result.sizes, result.noise, result.skipped) | _scores(result, agreement)
     if result.front:
         lines["levels"] = result.front.describe()
@@ -73,56 +67,74 @@ def cluster_job(job: ClusterArguments, comm: Communicator, signalled: Callable[[
     print_lines(lines | ending | {"result": str(output)})
 
 
-def _read(job: ClusterArguments, comm: Communicator) -> Table:
-    if job.input:
-        table = read_table(job.input, job.config)
+def _free_output(args: ClusterArguments) -> Path:
+    output = args.output if _may_replace(args) else unused_name(args.output)
+    if output != args.output:
+        log.warning("%s appeared during the run, so writing %s instead", args.output, output)
+    return output
+
+
+def _write_rows(file: h5py.File, table: Table, blocks: Iterator[Block]) -> Agreement:
+    """Write each row's label and ID, and compare the labels with any known classes on the way."""
+    agreement = Agreement()
+    blocks = _compared(blocks, table.truth, agreement) if table.truth else blocks
+    write_labels(file, table.shape[0], blocks)
+    if table.ids:
+        write_ids(file, table.shape[0], table.ids, table.id_name)
+    return agreement
+
+
+def _read(args: ClusterArguments, comm: Communicator) -> Table:
+    if args.input:
+        table = read_table(args.input, args.config)
     else:
         log.info("no INPUT was given, so clustering a built-in noisy sample")
-        table = noisy_sample(job.config)
-    if job.config.layout == "sharded" and not table.stored:
+        table = noisy_sample(args.config)
+    if args.config.layout == "sharded" and not table.stored:
         log.warning("each rank reads all of %s; .npy, HDF5 and Parquet go by share", table.source)
     if comm.rank == 0:
-        check_space(job.output, BYTES_PER_ROW * table.shape[0])
+        check_space(args.output, BYTES_PER_ROW * table.shape[0])
     return table
 
 
-def _dry_run(job: ClusterArguments, comm: Communicator) -> None:
+def _dry_run(args: ClusterArguments, comm: Communicator) -> None:
     """With --ranks, each of them is taken to have a machine like this one to itself."""
-    config, ranks = job.config, job.ranks or comm.size
+    config, ranks = args.config, args.ranks or comm.size
     elsewhere = config.backend == "cuda" and config.device_memory is not None
-    device = Device("cuda") if elsewhere else place(config, comm)
-    with comm.together():
+    device = Device("cuda") if elsewhere else choose_device(config, comm)
+    with comm.collective_errors():
         config = replace(config, backend=device.backend, islands=config.islands or ranks)
-        table = _read(job, comm)
-    room = room_per_rank(device, comm, shared=job.ranks is None)
+        table = _read(args, comm)
+    free = free_per_rank(device, comm, shared=args.ranks is None)
     if elsewhere:
-        room = replace(room, device=float("inf"), used=room.used + CUDA_LIBRARIES)
-    with comm.together():
-        plan = make_plan(config, table.shape, ranks, room)
+        free = replace(free, device=float("inf"), used=free.used + CUDA_LIBRARIES)
+    with comm.collective_errors():
+        plan = make_plan(config, table.shape, ranks, free)
     lines = {
         "input": f"{table.source}: {table.shape[0]:,} rows by {table.shape[1]:,}",
         "ranks": f"{ranks}, backend {config.backend}",
     }
-    print_lines(lines | describe(plan, config, room))
+    print_lines(lines | describe(plan, config, free))
 
 
-def _may_replace(job: ClusterArguments) -> bool:
-    return job.overwrite or (job.input is None and result_source(job.output) == SAMPLE_NAME)
+def _may_replace(args: ClusterArguments) -> bool:
+    return args.overwrite or (args.input is None and result_source(args.output) == SAMPLE_NAME)
 
 
-def _check_paths(job: ClusterArguments) -> None:
-    if job.output.suffix.lower() in (".csv", ".html"):
+def _check_paths(args: ClusterArguments) -> None:
+    if args.output.suffix.lower() in (".csv", ".html"):
         raise InputError(
-            f"the result is HDF5, so name it .h5; predict and report then make {job.output} from it"
+            "the result is HDF5, so name it .h5; "
+            f"predict and report then make {args.output} from it"
         )
-    check_output(job.output, _may_replace(job), job.input)
-    if job.checkpoint:
-        check_writable(job.checkpoint)
-        if same_file(job.checkpoint, job.input) or same_file(job.checkpoint, job.output):
-            raise InputError(f"the checkpoint {job.checkpoint} needs a file of its own")
-        if job.checkpoint.exists() and not job.resume and not job.overwrite:
+    check_output(args.output, _may_replace(args), args.input)
+    if args.checkpoint:
+        check_writable(args.checkpoint)
+        if same_file(args.checkpoint, args.input) or same_file(args.checkpoint, args.output):
+            raise InputError(f"the checkpoint {args.checkpoint} needs a file of its own")
+        if args.checkpoint.exists() and not args.resume and not args.overwrite:
             raise InputError(
-                f"the checkpoint {job.checkpoint} exists; add --resume to go on from it, "
+                f"the checkpoint {args.checkpoint} exists; add --resume to go on from it, "
                 "or --overwrite to start afresh"
             )
 

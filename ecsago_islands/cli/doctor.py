@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import open_backend
-from ..backends.passes import Device
+from ..backends.device import Device
+from ..backends.factory import open_backend
 from ..parallel.communicator import Communicator
 from ..parallel.devices import find_gpu, gpu_present, threads_for
 
@@ -31,7 +31,7 @@ def examine(comm: Communicator) -> bool:
         "collective": _try_collective(comm),
     }
     facts = {"no_gpu": no_gpu, "present": gpu_present(), "no_mpi": no_mpi, "cores": os.cpu_count()}
-    ranks = comm.share(mine | facts)
+    ranks = comm.allgather(mine | facts)
     for rank, report in enumerate(ranks):
         print(f"rank {rank}: " + "; ".join(f"{key} {report[key]}" for key in mine))
     problems, notes = _problems(ranks), _notes(ranks)

@@ -8,10 +8,10 @@ from itertools import chain
 
 import numpy as np
 
-from .. import pipeline
 from ..io.labels_file import Batch, write_csv, write_hdf5
 from ..io.readers import read_batches
 from ..io.result_file import open_result, read_summary
+from ..predict import Predictor
 from ..preprocess.columns import Request
 from ..preprocess.preparation import SKIPPED
 from ..utils.errors import InputError
@@ -34,7 +34,7 @@ def predict_job(job: PredictArguments) -> None:
         result = result.at_level(job.clusters)
     config = replace(job.config, missing=result.config.missing)
     tables = read_batches(job.input, Request(config, result.schema, result.config))
-    first, label = next(tables), pipeline.labeller(result)
+    first, label = next(tables), Predictor(result)
     counts = np.zeros(len(result.sizes) - SKIPPED, np.int64)
 
     def batches() -> Iterator[Batch]:

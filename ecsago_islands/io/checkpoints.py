@@ -11,11 +11,12 @@ import numpy as np
 
 from ..config import LOCAL_SETTINGS, Config
 from ..parallel.communicator import Communicator
+from ..parallel.hosts import Hosts
+from ..parallel.job import Job
 from ..parallel.plan import Plan
 from ..preprocess.blocks import digest
 from ..preprocess.table import Table
-from ..search.evolution import gathered
-from ..search.state import Search
+from ..search.state import SearchState, joined
 from ..utils.errors import InputError, Stopped, WriteError
 from .checkpoint_file import Checkpoint, Origin, decode_checkpoint, write_checkpoint
 
@@ -27,19 +28,20 @@ AFTER_SEARCH = ("front",)  # settings that leave the search as it is
 class NoCheckpoints:
     """What the pipeline calls on every rank, in this order, for a run that keeps none."""
 
+    resumed: SearchState | None = None  # the state to go on from
+
     def inherit(self, config: Config) -> Config:
         """Take the choices that `config` leaves open from the run to be resumed."""
         return config
 
-    def keep_to(self, plan: Plan) -> Plan:
+    def keep_blocks(self, plan: Plan) -> Plan:
         """Stream as the resumed run did, so that sums are added in the same order."""
         return plan
 
-    def start(self, table: Table, config: Config, plan: Plan, threads: int) -> Search | None:
-        """The state to go on from, if any."""
-        return None
+    def start(self, table: Table, job: Job) -> None:
+        """Note which run the checkpoints belong to, and refuse to resume another run's."""
 
-    def watch(self, state: Search, crew: Communicator) -> bool:
+    def save_if_due(self, state: SearchState, hosts: Hosts) -> bool:
         """Write a checkpoint if one is due, and say whether to stop."""
         return False
 
@@ -76,22 +78,22 @@ class Checkpoints(NoCheckpoints):
         self._refuse(differences)
         return config
 
-    def keep_to(self, plan: Plan) -> Plan:
+    def keep_blocks(self, plan: Plan) -> Plan:
         earlier = self.saved.origin.block_rows if self.saved else plan.block_rows
         if plan.block_rows and not 0 < earlier <= plan.block_rows:
             log.warning("there is less memory than before, so rounding may change a few labels")
             return plan
         return replace(plan, block_rows=earlier)
 
-    def start(self, table: Table, config: Config, plan: Plan, threads: int) -> Search | None:
-        comm, sharded = self.comm, plan.layout == "sharded"
-        with comm.together():
+    def start(self, table: Table, job: Job) -> None:
+        comm, config, sharded = self.comm, job.config, job.partition.sharded
+        with comm.collective_errors():
             mine = table.share(comm.rank, comm.size)[1] if sharded else table.values
-            hashed = digest(mine, threads) if sharded or comm.rank == 0 else ""
-        digests = tuple(filter(None, comm.share(hashed)))
-        self.origin = Origin(config, table.shape, digests, plan.block_rows)
+            hashed = digest(mine, job.device.threads) if sharded or comm.rank == 0 else ""
+        digests = tuple(filter(None, comm.allgather(hashed)))
+        self.origin = Origin(config, table.shape, digests, job.plan.block_rows)
         if not self.saved:
-            return None
+            return
         earlier = self.saved.origin
         differences = _differences(earlier.config, config)
         if earlier.shape != table.shape:
@@ -100,28 +102,28 @@ class Checkpoints(NoCheckpoints):
             differences.append(f"the data's values (in {table.source})")
         self._refuse(differences)
         log.info("resuming from %s at generation %d", self.path, self.saved.state.generation)
-        return self.saved.state
+        self.resumed = self.saved.state
 
-    def watch(self, state: Search, crew: Communicator) -> bool:
+    def save_if_due(self, state: SearchState, hosts: Hosts) -> bool:
         first = self.origin.config.migration_interval
         late = time.monotonic() - self.written >= self.interval
-        stop, late = np.any(crew.share([self.signalled(), late]), axis=0)
+        stop, late = np.any(hosts.allgather([self.signalled(), late]), axis=0)
         if stop or late or state.generation in (first, state.end):
-            if everyone := gathered(state, crew):
-                self._write(everyone)
+            if parts := hosts.gather(state):
+                self._write(joined(parts))
             self.written = time.monotonic()
         return bool(stop)
 
     def stop_if_asked(self) -> None:
-        signals, problems = zip(*self.comm.share([self.signalled(), self.problem]), strict=True)
+        signals, problems = zip(*self.comm.allgather([self.signalled(), self.problem]), strict=True)
         if any(signals) and self.problem:
             raise WriteError(f"stopped by a signal, but {self.problem}")
         if any(signals) and not any(problems):
             raise Stopped(f"stopped at checkpoint {self.path}; go on with --resume")
         if any(signals):
-            self.comm.share(None)  # until rank 0 ends the job
+            self.comm.allgather(None)  # until rank 0 ends the job
 
-    def _write(self, state: Search) -> None:
+    def _write(self, state: SearchState) -> None:
         try:
             write_checkpoint(Checkpoint(self.origin, state), self.path)
             self.problem = ""
@@ -132,21 +134,21 @@ class Checkpoints(NoCheckpoints):
     def _load(self) -> Checkpoint | None:
         """Rank 0 reads it, so that the others need not see its file system."""
         image = None
-        with self.comm.together():
+        with self.comm.collective_errors():
             if self.comm.rank == 0 and self.path.exists():
                 try:
                     image = np.fromfile(self.path, np.uint8)
                 except OSError as error:
                     raise InputError(f"cannot read {self.path}: {error.strerror}") from None
-        if not self.comm.share(image is not None)[0]:
+        if not self.comm.allgather(image is not None)[0]:
             log.info("there is no checkpoint %s yet, so starting afresh", self.path)
             return None
         image = self.comm.broadcast(image)
-        with self.comm.together():
+        with self.comm.collective_errors():
             return decode_checkpoint(io.BytesIO(image.data), self.path)
 
     def _refuse(self, differences: list[str]) -> None:
-        with self.comm.together():
+        with self.comm.collective_errors():
             if differences:
                 raise InputError(
                     f"cannot resume from {self.path}, as this run differs in "

@@ -1,9 +1,10 @@
 """The HDF5 result file. docs/result-file.md describes the format."""
 
+import io
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import h5py
@@ -12,12 +13,13 @@ import numpy as np
 from .. import __version__
 from ..config import Config
 from ..linking.front.levels import Front
-from ..mixture.model import Labelling, Model
+from ..mixture.model import Labelling
 from ..preprocess.columns import Schema
 from ..preprocess.preparation import Preparation
-from ..preprocess.table import Texts
+from ..preprocess.table import Texts, held
 from ..utils.errors import InputError
 from .hdf5 import TEXT, check_version, read_group, storable, write_group
+from .model_file import model_contents, model_from
 from .result import Result
 
 FORMAT_VERSION = 1
@@ -26,9 +28,35 @@ ID_BLOCK = 1 << 18
 _GROUPS = ("clusters", "preparation", "sample", "history", "migrations", "rank_timings")
 
 
-def write_result(file: h5py.File, result: Result, labelling: Labelling) -> None:
-    write_labels(file, result.rows, [(0, labelling)])
-    write_summary(file, result)
+@dataclass(frozen=True)
+class Contents:
+    """All that a result file holds."""
+
+    result: Result
+    labelling: Labelling
+    ids: tuple[np.ndarray, str] | None = None  # and their column's name
+
+
+def write_contents(file: h5py.File, contents: Contents) -> None:
+    rows = len(contents.labelling.labels)
+    write_labels(file, rows, [(0, contents.labelling)])
+    if contents.ids:
+        write_ids(file, rows, held(contents.ids[0]), contents.ids[1])
+    write_summary(file, contents.result)
+
+
+def to_image(contents: Contents) -> bytes:
+    """The bytes of the result file."""
+    image = io.BytesIO()
+    with h5py.File(image, "w") as file:
+        write_contents(file, contents)
+    return image.getvalue()
+
+
+def from_image(image: bytes) -> Contents:
+    with h5py.File(io.BytesIO(image), "r") as file:
+        check_version("result", file.attrs["format_version"], FORMAT_VERSION)
+        return read_contents(file)
 
 
 def write_labels(file: h5py.File, rows: int, blocks: Iterable[tuple[int, Labelling]]) -> None:
@@ -65,7 +93,7 @@ def write_summary(file: h5py.File, result: Result) -> None:
             "columns": np.array(result.schema.names, TEXT),
             "positions": np.array(result.schema.positions, np.int64),
             "width": result.schema.width,
-            "model": vars(model),
+            "model": model_contents(model),
         },
         "sample": {"rows": result.sample_rows, "labels": result.sample_labels},
         "history": {**result.history, "operators": np.array(result.operators, TEXT)},
@@ -114,7 +142,7 @@ def read_summary(file: h5py.File) -> Result:
         skipped=int(file.attrs["skipped"]),
         centers=stored["clusters"]["centers"],
         sizes=stored["clusters"]["sizes"],
-        model=Model(**preparation.pop("model")),
+        model=model_from(preparation.pop("model")),
         preparation=Preparation(**preparation),
         sample_rows=stored["sample"]["rows"],
         sample_labels=stored["sample"]["labels"],
@@ -126,13 +154,10 @@ def read_summary(file: h5py.File) -> Result:
     )
 
 
-def read_labelling(file: h5py.File) -> Labelling:
-    return Labelling(file["labels"][()], file["membership"][()])
-
-
-def read_ids(file: h5py.File) -> tuple[np.ndarray, str] | None:
-    """The IDs and their column's name, if there are any."""
-    return (file["ids"].asstr()[()], file["ids"].attrs["name"]) if "ids" in file else None
+def read_contents(file: h5py.File) -> Contents:
+    labelling = Labelling(file["labels"][()], file["membership"][()])
+    ids = (file["ids"].asstr()[()], file["ids"].attrs["name"]) if "ids" in file else None
+    return Contents(read_summary(file), labelling, ids)
 
 
 def result_source(path: Path) -> str | None:

@@ -1,29 +1,24 @@
 """Tests for a valley between two sets of rows. Each works on many pairs at once."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy import ndarray
 from scipy.special import xlogy
 
-from ..backends.passes import BINS
+from ..backends.passes import AXIS_BINS
+from ..tuning import Valley
 
-LEFT, RIGHT = BINS // 4, 3 * BINS // 4  # the bins on which a histogram puts the two means
+LEFT, RIGHT = AXIS_BINS // 4, 3 * AXIS_BINS // 4  # the bins on which a histogram puts the two means
 
 
-@dataclass(frozen=True)
-class Valley:
-    """A valley counts if it is both deep and unlikely to be chance."""
+def at_resolution(valley: Valley, resolution: float) -> Valley:
+    """A higher resolution accepts shallower and less certain valleys."""
+    return Valley(valley.ratio ** (1 / resolution), valley.z / math.sqrt(resolution))
 
-    ratio: float  # of its density to the peak's, at most
-    z: float  # standard errors between the two, at least
 
-    def at(self, resolution: float) -> "Valley":
-        return Valley(self.ratio ** (1 / resolution), self.z / math.sqrt(resolution))
-
-    def found(self, low: ndarray, high: ndarray, error: ndarray) -> ndarray:
-        return (low < self.ratio * high) & (high - low > self.z * error)
+def is_valley(valley: Valley, low: ndarray, high: ndarray, error: ndarray) -> ndarray:
+    return (low < valley.ratio * high) & (high - low > valley.z * error)
 
 
 def dips(counts: ndarray, bandwidth: ndarray, valley: Valley) -> ndarray:
@@ -31,7 +26,7 @@ def dips(counts: ndarray, bandwidth: ndarray, valley: Valley) -> ndarray:
     # Bandwidths come in quarter octaves, so that few kernels serve all histograms.
     steps = np.round(4 * np.log2(np.clip(bandwidth, 1, 8)))
     smooth, noise = np.empty(counts.shape), np.empty((len(counts), 1))
-    gaps = np.subtract.outer(np.arange(BINS), np.arange(BINS))
+    gaps = np.subtract.outer(np.arange(AXIS_BINS), np.arange(AXIS_BINS))
     for step in np.unique(steps):
         weights = np.exp(-0.5 * (gaps / 2 ** (step / 4)) ** 2)
         smooth[steps == step] = counts[steps == step] @ weights
@@ -39,7 +34,7 @@ def dips(counts: ndarray, bandwidth: ndarray, valley: Valley) -> ndarray:
     left = np.maximum.accumulate(smooth, axis=1)
     right = np.maximum.accumulate(smooth[:, ::-1], axis=1)[:, ::-1]
     low, high = smooth[:, LEFT:RIGHT], np.minimum(left, right)[:, LEFT:RIGHT]
-    return np.count_nonzero(valley.found(low, high, np.sqrt((low + high) * noise)), axis=1) > 0
+    return np.count_nonzero(is_valley(valley, low, high, np.sqrt((low + high) * noise)), axis=1) > 0
 
 
 def gaps(counts: ndarray, reach: float, valley: Valley) -> ndarray:

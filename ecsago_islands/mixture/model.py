@@ -1,38 +1,16 @@
-"""The fitted prototypes, and how they label rows."""
+"""The fitted models, which label rows. Each has prototypes, in prepared coordinates, and gives
+every prototype a cluster. A cluster may have several.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
 
-from ..backends.passes import Backend, Mixture, Passes, by_distance
+from ..backends.passes import Nearest, Passes
+from .parameters import Mixture
 
 NOISE = -1
-
-
-@dataclass(frozen=True)
-class Model:
-    """In prepared coordinates. A cluster may own several prototypes."""
-
-    centers: ndarray  # (prototypes, columns) float32
-    sigma2: ndarray  # the mean d² of each prototype's rows
-    fitness: ndarray
-    cluster: ndarray  # (prototypes,) int32
-    # The terms of a `Mixture`. With no rates, a row goes to the nearest centre, as in the thesis.
-    offset: ndarray
-    rate: ndarray
-    background: float = np.inf
-    labels_noise: bool = False  # or else background rows are given a cluster too
-
-    def mixture(self) -> Mixture:
-        if not self.rate.any():
-            return by_distance(self.centers)
-        return Mixture(self.centers, self.offset, self.rate, self.background)
-
-    def keeping(self, kept: ndarray) -> "Model":
-        arrays = {name: value[kept] for name, value in vars(self).items() if np.ndim(value)}
-        arrays["cluster"] = np.unique(arrays["cluster"], return_inverse=True)[1].astype(np.int32)
-        return replace(self, **arrays)
 
 
 @dataclass(frozen=True)
@@ -41,35 +19,83 @@ class Labelling:
     membership: ndarray  # (rows,) float32
 
 
-def label_rows(backend: Backend, model: Model) -> Labelling:
-    if model.rate.any():
-        owner, membership = backend.mixture_owners(model.mixture(), model.cluster)
-    else:
-        owner, d2 = backend.cheapest(model.mixture())
-        membership = np.exp(d2 * (-0.5 / model.sigma2).astype(np.float32)[owner])
-    strays = np.full_like(model.cluster, NOISE) if model.labels_noise else model.cluster[::-1]
-    return Labelling(np.concatenate([model.cluster, strays]).take(owner), membership)
+@dataclass(frozen=True)
+class MixtureModel:
+    """Preset auto's. Its prototypes are the mixture's components."""
+
+    mixture: Mixture  # with float32 centres
+    cluster: ndarray  # (prototypes,) int32
+    labels_noise: bool  # or else a noise row goes to its likeliest component's cluster
+
+    @property
+    def centers(self) -> ndarray:
+        return self.mixture.centers
+
+    @property
+    def sigma2(self) -> ndarray:
+        return self.mixture.variance * self.mixture.dimensions
+
+    @property
+    def fitness(self) -> ndarray:
+        return self.mixture.counts / self.sigma2
+
+    def label(self, rows: Passes) -> Labelling:
+        owner, membership = rows.mixture_owners(self.mixture, self.cluster)
+        # A noise row's owner is -1 - k, which counts back from the end of this table.
+        as_noise = np.full_like(self.cluster, NOISE) if self.labels_noise else self.cluster[::-1]
+        return Labelling(np.concatenate([self.cluster, as_noise]).take(owner), membership)
+
+    def count(self, rows: Passes) -> ndarray:
+        """How many rows take their label from each prototype."""
+        as_noise, owned = rows.owner_counts(self.mixture).reshape(2, -1)
+        return owned if self.labels_noise else owned + as_noise[::-1]
+
+    def subset(self, kept: ndarray) -> "MixtureModel":
+        return replace(self, mixture=self.mixture.subset(kept), cluster=self.cluster[kept])
 
 
-def number_clusters(rows: Passes, model: Model, least_size: int) -> tuple[Model, ndarray]:
-    """Number the clusters by falling size, and drop those under `least_size`, except the largest.
+@dataclass(frozen=True)
+class NearestModel:
+    """Preset thesis's. A row goes to the nearest prototype, and none is noise."""
+
+    centers: ndarray  # (prototypes, columns) float32
+    sigma2: ndarray  # the mean d² of each prototype's rows
+    fitness: ndarray
+    cluster: ndarray  # (prototypes,) int32
+
+    def label(self, rows: Passes) -> Labelling:
+        owner, d2 = rows.assign(Nearest(self.centers))
+        membership = np.exp(d2 * (-0.5 / self.sigma2).astype(np.float32)[owner])
+        return Labelling(self.cluster.take(owner), membership)
+
+    def count(self, rows: Passes) -> ndarray:
+        return rows.owner_counts(Nearest(self.centers))[len(self.centers) :]
+
+    def subset(self, kept: ndarray) -> "NearestModel":
+        return NearestModel(*(array[kept] for array in vars(self).values()))
+
+
+Model = MixtureModel | NearestModel
+
+
+def number_clusters(rows: Passes, model: Model, min_size: int) -> tuple[Model, ndarray]:
+    """Number the clusters by falling size, and drop those under `min_size`, except the largest.
 
     Also returns the rows that each remaining prototype owns.
     """
     while True:
-        strays, owned = rows.owner_counts(model.mixture()).reshape(2, -1)
-        if not model.labels_noise:
-            owned += strays[::-1]
+        owned = model.count(rows)
         sizes = np.bincount(model.cluster, owned)
-        large = sizes >= min(least_size, sizes.max())
-        if not sizes.any():
-            model = replace(model, background=np.inf)
+        large = sizes >= min(min_size, sizes.max())
+        if not sizes.any() and isinstance(model, MixtureModel):  # every row is noise
+            model = replace(model, mixture=replace(model.mixture, noise_nll=np.inf))
         elif not large.all():
-            model = model.keeping(large[model.cluster])
+            model = model.subset(large[model.cluster])
+            model = replace(model, cluster=np.unique(model.cluster, return_inverse=True)[1])
         else:
             break
-    place = np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)
-    return replace(model, cluster=place[model.cluster]), owned
+    by_size = np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)
+    return replace(model, cluster=by_size[model.cluster]), owned
 
 
 def cluster_summary(model: Model, owned: ndarray) -> tuple[ndarray, ndarray]:

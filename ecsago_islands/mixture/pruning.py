@@ -1,86 +1,102 @@
-"""Removes the prototypes that the rows do not pay for. It needs no pass of its own."""
+"""Merges the components that add less likelihood than a BIC penalty. It needs no pass."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
 
-from ..backends.passes import Contacts
-from ..search.operators import squared_norms
-from .parameters import Fit, likelihood
-
-LEAST_ROWS = 3.0
-CRUMBS = 0.25  # gathering up to this share of its own rows leaves a prototype much as it was
+from .. import tuning
+from ..backends.passes import OverlapGraph
+from ..utils.geometry import squared_norms
+from .parameters import Mixture, log_likelihood
 
 
-def price(columns: int, mass: float) -> float:
-    """What a prototype must earn, per log of its rows: half as much again as BIC asks, and more.
+def bic_penalty(dimensions: int, neighbors: float) -> float:
+    """The log-likelihood that a component must add, per log of its count.
 
-    Merging a pair loses likelihood that the neighbours would win back in later rounds. That loss
-    grows with the rows in a ball, and without the second term it would keep one blob in pieces.
+    The first term is BIC's, for a centre, a variance and a count. A merge also loses likelihood
+    that neighbouring components would win back in later rounds. That loss grows with the search's
+    neighbour count, and without the second term it would keep one blob in pieces.
     """
-    return 1.5 * (columns + 2) / 2 + max(mass - 8, 0) / 8
+    extra = max(neighbors - tuning.MIN_NEIGHBORS, 0) / tuning.MIN_NEIGHBORS
+    return tuning.BIC_FACTOR * (dimensions + 2) / 2 + extra
 
 
-def merging_loss(fit: Fit, a: ndarray, b: ndarray, entropy: ndarray) -> ndarray:
-    """The likelihood that each pair would lose as one prototype, to be set against the price."""
-    rows, variance = fit.rows, fit.variance
-    joint = rows[a] + rows[b]
-    between = rows[a] * rows[b] / joint * squared_norms(fit.centers[a] - fit.centers[b])
-    merged = (rows[a] * variance[a] + rows[b] * variance[b] + between / fit.columns) / joint
-    own = likelihood(rows, variance, fit.columns)
-    loss = own[a] + own[b] + entropy - likelihood(joint, merged, fit.columns)
-    # By the smaller of the two, so that a wide prototype does not find small ones cheap.
-    return loss / _log_rows(np.minimum(rows[a], rows[b]))
+def merging_loss(mixture: Mixture, a: ndarray, b: ndarray, entropy: ndarray) -> ndarray:
+    """The log-likelihood that each pair would lose as one component, in the penalty's units."""
+    counts, variance, dimensions = mixture.counts, mixture.variance, mixture.dimensions
+    joint = counts[a] + counts[b]
+    between = counts[a] * counts[b] / joint * squared_norms(mixture.centers[a] - mixture.centers[b])
+    merged = (counts[a] * variance[a] + counts[b] * variance[b] + between / dimensions) / joint
+    own = log_likelihood(counts, variance, dimensions)
+    loss = own[a] + own[b] + entropy - log_likelihood(joint, merged, dimensions)
+    # By the smaller count, or a large component would absorb small ones too readily.
+    return loss / _log_count(np.minimum(counts[a], counts[b]))
 
 
-def _log_rows(rows: ndarray) -> ndarray:
-    return np.log(np.maximum(2 * rows, 8))
+def prune(mixture: Mixture, overlap: OverlapGraph, penalty: float) -> Mixture:
+    """Merge overlapping pairs, or a component into the noise, where the loss is under `penalty`."""
+    noise = len(mixture)  # its number in the overlap graph
+    real = overlap.second < noise
+    a, b = overlap.first[real], overlap.second[real]
+    loss = merging_loss(mixture, a, b, overlap.entropy[real])
+    if mixture.noise_count:
+        entropy = np.bincount(overlap.first[~real], overlap.entropy[~real], len(mixture))
+        loss = np.append(loss, _loss_as_noise(mixture, entropy))
+        a, b = np.append(a, np.arange(len(mixture))), np.append(b, np.full(len(mixture), noise))
+    chosen = np.flatnonzero(loss < penalty)
+    chosen = chosen[np.argsort(loss[chosen], kind="stable")]
+    return _merged(mixture, *_merge_targets(mixture, a[chosen].tolist(), b[chosen].tolist()))
 
 
-def prune(fit: Fit, contacts: Contacts, price: float) -> Fit:
-    """Merge pairs, or hand prototypes to the background, cheapest first."""
-    count, rows = len(fit.rows), fit.rows
-    real = contacts.second < count
-    a, b = contacts.first[real], contacts.second[real]
-    loss = merging_loss(fit, a, b, contacts.entropy[real])
-    if fit.stray:
-        own = likelihood(rows, fit.variance, fit.columns)
-        overlap = np.bincount(contacts.first[~real], contacts.entropy[~real], count)
-        grown = (fit.stray + rows) * np.log(fit.stray + rows) - fit.stray * math.log(fit.stray)
-        loss = np.append(loss, (own + overlap - grown + rows * fit.log_volume) / _log_rows(rows))
-        a, b = np.append(a, np.arange(count)), np.append(b, np.full(count, count))
-    cheap = np.flatnonzero(loss < price)
-    cheap = cheap[np.argsort(loss[cheap], kind="stable")]
-    return _merged(fit, a[cheap].tolist(), b[cheap].tolist())
+def _loss_as_noise(mixture: Mixture, entropy: ndarray) -> ndarray:
+    counts, noise = mixture.counts, mixture.noise_count
+    own = log_likelihood(counts, mixture.variance, mixture.dimensions)
+    grown = (noise + counts) * np.log(noise + counts) - noise * math.log(noise)
+    return (own + entropy - grown + counts * mixture.log_volume) / _log_count(counts)
 
 
-def _merged(fit: Fit, first: list[int], second: list[int]) -> Fit:
-    """Merge pairs in order. A prototype takes part once, unless it only gathers crumbs."""
-    count, stray = len(fit.rows), fit.stray
-    before, target = fit.rows.tolist(), list(range(count))
-    gained = [0.0] * count
+def _log_count(counts: ndarray) -> ndarray:
+    return np.log(np.maximum(2 * counts, 8))
+
+
+def _merge_targets(mixture: Mixture, first: list[int], second: list[int]) -> tuple[ndarray, float]:
+    """What each component becomes part of, taking the pairs in order, and the noise's new count.
+
+    A merge outdates the losses of its two components. So each merges at most once a round, except
+    with very small ones.
+    """
+    noise, noise_count = len(mixture), mixture.noise_count
+    counts, target = mixture.counts.tolist(), list(range(len(mixture)))
+    gained = [0.0] * len(mixture)  # infinite once it is absorbed
     for i, j in zip(first, second, strict=True):
-        if j == count:
+        if j == noise:
             if not gained[i]:
-                stray, target[i], gained[i] = stray + before[i], count, math.inf
+                noise_count, target[i], gained[i] = noise_count + counts[i], noise, math.inf
             continue
-        large, small = (i, j) if before[i] >= before[j] else (j, i)
-        crumb = gained[large] + before[small] <= CRUMBS * before[large]
-        if not gained[small] and (crumb or not gained[large]):
+        large, small = (i, j) if counts[i] >= counts[j] else (j, i)
+        slight = gained[large] + counts[small] <= tuning.SMALL_GAIN * counts[large]
+        if not gained[small] and (slight or not gained[large]):
             target[small], gained[small] = large, math.inf
-            gained[large] += before[small]
+            gained[large] += counts[small]
+    return np.array(target), noise_count
 
-    home = np.array(target)
-    moved = np.flatnonzero((home != np.arange(count)) & (home < count))
-    to, weight = home[moved], fit.rows[moved]
-    rows, gap = fit.rows + np.bincount(to, weight, count), fit.centers[moved] - fit.centers[to]
-    step = np.zeros_like(fit.centers)
-    np.add.at(step, to, gap * (weight / rows[to])[:, None])
-    spread = weight * (fit.variance[moved] + squared_norms(gap) / fit.columns)
-    variance = (fit.rows * fit.variance + np.bincount(to, spread, count)) / rows
-    variance -= squared_norms(step) / fit.columns
-    kept = (home == np.arange(count)) & (rows >= min(LEAST_ROWS, rows.max()))
-    merged = replace(fit, centers=fit.centers + step, variance=variance, rows=rows, stray=stray)
-    return merged.keeping(kept)
+
+def _merged(mixture: Mixture, target: ndarray, noise_count: float) -> Mixture:
+    """Each target takes the count, the mean and the variance of its components' rows together."""
+    size, dimensions = len(mixture), mixture.dimensions
+    moved = np.flatnonzero((target != np.arange(size)) & (target < size))
+    to, weight = target[moved], mixture.counts[moved]
+    counts = mixture.counts + np.bincount(to, weight, size)
+    gap, step = mixture.centers[moved] - mixture.centers[to], np.zeros_like(mixture.centers)
+    np.add.at(step, to, gap * (weight / counts[to])[:, None])
+    squares = weight * (mixture.variance[moved] + squared_norms(gap) / dimensions)
+    variance = (mixture.counts * mixture.variance + np.bincount(to, squares, size)) / counts
+    variance -= squared_norms(step) / dimensions
+    kept = (target == np.arange(size)) & (counts >= min(tuning.MIN_COUNT, counts.max()))
+    return mixture.updated(
+        centers=(mixture.centers + step)[kept],
+        variance=variance[kept],
+        counts=counts[kept],
+        noise_count=noise_count,
+    )

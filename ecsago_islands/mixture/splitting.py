@@ -1,46 +1,47 @@
-"""Parts prototypes that cover several clusters.
+"""Splits components that cover several clusters.
 
-In many columns, a row of a loose cluster lies nearer to a tight cluster's rows than to its fellows.
-No ball then settles in it, and MDE may stretch one prototype over several such clusters.
+In many columns, a row of a loose cluster lies nearer to a tight cluster's rows than to those of
+its own. No ball then settles in it, and EM may stretch one component over several such clusters.
 """
-
-from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
+from .. import tuning
 from ..backends.passes import Passes
-from .em import update
-from .parameters import Fit
-from .pruning import LEAST_ROWS, merging_loss
-
-WIDE = 16  # columns
-USUAL_SPLITS, MOST_SPLITS = 4, 16
-CLEAR = 4.0  # times the price, that a pair must earn after the usual splits
-ROUNDS = 3  # each turns a pair of twins further towards the long axis of their rows
+from .em import em_step
+from .parameters import Mixture
+from .pruning import merging_loss
 
 
-def split(backend: Passes, fit: Fit, price: float, rng: Generator) -> Fit:
-    """Try every prototype as two, and keep the pairs that earn their price."""
-    for turn in range(MOST_SPLITS if fit.columns > WIDE else 0):
-        count = len(fit.rows)
-        first = np.arange(count)
-        step = rng.standard_normal(fit.centers.shape) * (fit.background.widths > 0)
-        step *= np.sqrt(fit.variance / fit.columns)[:, None]
-        twins = fit.keeping(np.tile(first, 2))
-        twins = replace(
-            twins, centers=twins.centers + np.vstack([step, -step]), rows=twins.rows / 2
-        )
-        for _ in range(ROUNDS):
-            twins, contacts = update(backend, twins)
+def split(rows: Passes, mixture: Mixture, penalty: float, rng: Generator) -> Mixture:
+    """Try every component as two, and keep the pairs that `prune` would not merge again."""
+    if mixture.dimensions <= tuning.SPLIT_DIMENSIONS:
+        return mixture
+    for round_ in range(tuning.MAX_SPLITS):
+        size = len(mixture)
+        halves = _halved(mixture, rng)
+        for _ in range(tuning.SPLIT_EM_ROUNDS):
+            halves, overlap = em_step(rows, halves)
 
-        paired = (contacts.second == contacts.first + count) & (contacts.first < count)
-        entropy = np.bincount(contacts.first[paired], contacts.entropy[paired], count)
-        asked = price if turn < USUAL_SPLITS else CLEAR * price
-        earned = merging_loss(twins, first, first + count, entropy) >= asked
-        earned &= twins.rows.reshape(2, count).min(axis=0) >= LEAST_ROWS
-        if not earned.any():
+        first = np.arange(size)
+        paired = (overlap.second == overlap.first + size) & (overlap.first < size)
+        entropy = np.bincount(overlap.first[paired], overlap.entropy[paired], size)
+        needed = penalty if round_ < tuning.EASY_SPLITS else tuning.LATE_SPLIT_FACTOR * penalty
+        kept = merging_loss(halves, first, first + size, entropy) >= needed
+        kept &= halves.counts.reshape(2, size).min(axis=0) >= tuning.MIN_COUNT
+        if not kept.any():
             break
-        fit = fit.keeping(~earned).joined(twins.keeping(np.tile(earned, 2)))
-        fit = update(backend, fit)[0]
-    return fit
+        mixture = em_step(rows, mixture.subset(~kept).joined(halves.subset(np.tile(kept, 2))))[0]
+    return mixture
+
+
+def _halved(mixture: Mixture, rng: Generator) -> Mixture:
+    """Component k becomes k and k + len(mixture), a random step to either side of its centre."""
+    step = rng.standard_normal(mixture.centers.shape) * (mixture.noise_box > 0)
+    step *= np.sqrt(mixture.variance / mixture.dimensions)[:, None]
+    return mixture.updated(
+        centers=np.vstack([mixture.centers + step, mixture.centers - step]),
+        variance=np.tile(mixture.variance, 2),
+        counts=np.tile(mixture.counts, 2) / 2,
+    )

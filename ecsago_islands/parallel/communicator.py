@@ -2,15 +2,18 @@
 
 import json
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy import ndarray
 
 from ..utils.errors import InputError
+from . import wire
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -27,8 +30,8 @@ class Traffic:
         setattr(self, kind, getattr(self, kind) + time.perf_counter() - start)
 
 
-class Transfer:
-    """Messages in flight, by the rank that sent them."""
+class PendingExchange:
+    """Non-blocking messages under way. `inbox` holds them by the rank that sent them."""
 
     def __init__(self, inbox: dict[int, ndarray]) -> None:
         self.inbox = inbox
@@ -70,12 +73,12 @@ class Communicator:
 
     def exchange(
         self, outbox: ndarray, targets: Sequence[int], sources: Mapping[int, tuple[int, ...]]
-    ) -> Transfer:
+    ) -> PendingExchange:
         """Start sending float64 `outbox` to `targets`, and receiving the shapes in `sources`."""
-        return Transfer({self.rank: outbox})
+        return PendingExchange({self.rank: outbox})
 
     @contextmanager
-    def first(self, count: int) -> Iterator["Communicator | None"]:
+    def first_ranks(self, count: int) -> Iterator["Communicator | None"]:
         """A communicator for the first `count` ranks, and None on the others."""
         yield self
 
@@ -84,21 +87,38 @@ class Communicator:
         """A failure in this block that the other ranks cannot know of ends the whole job."""
         yield
 
-    def share(self, value: Any) -> list[Any]:
+    def allgather(self, value: Any) -> list[Any]:
         """Each rank's JSON value, on every rank."""
         parts = self.gather(np.frombuffer(json.dumps(value).encode(), np.uint8))
         joined = b"[" + b",".join(part.tobytes() for part in parts) + b"]"
         return json.loads(self.broadcast(np.frombuffer(joined, np.uint8)).tobytes())
 
+    def broadcast_value(self, value: Any) -> Any:
+        """Rank 0's value, on every rank. It may be anything that `wire` carries."""
+        if self.size == 1:
+            return value
+        message = self.broadcast(None if self.rank else wire.encode(value))
+        return wire.decode(message) if self.rank else value
+
+    def collect_values(self, value: Any) -> Iterator[Any]:
+        """As `collect`, for anything that `wire` carries."""
+        if self.size == 1:
+            return iter([value])
+        return map(wire.decode, self.collect(wire.encode(value)))
+
+    def on_root(self, work: Callable[[], T]) -> T:
+        """Run `work` on rank 0, and give every rank its result. It must not communicate."""
+        return self.broadcast_value(None if self.rank else work())
+
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def collective_errors(self) -> Iterator[None]:
         """Bad input on any rank is raised on all. The block itself must not communicate."""
         problem = None
         try:
             yield
         except InputError as error:
             problem = str(error)
-        problems = self.share(problem)
+        problems = self.allgather(problem)
         for rank, message in enumerate(problems):
             if message is not None:
                 everywhere = rank == 0 or problems.count(message) == self.size
@@ -106,4 +126,4 @@ class Communicator:
 
 
 class SharedInputError(InputError):
-    """Bad input that every rank has heard of, so that all can stop in good order."""
+    """Bad input that every rank knows of, so that all can stop in good order."""

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..backends.passes import Device
+from ..backends.device import Device
 from ..config import Config
 from ..utils.errors import InputError
 from .communicator import Communicator
@@ -16,17 +16,17 @@ log = logging.getLogger(__name__)
 FAMILY_STREAMS = 4
 
 
-def place(config: Config, comm: Communicator) -> Device:
+def choose_device(config: Config, comm: Communicator) -> Device:
     """Choose this rank's device. All ranks use the same kind, or a run could not be replayed."""
     threads = threads_for(config.threads, comm)
     if config.backend == "cpu":
         return Device("cpu", threads)
 
-    with comm.together():
+    with comm.collective_errors():
         gpu, name, problem = find_gpu(comm.node_ranks.index(comm.rank))
         if problem and config.backend == "cuda":
             raise InputError(f"the cuda backend cannot run: {problem}")
-    reports = comm.share([problem, bool(name) or gpu_present()])
+    reports = comm.allgather([problem, bool(name) or gpu_present()])
     problems = [(rank, problem) for rank, (problem, _) in enumerate(reports) if problem]
     if not problems:
         streams = FAMILY_STREAMS if config.scheme == "steady-state" else 1
@@ -36,9 +36,14 @@ def place(config: Config, comm: Communicator) -> Device:
     return Device("cpu", threads)
 
 
+def local_device(config: Config) -> Device:
+    """The device of a process that works alone."""
+    return choose_device(config, Communicator())
+
+
 def threads_for(asked: int | None, comm: Communicator) -> int:
     cores = _cores()
-    neighbours = [mask for r, mask in enumerate(comm.share(cores)) if r in comm.node_ranks]
+    neighbours = [mask for r, mask in enumerate(comm.allgather(cores)) if r in comm.node_ranks]
     return asked or _asked_threads() or thread_share(cores, neighbours, _quota())
 
 

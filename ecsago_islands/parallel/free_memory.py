@@ -3,13 +3,13 @@
 import socket
 from dataclasses import dataclass
 
-from ..backends.passes import Device
+from ..backends.device import Device
 from ..utils.memory import free_host_bytes, resident_bytes
 from .communicator import Communicator
 
 
 @dataclass(frozen=True)
-class Room:
+class FreeMemory:
     """In bytes, for the rank that has least."""
 
     device: float  # free on its GPU, or on the host for the CPU backend
@@ -17,7 +17,7 @@ class Room:
     used: float  # of the host's, by the largest rank so far
 
 
-def room_per_rank(device: Device, comm: Communicator, shared: bool = True) -> Room:
+def free_per_rank(device: Device, comm: Communicator, shared: bool = True) -> FreeMemory:
     """If `shared`, ranks on one node or one GPU divide it equally."""
     host = free = free_host_bytes(len(comm.node_ranks) if shared else 1)
     card = ""
@@ -25,8 +25,8 @@ def room_per_rank(device: Device, comm: Communicator, shared: bool = True) -> Ro
         from ..backends.cuda.runtime import free_bytes
 
         free, card = free_bytes(device.gpu)
-    cards = comm.share([socket.gethostname(), card])
+    cards = comm.allgather([socket.gethostname(), card])
     if card and shared:
         free /= cards.count(cards[comm.rank])
-    devices, hosts, uses = zip(*comm.share([free, host, resident_bytes()]), strict=True)
-    return Room(min(devices), min(hosts), max(uses))
+    devices, hosts, uses = zip(*comm.allgather([free, host, resident_bytes()]), strict=True)
+    return FreeMemory(min(devices), min(hosts), max(uses))

@@ -1,27 +1,53 @@
-"""Makes the ranks agree. Ranks that differ in their settings would hang, and in their rows would
-mislead.
-"""
+"""What the ranks settle before they start: their devices, their settings and their plan."""
 
-import hashlib
 import secrets
-from dataclasses import asdict, replace
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, replace
+from typing import Any, TypeVar
 
-import numpy as np
-
-from ..backends.passes import Device
+from ..backends.device import Device
 from ..config import LOCAL_SETTINGS, Config
-from ..preprocess.stored import pick
-from ..preprocess.table import Table
 from ..utils.errors import InputError
 from .communicator import Communicator
+from .hosts import Hosts, hosting
+from .plan import Plan
+from .rows import Partition
 
-PROBE_ROWS = 256
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config  # with its backend, seed, islands and layout filled in
+    comm: Communicator
+    device: Device  # this rank's
+    devices: tuple[str, ...]  # a description of each rank's
+    plan: Plan
+
+    @property
+    def partition(self) -> Partition:
+        return Partition(self.comm, sharded=self.plan.layout == "sharded")
+
+    def hosting(self, islands: int) -> AbstractContextManager[Hosts | None]:
+        return hosting(islands, self.comm)
+
+    def on_root(self, work: Callable[[], T]) -> T:
+        return self.comm.on_root(work)
+
+    def describe(self) -> str:
+        config, streamed = self.config, " and streamed" if self.plan.block_rows else ""
+        return (
+            f"preset {config.preset}, seed {config.seed}, islands {config.islands}, "
+            f"ranks {len(self.devices)}, layout {config.layout}{streamed}, "
+            f"backend {config.backend} ({self.devices[0]})"
+        )
 
 
 def resolve(config: Config, device: Device, comm: Communicator) -> Config:
     """Fill in the choices that all ranks must make alike."""
-    drawn = comm.share(secrets.randbits(32))[0]
-    with comm.together():
+    drawn = comm.allgather(secrets.randbits(32))[0]
+    with comm.collective_errors():
         return replace(
             config,
             backend=device.backend,
@@ -30,17 +56,18 @@ def resolve(config: Config, device: Device, comm: Communicator) -> Config:
         )
 
 
-def check_agreement(table: Table, config: Config, comm: Communicator) -> None:
+def check_agreement(fingerprint: Callable[[], Any], config: Config, comm: Communicator) -> None:
+    """Ranks that differ in their settings would hang, and in their rows would give a wrong answer.
+
+    `fingerprint` sums up this rank's rows as a JSON value.
+    """
     if comm.size == 1:
         return
-    values = table.values
-    step = 1 if table.stored else -(-len(values) // PROBE_ROWS)  # not to read others' shares
-    with comm.together():
-        probe = pick(values, np.arange(0, min(len(values), step * PROBE_ROWS), step))
+    with comm.collective_errors():
+        rows = fingerprint()
     settings = {key: value for key, value in asdict(config).items() if key not in LOCAL_SETTINGS}
-    rows = [values.shape, hashlib.sha256(probe.tobytes()).hexdigest()]
-    views = comm.share({"rows": rows, **settings})
-    with comm.together():
+    views = comm.allgather({"rows": rows, **settings})
+    with comm.collective_errors():
         for rank, view in enumerate(views):
             if differing := [key for key in view if view[key] != views[0][key]]:
                 raise InputError(

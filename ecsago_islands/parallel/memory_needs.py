@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..config import Config
-from ..presets.auto import sample_size
+from ..tuning import sample_size
 
 MB = 1 << 20
 CUDA_CONTEXT = 600 * MB  # on the GPU, before any array
@@ -38,7 +38,7 @@ def needs(config: Config, shape: tuple[int, int], share: int, block_rows: int) -
     scored = searched if config.preset == "auto" else min(share, block_rows or share)
     sums = min(128 * MB, 256 * held * (columns + 2))
     kept = sampled * row_bytes + scored * rounded + 64 * min(held, 1 << 21) + sums
-    passing = [held * row_bytes, sampled * (4 * min(columns, 16) + 12) + 2 * sums + 32 * MB]
+    transient = [held * row_bytes, sampled * (4 * min(columns, 16) + 12) + 2 * sums + 32 * MB]
     # Streamed blocks are gone while the sample is worked on, so the two share their memory.
-    device = kept + (max(passing) if block_rows else sum(passing))
+    device = kept + (max(transient) if block_rows else sum(transient))
     return Needs(device, host + sampled * (row_bytes + 24))

@@ -17,14 +17,14 @@ import numpy as np
 from numpy import ndarray
 
 from ..utils.errors import InputError, WriteError
-from .communicator import Communicator, SharedInputError, Traffic, Transfer
+from .communicator import Communicator, PendingExchange, SharedInputError, Traffic
 from .launcher import Launcher, check_library, check_world
 
 MOST_BYTES = 1 << 30  # per message: Open MPI refuses 2^31 elements
 HEADER_BYTES = 128
 SMALL_BYTES = 1 << 15  # a larger message may move only while both sides poll
 SPIN_SECONDS = 2e-4
-LONGEST_NAP, LONGEST_MIGRATION_NAP = 5e-3, 1e-4
+MAX_SLEEP, MAX_MIGRATION_SLEEP = 5e-3, 1e-4
 ABORT_SECONDS = 1  # for the launcher to end the job with the status that it was given
 MIGRATION_TAG, GATHER_TAG, TURN_TAG = 1, 2, 3
 
@@ -59,14 +59,14 @@ def join_world(launcher: Launcher) -> "MpiCommunicator":
     return MpiCommunicator(MPI.COMM_WORLD)
 
 
-def _wait(requests: Sequence[Any], longest_nap: float = LONGEST_NAP) -> None:
-    """Wait by napping. MPI's own wait spins, and takes a core from a rank that has work."""
+def _wait(requests: Sequence[Any], max_sleep: float = MAX_SLEEP) -> None:
+    """Wait by sleeping. MPI's own wait spins, and takes a core from a rank that has work."""
     start = time.perf_counter()
     for request in requests:
         while not request.Test():
             waited = time.perf_counter() - start
             if waited > SPIN_SECONDS:
-                time.sleep(min(waited / 20, longest_nap))
+                time.sleep(min(waited / 20, max_sleep))
 
 
 def _poll(requests: Sequence[Any]) -> None:
@@ -90,7 +90,7 @@ def _empty_as(header: ndarray) -> ndarray:
     return np.empty(shape, dtype)
 
 
-class MpiTransfer(Transfer):
+class MpiExchange(PendingExchange):
     def __init__(self, inbox: dict[int, ndarray], requests: list[Any], traffic: Traffic) -> None:
         super().__init__(inbox)
         self.requests, self.traffic = requests, traffic
@@ -102,7 +102,7 @@ class MpiTransfer(Transfer):
     def wait(self) -> dict[int, ndarray]:
         self.poll()
         with self.traffic.counted("waiting"):
-            _wait(self.requests, LONGEST_MIGRATION_NAP)
+            _wait(self.requests, MAX_MIGRATION_SLEEP)
         return self.inbox
 
 
@@ -127,7 +127,7 @@ class MpiCommunicator(Communicator):
     def collect(self, array: ndarray) -> Iterator[ndarray]:
         array = np.ascontiguousarray(array)
         header, headers = _header(array), np.empty((self.size, HEADER_BYTES), np.uint8)
-        self._meet()
+        self._barrier()
         self._move([self._comm.Igather(header, headers)], header)
         if self.rank:
             if array.nbytes > SMALL_BYTES:
@@ -135,7 +135,7 @@ class MpiCommunicator(Communicator):
                     _wait([self._comm.Irecv(bytearray(), 0, TURN_TAG)])
             self._move(self._send(array, 0, GATHER_TAG), array)
             return
-        # Each sender is woken one turn ahead, so that rank 0 does not wait out its nap.
+        # Each sender is woken one turn ahead, so that rank 0 does not wait out its sleep.
         part = array
         for rank in range(self.size):
             following = _empty_as(headers[rank + 1]) if rank + 1 < self.size else array[:0]
@@ -156,7 +156,7 @@ class MpiCommunicator(Communicator):
 
     def exchange(
         self, outbox: ndarray, targets: Sequence[int], sources: Mapping[int, tuple[int, ...]]
-    ) -> Transfer:
+    ) -> PendingExchange:
         inbox = {rank: np.empty(shape) for rank, shape in sources.items()}
         requests = []
         with self.traffic.counted("communication"):
@@ -164,10 +164,10 @@ class MpiCommunicator(Communicator):
                 requests += self._receive(array, rank, MIGRATION_TAG)
             for rank in targets:
                 requests += self._send(outbox, rank, MIGRATION_TAG)
-        return MpiTransfer({**inbox, self.rank: outbox}, requests, self.traffic)
+        return MpiExchange({**inbox, self.rank: outbox}, requests, self.traffic)
 
     @contextmanager
-    def first(self, count: int) -> Iterator[Communicator | None]:
+    def first_ranks(self, count: int) -> Iterator[Communicator | None]:
         if count >= self.size:
             yield self
             return
@@ -211,7 +211,7 @@ class MpiCommunicator(Communicator):
         finally:
             os._exit(1)  # an ordinary exit would wait for the other ranks in MPI_Finalize
 
-    def _meet(self) -> None:
+    def _barrier(self) -> None:
         """Wait for all ranks, so that what follows times the messages and not the slowest rank."""
         with self.traffic.counted("waiting"):
             _wait([self._comm.Ibarrier()])

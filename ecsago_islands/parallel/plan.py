@@ -3,10 +3,10 @@
 import bisect
 from dataclasses import dataclass
 
-from ..backends.passes import ROW_GRAIN
+from ..backends.device import ROW_GRAIN
 from ..config import Config
 from ..utils.errors import InputError
-from .free_memory import Room
+from .free_memory import FreeMemory
 from .memory_needs import CUDA_CONTEXT, Needs, needs
 
 GB = 1e9
@@ -22,7 +22,7 @@ class Plan:
     needs: Needs
 
 
-def make_plan(config: Config, shape: tuple[int, int], ranks: int, room: Room) -> Plan:
+def make_plan(config: Config, shape: tuple[int, int], ranks: int, free: FreeMemory) -> Plan:
     """The quickest plan that fits. `config` has its backend and islands."""
     islands = config.islands or ranks
     if config.layout == "sharded" and islands < ranks:
@@ -46,7 +46,7 @@ def make_plan(config: Config, shape: tuple[int, int], ranks: int, room: Room) ->
         return found
 
     def fitting(rows: int) -> Plan | None:
-        return next((plan for plan in plans(rows) if not _lack(plan.needs, config, room)), None)
+        return next((plan for plan in plans(rows) if not _shortage(plan.needs, config, free)), None)
 
     streamed = [block_rows(shape[1], bits) for bits in BLOCK_VALUES]
     if plan := fitting(shape[0]):
@@ -54,8 +54,9 @@ def make_plan(config: Config, shape: tuple[int, int], ranks: int, room: Room) ->
     most = bisect.bisect(range(1, shape[0]), False, key=lambda rows: fitting(rows) is None)
     least = min((plan.needs for plan in plans(shape[0])), key=lambda need: need.device)
     raise InputError(
-        f"{shape[0]:,} rows by {shape[1]:,} do not fit, even streamed: {_lack(least, config, room)}"
-        f". They would fit in that much{f', and {most:,} rows would fit as it is' if most else ''}"
+        f"{shape[0]:,} rows by {shape[1]:,} do not fit, even streamed: "
+        f"{_shortage(least, config, free)}. They would fit in that much"
+        + (f", and {most:,} rows would fit as it is" if most else "")
     )
 
 
@@ -63,17 +64,17 @@ def block_rows(columns: int, bits: int = BLOCK_VALUES[0]) -> int:
     return max(1, (1 << bits) // columns // ROW_GRAIN) * ROW_GRAIN
 
 
-def describe(plan: Plan, config: Config, room: Room) -> dict[str, str]:
+def describe(plan: Plan, config: Config, free: FreeMemory) -> dict[str, str]:
     """What --dry-run prints."""
     kept = f"streamed {plan.block_rows:,} at a time" if plan.block_rows else "all on the device"
-    host = room.used + _on_host(plan.needs, config)
+    host = free.used + _on_host(plan.needs, config)
     lines = {
         "layout": plan.layout,
         "share": f"{plan.share:,} rows per rank, {kept}",
-        "host": f"{host / GB:.2f} GB per rank, of {(room.used + room.host) / GB:.2f} GB",
+        "host": f"{host / GB:.2f} GB per rank, of {(free.used + free.host) / GB:.2f} GB",
     }
     if config.backend == "cuda":
-        limit = _device_limit(config, room) + CUDA_CONTEXT
+        limit = _device_limit(config, free) + CUDA_CONTEXT
         need = plan.needs.device + CUDA_CONTEXT
         lines["gpu"] = f"{need / GB:.2f} GB per rank, of {limit / GB:.2f} GB"
     return lines
@@ -83,15 +84,15 @@ def _on_host(need: Needs, config: Config) -> float:
     return need.host + (need.device if config.backend == "cpu" else 0)
 
 
-def _device_limit(config: Config, room: Room) -> float:
-    return min(USABLE * room.device, (config.device_memory or float("inf")) * GB)
+def _device_limit(config: Config, free: FreeMemory) -> float:
+    return min(USABLE * free.device, (config.device_memory or float("inf")) * GB)
 
 
-def _lack(need: Needs, config: Config, room: Room) -> str:
+def _shortage(need: Needs, config: Config, free: FreeMemory) -> str:
     """What is short, if anything is."""
     for kind, wanted, limit in (
-        ("host", _on_host(need, config), USABLE * room.host),
-        ("device", need.device, _device_limit(config, room)),
+        ("host", _on_host(need, config), USABLE * free.host),
+        ("device", need.device, _device_limit(config, free)),
     ):
         if wanted > limit:
             return (

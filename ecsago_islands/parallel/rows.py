@@ -1,92 +1,140 @@
-"""Which rank holds which rows, and how rank 0 runs a pass over all of them."""
+"""The rows as the stages see them: one object, however the ranks hold them."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from itertools import chain
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy import ndarray
 
-from ..backends.divided import DividedCells, DividedPasses
-from ..backends.passes import Backend, Cells, Mixture, Passes
-from . import wire
+from ..backends.combining import PassSet
+from ..backends.device import Backend
+from ..backends.passes import Passes
 from .communicator import Communicator
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
-LEAST_SHARE = 64  # a rank with fewer usable rows searches on borrowed ones
+MIN_SHARD = 64  # a rank with fewer usable rows searches on borrowed ones
 BORROWED_ROWS = 256
 
 
-class Holding:
-    """Every rank holds all rows. Every rank calls the same methods in the same order."""
+class Partition:
+    """How the rows are divided into shards, with the collectives that combine the shards.
 
-    sharded = False
+    Replicated rows are a single shard that every rank holds, so those collectives send nothing.
+    Every rank calls the same methods in the same order.
+    """
 
-    def __init__(self, local: Backend, comm: Communicator) -> None:
-        self.comm = comm
-        self.sharers = Communicator()  # the ranks whose rows add up to the whole
-        self.local = local
-        self.searched = local  # the rows that this rank's islands see
-        self.whole: Passes = local  # for use inside `lead`
+    def __init__(self, comm: Communicator | None = None, sharded: bool = False) -> None:
+        self.comm, self.sharded = comm or Communicator(), sharded
+        self._shards = self.comm if sharded else Communicator()
+        self.index, self.count = self._shards.rank, self._shards.size  # of this rank's shard
 
-    def pooled(self, mine: Backend) -> Passes:
-        """The rows that the sharers pass here, as one, for use inside `lead`."""
-        return mine
+    def allgather(self, value: Any) -> list[Any]:
+        """Each shard's JSON value."""
+        return self._shards.allgather(value)
 
-    def lead(self, work: Callable[[], T]) -> T | None:
-        """Run `work` on rank 0, which gets its result. The other ranks supply their sums."""
-        return None if self.comm.rank else work()
+    def total(self, count: int) -> int:
+        return sum(self.allgather(count))
 
+    def concatenate(self, array: ndarray) -> ndarray:
+        """Each shard's array, end to end."""
+        return self._shards.concatenate(array)
 
-class Shards(Holding):
-    """Each rank holds one stretch of the rows, in the order of the ranks."""
+    def broadcast(self, array: ndarray) -> ndarray:
+        """The first shard's array."""
+        return self._shards.broadcast(array)
 
-    sharded = True
-
-    def __init__(self, local: Backend, comm: Communicator) -> None:
-        super().__init__(local, comm)
-        self.sharers = comm
-        self._served: list[Backend] = []
-        self._cells: Cells | None = None
-        self.whole = self.pooled(local)
-        mine = local.shape[0]
-        if min(comm.share(mine)) < LEAST_SHARE:
-            lent = min(mine, -(-BORROWED_ROWS * mine // self.whole.shape[0]))
-            rows = comm.concatenate(local.take(np.arange(lent) * mine // max(lent, 1)))
-            if mine < LEAST_SHARE:
-                self.searched = local.sibling(rows)
-
-    def pooled(self, mine: Backend) -> Passes:
-        self._served.append(mine)
-        shape = sum(self.comm.share(mine.shape[0])), mine.shape[1]
-        return _PooledPasses(shape, partial(self._ask, len(self._served) - 1))
-
-    def lead(self, work: Callable[[], T]) -> T | None:
-        if self.comm.rank == 0:
-            result = work()
-            self.comm.broadcast(wire.encode(None))
-            return result
-        while request := wire.decode(self.comm.broadcast(None)):
-            list(self._answers(*request))
-        return None
-
-    def _ask(self, *request: Any) -> Iterator[Any]:
-        self.comm.broadcast(wire.encode(request))
-        return self._answers(*request)
-
-    def _answers(self, served: int, name: str, *arguments: Any) -> Iterator[Any]:
-        """Run a pass on this rank's rows. Rank 0 gets the answers of all ranks that have any."""
-        backend, answer = self._served[served], None
-        if backend.shape[0] and name == "cells":
-            self._cells = backend.cells(*arguments)  # they stay here, for the requests to come
-        elif backend.shape[0]:
-            answer = getattr(backend if hasattr(backend, name) else self._cells, name)(*arguments)
-        answers = map(wire.decode, self.comm.collect(wire.encode(answer)))
-        return (answer for answer in answers if answer is not None)
+    def collective_errors(self) -> AbstractContextManager[None]:
+        return self.comm.collective_errors()
 
 
-class _PooledPasses(DividedPasses):
-    def cells(self, mixture: Mixture, directions: ndarray) -> DividedCells:
-        list(self.each("cells", mixture, directions))
-        return DividedCells(self.each)
+@dataclass(frozen=True)
+class _Request:
+    """Rank 0 asks every rank to run a pass on its shard."""
+
+    target: str  # a key of `DistributedRows._targets`
+    name: str
+    arguments: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """The answer of a pass whose result stays on each rank's device."""
+
+    target: str
+
+
+class DistributedRows(Passes):
+    """Runs each pass over all rows. Call passes inside `lead`, and the rest on every rank."""
+
+    def __init__(
+        self, local: Backend, partition: Partition, targets: dict[str, PassSet] | None = None
+    ) -> None:
+        self.local, self.partition, self._comm = local, partition, partition.comm
+        self.shape = partition.total(local.shape[0]), local.shape[1]
+        # What requests can name: each set of rows on this rank, and what passes have kept of it.
+        self._targets = {} if targets is None else targets
+        self._key = str(len(self._targets))
+        self._targets[self._key] = local
+
+    def with_local(self, local: Backend) -> "DistributedRows":
+        """Other rows, such as a sample, divided among the ranks in the same way."""
+        return DistributedRows(local, self.partition, self._targets)
+
+    def for_islands(self) -> Backend:
+        """The rows that this rank's islands search: its own, or borrowed ones if it has few."""
+        local, mine = self.local, self.local.shape[0]
+        if not self.partition.sharded or min(self.partition.allgather(mine)) >= MIN_SHARD:
+            return local
+        lent = min(mine, -(-BORROWED_ROWS * mine // self.shape[0]))
+        pooled = self.partition.concatenate(local.take(np.arange(lent) * mine // max(lent, 1)))
+        return local.with_rows(pooled) if mine < MIN_SHARD else local
+
+    def lead(self, work: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
+        """Run `work` on rank 0, while the others do their part of its passes. All get its result,
+        which must suit `wire`.
+        """
+        if self._comm.rank == 0:
+            return self._comm.broadcast_value(work(*arguments, **keywords))
+        while isinstance(message := self._comm.broadcast_value(None), _Request):
+            list(self._comm.collect_values(self._answer(message)))
+        return message
+
+    def collect(self, items: Iterator[T]) -> Iterator[T]:
+        """Every shard's `items` on rank 0, a few at a time. All ranks must run it to its end."""
+        if not self.partition.sharded:
+            yield from items if self._comm.rank == 0 else ()
+            return
+        while any(self._comm.allgather((item := next(items, None)) is not None)):
+            yield from (one for one in self._comm.collect_values(item) if one is not None)
+
+    def each_part(self, name: str, *arguments: Any) -> Iterator[Any]:
+        if self.partition.sharded:
+            return self._ask(self._key, name, *arguments)
+        return iter([getattr(self.local, name)(*arguments)])
+
+    def _ask(self, target: str, name: str, *arguments: Any) -> Iterator[Any]:
+        request = self._comm.broadcast_value(_Request(target, name, arguments))
+        answers = (a for a in self._comm.collect_values(self._answer(request)) if a is not None)
+        first = next(answers)
+        if isinstance(first, _Kept):
+            list(answers)
+            return iter([PassSet(partial(self._ask, first.target))])
+        return chain([first], answers)
+
+    def _answer(self, request: _Request) -> Any:
+        """This rank's part of a pass, or None if it has no rows."""
+        target = self._targets.get(request.target)
+        if target is None or (isinstance(target, Backend) and not target.shape[0]):
+            return None
+        answer = getattr(target, request.name)(*request.arguments)
+        if not isinstance(answer, PassSet):
+            return answer
+        key = f"{request.target}/{request.name}"
+        self._targets[key] = answer  # until that pass runs again
+        return _Kept(key)

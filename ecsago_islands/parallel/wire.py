@@ -2,20 +2,15 @@
 
 import json
 import math
-from dataclasses import is_dataclass
+import sys
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ..backends.passes import BallSums, Contacts, Mixture, MixtureSums, Moments, Projections
-from ..mixture.model import Labelling, Model
-from ..search.population import Population
-from ..search.state import Search
-
-_KINDS = (BallSums, Contacts, Mixture, MixtureSums, Moments, Projections)
-_RECORDS = {kind.__name__: kind for kind in (*_KINDS, Labelling, Model, Population, Search)}
 _LENGTH = 8  # bytes that hold the description's length
+_PACKAGE = __name__.partition(".")[0]
 
 
 def encode(value: Any) -> ndarray:
@@ -27,7 +22,8 @@ def encode(value: Any) -> ndarray:
             arrays.append(item.ravel().view(np.uint8))
             return {"dtype": item.dtype.str, "shape": item.shape}
         if is_dataclass(item):
-            return {"record": type(item).__name__, "fields": list(vars(item).values())}
+            values = [getattr(item, field.name) for field in fields(item)]
+            return {"record": [type(item).__module__, type(item).__name__], "fields": values}
         return item.item()
 
     text = json.dumps(value, default=describe).encode()
@@ -41,9 +37,17 @@ def decode(message: ndarray) -> Any:
     def build(item: dict[str, Any]) -> Any:
         nonlocal place
         if "record" in item:
-            return _RECORDS[item["record"]](*item["fields"])
+            return _record(*item["record"])(*item["fields"])
         array = np.frombuffer(message, item["dtype"], math.prod(item["shape"]), place)
         place += array.nbytes
         return array.reshape(item["shape"]).copy()
 
     return json.loads(message[_LENGTH:place].tobytes(), object_hook=build)
+
+
+def _record(module: str, name: str) -> Any:
+    """Only this package's dataclasses are built, so a message cannot name anything else to run."""
+    kind = getattr(sys.modules.get(module), name, None)
+    if not (is_dataclass(kind) and kind.__module__.startswith(f"{_PACKAGE}.")):
+        raise TypeError(f"{module}.{name} is not a record of {_PACKAGE}")
+    return kind

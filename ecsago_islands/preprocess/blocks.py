@@ -9,13 +9,14 @@ from typing import TypeVar
 import numpy as np
 from numpy import ndarray
 
-from ..parallel.communicator import Communicator
+from ..parallel.rows import Partition
 from ..utils.jit import kernel
-from .stored import BLOCK_VALUES, Values, on_gpu, to_host
+from .stored import BLOCK_VALUES, StoredRows, Values, on_gpu, pick, to_host
 
 T = TypeVar("T")
 
 GPU_BLOCK_VALUES = 1 << 23
+FINGERPRINT_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,9 @@ class Extent:
     low: ndarray
     high: ndarray
 
-    def box(self, sharers: Communicator) -> tuple[ndarray, ndarray]:
-        """The least and greatest values in the rows of all `sharers`."""
-        lows, highs = (sharers.concatenate(bounds[None]) for bounds in (self.low, self.high))
+    def box(self, partition: Partition) -> tuple[ndarray, ndarray]:
+        """The least and greatest values in the rows of all shards."""
+        lows, highs = (partition.concatenate(bounds[None]) for bounds in (self.low, self.high))
         return lows.min(axis=0), highs.max(axis=0)
 
 
@@ -75,6 +76,15 @@ def digest(values: Values, threads: int) -> str:
     """A hash of all the values, whatever their order in memory."""
     hashes = map_blocks(lambda _, block: hashlib.sha256(block.data).digest(), values, threads)
     return hashlib.sha256(b"".join(hashes)).hexdigest()
+
+
+def fingerprint(values: Values) -> tuple[tuple[int, ...], str]:
+    """The shape, and a hash of a few rows. Of a file these are the first, so that a rank does not
+    read other ranks' shards.
+    """
+    step = 1 if isinstance(values, StoredRows) else -(-len(values) // FINGERPRINT_ROWS)
+    rows = pick(values, np.arange(0, min(len(values), step * FINGERPRINT_ROWS), step))
+    return values.shape, hashlib.sha256(rows.tobytes()).hexdigest()
 
 
 def _bounds_on_gpu(start: int, block: ndarray) -> tuple[ndarray, ndarray, ndarray]:

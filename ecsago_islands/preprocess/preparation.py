@@ -6,22 +6,24 @@ power of two, so that squared distances stay well inside float32 whatever the un
 
 import logging
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
+from ..backends.device import Device
 from ..config import Config
-from ..parallel.communicator import Communicator
+from ..parallel.rows import Partition
 from ..utils.errors import InputError
 from ..utils.jit import kernel
 from .advice import advise
 from .blocks import as_floats, extent_of
 from .columns import listing
 from .features import directions, filled
-from .statistics import Survey, column_medians, survey
-from .stored import Values, beside, on_gpu, pick
+from .statistics import ColumnStatistics, column_medians, column_statistics
+from .stored import Values, beside, on_gpu, pick, to_host
 from .table import Table
 
 log = logging.getLogger(__name__)
@@ -30,7 +32,7 @@ SKIPPED = -2
 EXTENT_BITS = 30  # the widest prepared column spans about 2^30
 FARTHEST = 2.0**50  # new rows beyond this are clipped, to keep their distances finite
 LARGEST_VALUE = 1e140
-SHOWN_ROWS, SHOWN_VALUES, LEAST_SHOWN = 4000, 1 << 19, 100  # kept for the silhouette and report
+PREVIEW_ROWS, PREVIEW_VALUES, MIN_PREVIEW = 4000, 1 << 19, 100
 
 
 def _unused() -> ndarray:
@@ -61,18 +63,6 @@ class Preparation:
         """Prepared points in the input's units."""
         features = points * (self.scale * self.unit) + self.shift
         return features * self.spread + self.origin if len(self.origin) else features
-
-
-@dataclass(frozen=True)
-class Box:
-    """The bounding box of the prepared rows."""
-
-    low: ndarray
-    high: ndarray
-
-    @property
-    def diagonal2(self) -> float:
-        return float(np.square(self.high - self.low).sum())
 
 
 @dataclass(frozen=True)
@@ -114,24 +104,36 @@ class Prepared:
         return self.skipped - np.arange(len(self.skipped))
 
 
-def fit_preparation(
-    table: Table, config: Config, threads: int, comm: Communicator, sharded: bool
-) -> tuple[Box, Prepared, ndarray]:
-    """Every rank calls this. If `sharded`, each reads only its share, and all treat them alike.
+@dataclass(frozen=True)
+class TrainingRows(Prepared):
+    """The rows that the preparation was fitted to."""
 
-    Also returns some prepared rows to show.
-    """
-    sharers = comm if sharded else Communicator()
-    first, values = table.share(sharers.rank, sharers.size)
+    diagonal2: float  # of their bounding box, once prepared
+    preview: ndarray  # a few thousand from all shards, prepared, for the silhouette and the report
+
+
+def colocate(table: Table, device: Device) -> tuple[Table, Device]:
+    """Rows on a GPU are worked on there, unless the backend is the CPU."""
+    values: Any = table.values
+    if on_gpu(values) and device.backend == "cuda":
+        return table, replace(device, gpu=values.device.id)
+    return replace(table, values=to_host(values)), device
+
+
+def fit_preparation(
+    table: Table, config: Config, threads: int, partition: Partition
+) -> TrainingRows:
+    """Every rank calls this. Each reads only its shard, and all find the same preparation."""
+    first, values = table.share(partition.index, partition.count)
     steps = {}
     if config.missing == "median":
-        steps["medians"] = medians = column_medians(values, comm, sharers)
-        with comm.together():
+        steps["medians"] = medians = column_medians(values, partition)
+        with partition.collective_errors():
             if unseen := [table.schema.labels[i] for i in np.flatnonzero(np.isnan(medians))]:
                 raise InputError(f"column {listing(unseen)} has too few values for a median")
         values = filled(values, medians)
-    found = survey(values, threads, comm, sharers)
-    _check(found, table, first, config.missing, comm)
+    found = column_statistics(values, threads, partition)
+    _check(found, table, first, config.missing)
     probe = found.probe()
     advise(probe, table.schema.labels, scaled=config.scale != "none")
     shift = np.median(probe, axis=0)
@@ -141,9 +143,9 @@ def fit_preparation(
         steps |= {"origin": origin, "spread": scale}
         complete, found = (
             found.usable,
-            survey(directions(values, origin, scale), threads, comm, sharers),
+            column_statistics(directions(values, origin, scale), threads, partition),
         )
-        with comm.together():
+        with partition.collective_errors():
             if not found.usable:
                 raise InputError(f"every row of {table.source} is zero, so none has a direction")
         if zeros := complete - found.usable:
@@ -154,11 +156,16 @@ def fit_preparation(
     widest = max(widths.max(), 1 / LARGEST_VALUE) if widths.any() else 1.0
     unit = math.ldexp(1, math.frexp(widest)[1] - EXTENT_BITS)
     preparation = Preparation(shift, scale, unit, **steps)
-    shown = found.drawn(min(SHOWN_ROWS, max(LEAST_SHOWN, SHOWN_VALUES // len(shift))))
-    return (
-        Box((found.low - shift) / (scale * unit), (found.high - shift) / (scale * unit)),
-        Prepared(first, found.values, found.skipped, preparation, on_gpu(table.values)),
-        preparation.apply(shown).astype(np.float32),
+    preview = found.drawn(min(PREVIEW_ROWS, max(MIN_PREVIEW, PREVIEW_VALUES // len(shift))))
+    low, high = ((bound - shift) / (scale * unit) for bound in (found.low, found.high))
+    return TrainingRows(
+        first,
+        found.values,
+        found.skipped,
+        preparation,
+        on_gpu(table.values),
+        diagonal2=float(np.square(high - low).sum()),
+        preview=preparation.apply(preview).astype(np.float32),
     )
 
 
@@ -172,14 +179,18 @@ def prepare(preparation: Preparation, table: Table, threads: int) -> Prepared:
 def check_complete(table: Table, first: int) -> None:
     """For --missing error, on rows that start at `first` in the input."""
     if len(skipped := extent_of(table.values).skipped):
-        raise _incomplete(table.source, _gap(table.values, skipped, table, first))
+        raise _incomplete(table.source, _first_missing(table.values, skipped, table, first))
 
 
-def _check(found: Survey, table: Table, first: int, missing: str, comm: Communicator) -> None:
+def _check(found: ColumnStatistics, table: Table, first: int, missing: str) -> None:
+    partition = found.partition
     gap = next(
-        filter(None, found.sharers.share(_gap(found.values, found.skipped, table, first))), ""
+        filter(
+            None, partition.allgather(_first_missing(found.values, found.skipped, table, first))
+        ),
+        "",
     )
-    with comm.together():
+    with partition.collective_errors():
         if gap and missing == "error":
             raise _incomplete(table.source, gap)
         if not found.usable:
@@ -196,7 +207,7 @@ def _check(found: Survey, table: Table, first: int, missing: str, comm: Communic
         )
 
 
-def _gap(values: Values, skipped: ndarray, table: Table, first: int) -> str:
+def _first_missing(values: Values, skipped: ndarray, table: Table, first: int) -> str:
     """Where the first missing or infinite value is, if there is one."""
     if not len(skipped):
         return ""

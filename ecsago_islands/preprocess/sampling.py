@@ -1,7 +1,4 @@
-"""The sample of rows in which preset auto looks for structure.
-
-It may be spread over several ranks, its sharers, which then call these functions together.
-"""
+"""The sample of rows in which preset auto looks for structure. Each shard gives its part."""
 
 from dataclasses import dataclass
 
@@ -9,53 +6,52 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from ..backends.passes import Backend
-from ..parallel.communicator import Communicator
+from .. import tuning
+from ..parallel.rows import DistributedRows, Partition
 from ..utils.jit import kernel
 from .blocks import extent_of
 
-GRID_REPEATS = 0.25  # on a grid, at least this share of the distinct rows recur
-FEW_LEVELS = 4
-MOST_STRAYS = 4
 NEGATIVE_ZERO = 0x80000000  # the bits of a float32
 
 
 @dataclass(frozen=True)
 class Sample:
-    mine: Backend  # this rank's rows of it
-    drawn: int  # rows on all ranks, before any were dropped
+    rows: DistributedRows
+    drawn: int  # rows, before any were dropped
     repeats: float  # the share of those that were copies
     low: ndarray  # the bounding box
     high: ndarray
 
 
-def draw_sample(backend: Backend, size: int, rng: Generator, sharers: Communicator) -> Sample:
-    """`size` of this rank's rows, or all."""
-    drawn = backend.take(draw_indices(backend.shape[0], size, rng))
-    rows, repeats = without_repeats(drawn, rng, sharers)
-    rows = without_strays(rows, sharers)
-    count = sum(sharers.share(len(drawn)))
-    mine = backend if rows is drawn and size >= backend.shape[0] else backend.sibling(rows)
-    return Sample(mine, count, repeats, *extent_of(rows).box(sharers))
+def draw_sample(rows: DistributedRows, size: int, rng: Generator) -> Sample:
+    """About `size` of the rows, or all, without copies and outliers. Every rank calls this."""
+    local, partition = rows.local, rows.partition
+    share = -(-size * local.shape[0] // rows.shape[0])
+    drawn = local.take(draw_indices(local.shape[0], share, rng))
+    kept, repeats = without_repeats(drawn, rng, partition)
+    kept = without_outliers(kept, partition)
+    unchanged = kept is drawn and share >= local.shape[0]
+    sampled = rows.with_local(local if unchanged else local.with_rows(kept))
+    return Sample(sampled, partition.total(len(drawn)), repeats, *extent_of(kept).box(partition))
 
 
 def draw_indices(rows: int, size: int, rng: Generator) -> ndarray:
-    """`size` distinct row numbers, ascending: one from each of as many equal stretches, or all."""
+    """A stratified sample: one row number from each of `size` equal ranges, or all of them."""
     if size >= rows:
         return np.arange(rows)
     bounds = np.arange(size + 1) * rows // size
     return rng.integers(bounds[:-1], bounds[1:])
 
 
-def without_strays(rows: ndarray, sharers: Communicator) -> ndarray:
-    """Drop the odd row far outside the box of the others, which would stretch the background."""
-    # Each of these interleaved parts spans about the whole box, and most have no stray.
-    parts = 2 * MOST_STRAYS + 1
-    spare = len(rows) % parts
-    if sum(sharers.share(len(rows) - spare)) < 64 * MOST_STRAYS:
+def without_outliers(rows: ndarray, partition: Partition) -> ndarray:
+    """Drop the odd row far outside the box of the others, which would stretch the noise's box."""
+    # Deal the rows into so many groups that most have no outlier. Their median box then has none.
+    groups = 2 * tuning.MAX_OUTLIERS + 1
+    spare = len(rows) % groups
+    if partition.total(len(rows) - spare) < 64 * tuning.MAX_OUTLIERS:
         return rows
-    stack = extent_of(rows[: len(rows) - spare].reshape(-1, parts * rows.shape[1]))
-    lows, highs = (bounds.reshape(parts, -1) for bounds in stack.box(sharers))
+    side_by_side = extent_of(rows[: len(rows) - spare].reshape(-1, groups * rows.shape[1]))
+    lows, highs = (bounds.reshape(groups, -1) for bounds in side_by_side.box(partition))
     low, high = np.median(lows, axis=0), np.median(highs, axis=0)
     margin = np.maximum(high - low, 0.1 * (high - low).max()) / 2
 
@@ -63,33 +59,31 @@ def without_strays(rows: ndarray, sharers: Communicator) -> ndarray:
         return ((points < low - margin) | (points > high + margin)).any(axis=1)
 
     extremes = np.vstack([lows, highs, rows[len(rows) - spare :]])
-    if not any(sharers.share(bool(outside(extremes).any()))):
+    if not partition.total(int(outside(extremes).sum())):
         return rows
     far = outside(rows)
-    return rows[~far] if sum(sharers.share(int(far.sum()))) <= MOST_STRAYS else rows
+    return rows[~far] if partition.total(int(far.sum())) <= tuning.MAX_OUTLIERS else rows
 
 
-def without_repeats(rows: ndarray, rng: Generator, sharers: Communicator) -> tuple[ndarray, float]:
+def without_repeats(rows: ndarray, rng: Generator, partition: Partition) -> tuple[ndarray, float]:
     """Rows that are all different, since copies of one row would be an infinitely dense cluster.
 
     Copies are normally dropped. Where they come from rounding to a grid they carry the density,
     so they are kept and spread over their cell. Also returns the share of rows that were copies.
     """
-    factors = rng.integers(1 << 63, size=rows.shape[1:], dtype=np.uint64)
-    keys = sharers.concatenate(
-        _hashes(rows.view(np.uint32), 2 * sharers.broadcast(np.asarray(factors)) + 1)
-    )
+    factors = partition.broadcast(rng.integers(1 << 63, size=(rows.shape[1],), dtype=np.uint64))
+    keys = partition.concatenate(_hashes(rows.view(np.uint32), 2 * factors + 1))
     ordered = np.sort(keys)
     if len(keys) > 1 and np.all(ordered[1:] != ordered[:-1]):
         return rows, 0.0
     _, first, copies = np.unique(keys, return_index=True, return_counts=True)
-    first = np.sort(first) - sum(sharers.share(len(rows))[: sharers.rank])
+    first = np.sort(first) - sum(partition.allgather(len(rows))[: partition.index])
     distinct, repeats = rows[first[(first >= 0) & (first < len(rows))]], 1 - len(first) / len(keys)
-    if len(first) == 1:  # a cell of any width will do
-        twins = distinct.repeat(2, axis=0)
-        return twins + rng.uniform(-0.5, 0.5, twins.shape).astype(np.float32), 1.0
-    if np.mean(copies > 1) >= GRID_REPEATS:
-        steps = np.array([_grid_step(sharers.concatenate(np.unique(x))) for x in distinct.T])
+    if len(first) == 1:  # all rows are equal, and any two points near them will do
+        pair = distinct.repeat(2, axis=0)
+        return pair + rng.uniform(-0.5, 0.5, pair.shape).astype(np.float32), 1.0
+    if np.mean(copies > 1) >= tuning.GRID_REPEATS:
+        steps = np.array([_grid_step(partition.concatenate(np.unique(x))) for x in distinct.T])
         if not np.isnan(steps).any():
             return (rows + rng.uniform(-0.5, 0.5, rows.shape) * steps).astype(np.float32), repeats
     return distinct, repeats
@@ -110,6 +104,6 @@ def _hashes(words: ndarray, factors: ndarray) -> ndarray:
 def _grid_step(column: ndarray) -> float:
     """The width of a cell, or NaN if the values are not on a grid."""
     gaps = np.diff(np.unique(column))
-    if len(gaps) < FEW_LEVELS:  # categories rather than rounding: keep the cells apart
+    if len(gaps) < tuning.MAX_CATEGORIES:  # narrow cells keep categories apart
         return gaps.min() / 8 if len(gaps) else 0.0
     return gaps.min() if np.median(gaps) < 1.5 * gaps.min() else np.nan

@@ -1,11 +1,11 @@
-"""What the columns are like. The rows may be spread over several ranks, which call together."""
+"""The columns' ranges, medians and spreads, over all shards. Every rank makes the same calls."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy import ndarray
 
-from ..parallel.communicator import Communicator
+from ..parallel.rows import Partition
 from .blocks import extent_of, map_blocks
 from .sampling import draw_indices
 from .stored import Values, beside, pick, to_host
@@ -16,13 +16,13 @@ LEAST_SPREAD = 1e-140
 
 
 @dataclass(frozen=True)
-class Survey:
+class ColumnStatistics:
     values: Values  # this rank's
     skipped: ndarray  # those of its rows with a missing or infinite value, ascending
     usable: int  # the other rows, on all ranks
     low: ndarray
     high: ndarray
-    sharers: Communicator
+    partition: Partition
 
     def probe(self) -> ndarray:
         """Usable rows at even steps."""
@@ -52,7 +52,7 @@ class Survey:
 
     def _rows(self, usable: ndarray) -> ndarray:
         before = np.searchsorted(self.skipped - np.arange(len(self.skipped)), usable, "right")
-        return self.sharers.concatenate(pick(self.values, usable + before))
+        return self.partition.concatenate(pick(self.values, usable + before))
 
     def _moments(self, middle: ndarray, threads: int) -> tuple[ndarray, ndarray]:
         def sums(_: int, block: ndarray) -> list[ndarray]:
@@ -61,23 +61,23 @@ class Survey:
             return [np.full(len(middle), len(centred)), total, squares]
 
         mine = np.sum(map_blocks(sums, self.values, threads), axis=0, keepdims=True)
-        rows, total, squares = self.sharers.concatenate(mine).sum(axis=0)
+        rows, total, squares = self.partition.concatenate(mine).sum(axis=0)
         return middle + total / rows, np.sqrt(np.maximum(squares / rows - (total / rows) ** 2, 0))
 
 
-def survey(values: Values, threads: int, comm: Communicator, sharers: Communicator) -> Survey:
-    with comm.together():
+def column_statistics(values: Values, threads: int, partition: Partition) -> ColumnStatistics:
+    with partition.collective_errors():
         extent = extent_of(values, threads)
-    usable = sum(sharers.share(len(values) - len(extent.skipped)))
-    return Survey(values, extent.skipped, usable, *extent.box(sharers), sharers)
+    usable = partition.total(len(values) - len(extent.skipped))
+    return ColumnStatistics(values, extent.skipped, usable, *extent.box(partition), partition)
 
 
-def column_medians(values: Values, comm: Communicator, sharers: Communicator) -> ndarray:
+def column_medians(values: Values, partition: Partition) -> ndarray:
     """Of each column's finite values, or NaN where none was seen."""
-    share = -(-_quantile_rows(values) * len(values) // sum(sharers.share(len(values))))
-    with comm.together():
+    share = -(-_quantile_rows(values) * len(values) // partition.total(len(values)))
+    with partition.collective_errors():
         mine = pick(values, draw_indices(len(values), share, np.random.default_rng(0)))
-    finite = (column[np.isfinite(column)] for column in sharers.concatenate(mine).T)
+    finite = (column[np.isfinite(column)] for column in partition.concatenate(mine).T)
     return np.array([np.median(column) if len(column) else np.nan for column in finite])
 
 

@@ -1,15 +1,13 @@
 """Sample weights. A row of weight k is fitted as k copies, so the passes know nothing of them."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ..io.result import Result
 from ..utils.errors import InputError
 from .blocks import map_blocks
-from .preparation import SKIPPED
+from .preparation import Preparation
 from .stored import beside, to_host
 from .table import Table
 
@@ -33,16 +31,17 @@ def checked_weights(given: Any, rows: int) -> ndarray:
 def copies(weights: ndarray, columns: int) -> ndarray:
     """Row numbers, each as often as its weight says, to within one."""
     shares = weights / weights.max()
-    effective = shares.sum() ** 2 / np.square(shares).sum()  # small weights still stand for rows
+    effective = shares.sum() ** 2 / np.square(shares).sum()  # Kish's effective sample size
     total = min(max(weights.sum(), effective), max(len(weights), MOST_VALUES // columns))
     ends = np.rint(np.cumsum(shares) * (total / shares.sum())).astype(np.int64)
     return np.repeat(np.arange(len(weights)), np.diff(ends, prepend=0))
 
 
-def for_all_rows(result: Result, table: Table, labels: ndarray, weights: ndarray) -> Result:
-    """A result that was fitted to copies, with the rows' own counts and weighted means."""
-    clusters, columns = result.centers.shape
-    preparation, members = result.preparation, labels >= 0
+def weighted_centers(
+    table: Table, preparation: Preparation, labels: ndarray, weights: ndarray, clusters: int
+) -> ndarray:
+    """Each cluster's weighted mean, in the input's units."""
+    columns, members = table.shape[1], labels >= 0
 
     def sums(start: int, block: ndarray) -> ndarray:
         mine = np.flatnonzero(members[start : start + len(block)])
@@ -54,11 +53,5 @@ def for_all_rows(result: Result, table: Table, labels: ndarray, weights: ndarray
         return to_host(np.bincount(cells.ravel(), rows.ravel(), clusters * columns))
 
     totals = np.sum(map_blocks(sums, preparation.features(table.values), 1), axis=0)
-    mass = np.bincount(labels[members], weights[members], clusters)
-    return replace(
-        result,
-        rows=len(labels),
-        skipped=int(np.count_nonzero(labels == SKIPPED)),
-        sizes=np.bincount(labels[members], minlength=clusters),
-        centers=preparation.restore(totals.reshape(clusters, columns) / mass[:, None]),
-    )
+    total_weight = np.bincount(labels[members], weights[members], clusters)
+    return preparation.restore(totals.reshape(clusters, columns) / total_weight[:, None])

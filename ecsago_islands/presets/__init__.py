@@ -1,12 +1,32 @@
-"""A preset is the set of rules that the one pipeline runs by."""
+"""A preset chooses the rules that the one pipeline runs by."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from ..config import Config
-from ..parallel.rows import Holding
-from ..preprocess.preparation import Box
-from ..search.rules import Preset
+from ..mixture.model import Model
+from ..parallel.rows import DistributedRows
+from ..search.population import Population
+from ..search.rules import SearchRules
 from .auto import Auto
 from .thesis import Thesis
 
 
-def make_preset(holding: Holding, box: Box, config: Config) -> Preset:
-    return (Thesis if config.preset == "thesis" else Auto)(holding, box, config)
+class Preset(SearchRules, Protocol):
+    """The three stages here run inside `DistributedRows.lead`."""
+
+    min_size: int  # smaller clusters are dropped
+
+    def merge(self, islands: Sequence[Population]) -> Population:
+        """The distinct niches of all islands."""
+
+    def refine(self, niches: Population) -> Any:
+        """The niches, fitted to the rows, in whatever form `link` takes."""
+
+    def link(self, refined: Any) -> Model:
+        """Those prototypes, grouped into clusters."""
+
+
+def make_preset(rows: DistributedRows, diagonal2: float, config: Config) -> Preset:
+    """`diagonal2` is the squared diagonal of the rows' bounding box."""
+    return Thesis(rows, diagonal2, config) if config.preset == "thesis" else Auto(rows, config)

@@ -1,91 +1,69 @@
-"""Rules that need no tuning. docs/method.md gives the reason for each."""
+"""The default rules. docs/auto.md explains them, and tuning.py holds their constants."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
 
-from ..backends.passes import Passes
+from .. import tuning
+from ..backends.passes import as_float32
 from ..config import Config
-from ..linking.agglomeration import link
-from ..mixture.background import background_of
-from ..mixture.broad_noise import without_backdrop
-from ..mixture.em import first_fit, refine, update
-from ..mixture.model import Model
-from ..mixture.parameters import Fit
-from ..mixture.pruning import price
+from ..linking.agglomeration import link_by_valleys
+from ..mixture.em import em_step, fit_em, initial_mixture
+from ..mixture.model import MixtureModel
+from ..mixture.noise import uniform_probes, without_broad_noise
+from ..mixture.parameters import Mixture
+from ..mixture.pruning import bic_penalty
 from ..mixture.splitting import split
-from ..parallel.communicator import Communicator
-from ..parallel.rows import Holding
-from ..preprocess.preparation import Box
+from ..parallel.rows import DistributedRows, Partition
 from ..preprocess.sampling import Sample, draw_sample
 from ..search.fitness import BallFitness
-from ..search.generators import Purpose, Streams, stream
+from ..search.generators import Generators, Purpose, generator
 from ..search.niching import most_prominent, niche_leaders
-from ..search.operators import Operator, local_crossover, round_mutation
+from ..search.operators import Operator, isotropic_mutation, local_crossover
 from ..search.population import Population, join
-from ..search.restarts import Renewal
-
-LEAST_SAMPLE = 1 << 15
-SEEN_ROWS = 16  # rows that the sample should hold of the smallest cluster of interest
-LEAST_CLUSTER = 5
-LEAST_MASS = 8
-MOST_POPULATION = 1024
-MOST_PROTOTYPES = 8192  # MDE keeps a table of all pairs
-MOST_GENERATIONS = 60
-MOST_MIGRANTS = 128
-FIRST_RATES = (0.2, 0.2, 0.6)
-REPEATS_IGNORED = 0.01  # a larger share of repeated rows would bias a round over all rows
-
-
-def sample_size(n_rows: int, config: Config) -> int:
-    sought = min(least_size(n_rows, config), math.sqrt(n_rows) / 8)
-    return min(n_rows, max(LEAST_SAMPLE, int(SEEN_ROWS * n_rows / sought)))
-
-
-def least_size(n_rows: int, config: Config) -> int:
-    return config.min_cluster_size or max(LEAST_CLUSTER, math.isqrt(n_rows) // 8)
+from ..search.restarts import Restarts
 
 
 class Auto:
-    def __init__(self, holding: Holding, box: Box, config: Config) -> None:
+    def __init__(self, rows: DistributedRows, config: Config) -> None:
         assert config.seed is not None
-        self.whole, self.config, self.seed = holding.whole, config, config.seed
-        n_rows, sharers = holding.whole.shape[0], holding.sharers
-        self.least_size, size = least_size(n_rows, config), sample_size(n_rows, config)
+        self.rows, self.config, self.seed = rows, config, config.seed
+        n_rows = rows.shape[0]
+        self.min_size = tuning.min_cluster_size(n_rows, config)
+        size = tuning.sample_size(n_rows, config)
 
-        # Refinement sees a sample of all rows, to which each sharer gives its part.
-        rng = stream(config.seed, sharers.rank, 0, Purpose.SAMPLE)
-        drawn = draw_sample(
-            holding.local, -(-size * holding.local.shape[0] // n_rows), rng, sharers
-        )
-        self.sample = holding.pooled(drawn.mine)
-        self.polish = size < n_rows and drawn.repeats < REPEATS_IGNORED
-        self.background = background_of(drawn, rng)
-        self.overall = self.fitness = self._fitness(self.sample, drawn)
-        if holding.sharded:  # an island has only its rank's rows, so it sees as many of those
-            drawn = draw_sample(holding.searched, size, rng, Communicator())
-            self.fitness = self._fitness(drawn.mine, drawn)
+        # The stages after the search work on a sample of all rows.
+        rng = generator(config.seed, rows.partition.index, 0, Purpose.SAMPLE)
+        sample = draw_sample(rows, size, rng)
+        self.sample, self.box = sample.rows, sample.high - sample.low
+        self.probes = rows.local.with_rows(uniform_probes(sample.low, sample.high, rng))
+        self.ends_on_all_rows = size < n_rows and sample.repeats < tuning.MAX_REPEATS
+        self.merge_fitness = self.fitness = self._fitness(sample)
+        if rows.partition.sharded:  # an island has only its rank's rows, so it samples those
+            sample = draw_sample(DistributedRows(rows.for_islands(), Partition()), size, rng)
+            self.fitness = self._fitness(sample)
 
-        self.searched = drawn.mine
-        self.renewal = Renewal(self.fitness, self.searched)
+        self.searched = sample.rows.local
+        self.restarts = Restarts(self.fitness, self.searched)
         self.niche_factor = self.fitness.niche_factor
-        self.population = config.population or min(
-            MOST_POPULATION, max(16, round(8 * math.sqrt(self.sample.shape[0])))
-        )
-        self.generations = MOST_GENERATIONS
-        self.migrants = min(MOST_MIGRANTS, self.population // 2)
+        usual = round(tuning.POPULATION_FACTOR * math.sqrt(self.sample.shape[0]))
+        usual = min(tuning.MAX_POPULATION, max(tuning.MIN_POPULATION, usual))
+        self.population = config.population or usual
+        self.generations = tuning.MAX_GENERATIONS
+        self.migrants = min(tuning.MAX_MIGRANTS, self.population // 2)
         self.operators: dict[str, Operator] = {
             "crossover": local_crossover,
-            "mutation": round_mutation,
-            "mean": self.fitness.move_to_mean,
+            "mutation": isotropic_mutation,
+            "mean": self.fitness.mean_shift,
         }
 
-    def start(self, streams: Streams) -> Population:
-        centers = self.searched.take(streams.integers(streams.everyone, self.searched.shape[0]))
-        guess = np.full(len(centers), np.square(self.background.widths).sum() / 64)
-        return self.fitness.measure(centers, np.full(len(centers), self.fitness.mass), guess)
+    def start(self, rngs: Generators) -> Population:
+        centers = self.searched.take(rngs.integers(rngs.everyone, self.searched.shape[0]))
+        guess = np.full(len(centers), np.square(self.box).sum() / 64)
+        return self.fitness.measure(centers, np.full(len(centers), self.fitness.neighbors), guess)
 
     def score(self, centers: ndarray, parents: Population) -> Population:
         return self.fitness.score(centers, parents)
@@ -98,37 +76,39 @@ class Auto:
 
     def merge(self, islands: Sequence[Population]) -> Population:
         """One island at a time, so that the work does not grow as the square of their number."""
-        most, merged = min(max(MOST_POPULATION, self.population), MOST_PROTOTYPES), islands[0][:0]
+        most = min(max(tuning.MAX_POPULATION, self.population), tuning.MAX_NICHES)
+        merged = islands[0][:0]
         for island in islands:
-            if self.overall is not self.fitness:
-                island = self.overall.rescore(niche_leaders(island, self.niche_factor))
-            leaders = niche_leaders(join([merged, island]), self.overall.niche_factor)
+            if self.merge_fitness is not self.fitness:
+                island = self.merge_fitness.rescore(niche_leaders(island, self.niche_factor))
+            leaders = niche_leaders(join([merged, island]), self.merge_fitness.niche_factor)
             merged = most_prominent(leaders, most)
         return merged
 
-    def refine(self, niches: Population) -> Model:
-        fit = first_fit(niches.centers, niches.sigma2, self.sample.shape[0], self.background)
-        cost = price(fit.columns, self.overall.mass) / self.config.resolution
-        fit = refine(self.sample, fit, cost)
-        fit = split(self.sample, fit, cost, stream(self.seed, 0, 0, Purpose.SPLITTING))
-        fit, cluster = self._linked(fit)
-        if self.polish:
-            fit = update(self.whole, fit)[0]
-        mixture, sigma2 = fit.mixture(), fit.variance * fit.columns
-        terms = mixture.offset, mixture.rate, mixture.background
-        labels_noise = self.config.noise == "label"
-        return Model(mixture.centers, sigma2, fit.rows / sigma2, cluster, *terms, labels_noise)
+    def refine(self, niches: Population) -> Mixture:
+        mixture = initial_mixture(niches.centers, niches.sigma2, self.sample.shape[0], self.box)
+        penalty = bic_penalty(mixture.dimensions, self.merge_fitness.neighbors)
+        penalty /= self.config.resolution
+        mixture = fit_em(self.sample, mixture, penalty, self.probes)
+        return split(self.sample, mixture, penalty, generator(self.seed, 0, 0, Purpose.SPLITTING))
 
-    def _fitness(self, rows: Passes, sample: Sample) -> BallFitness:
-        least_mass = min(LEAST_MASS, max(2, rows.shape[0] // 4))
-        mass = max(least_mass, 0.5 * math.sqrt(rows.shape[0] * sample.drawn / self.whole.shape[0]))
-        columns = int(np.count_nonzero(self.background.widths))
-        return BallFitness(rows, columns, mass, least_mass, FIRST_RATES)
+    def link(self, mixture: Mixture) -> MixtureModel:
+        mixture, cluster = self._linked(mixture)
+        if self.ends_on_all_rows:
+            mixture = em_step(self.rows, mixture)[0]
+        mixture = replace(mixture, centers=as_float32(mixture.centers))
+        return MixtureModel(mixture, cluster, labels_noise=self.config.noise == "label")
 
-    def _linked(self, fit: Fit) -> tuple[Fit, ndarray]:
-        """What lies under several clusters is noise. Under one, it is that cluster's own halo."""
-        if clear := without_backdrop(fit):
-            cluster = link(self.sample, clear, self.config.resolution)
+    def _fitness(self, sample: Sample) -> BallFitness:
+        n_rows = sample.rows.shape[0]
+        fewest = min(tuning.MIN_NEIGHBORS, max(2, n_rows // 4))
+        usual = tuning.NEIGHBOR_FACTOR * math.sqrt(n_rows * sample.drawn / self.rows.shape[0])
+        return BallFitness(sample.rows, int(np.count_nonzero(self.box)), max(fewest, usual), fewest)
+
+    def _linked(self, mixture: Mixture) -> tuple[Mixture, ndarray]:
+        """A broad component over several clusters is noise. Over one, it is that cluster's tail."""
+        if narrow := without_broad_noise(mixture):
+            cluster = link_by_valleys(self.sample, narrow, self.config.resolution)
             if cluster.any():
-                return clear, cluster
-        return fit, link(self.sample, fit, self.config.resolution)
+                return narrow, cluster
+        return mixture, link_by_valleys(self.sample, mixture, self.config.resolution)

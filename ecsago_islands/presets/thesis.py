@@ -9,10 +9,9 @@ from numpy import ndarray
 
 from ..backends.passes import Passes
 from ..config import Config
-from ..mixture.model import Model
-from ..parallel.rows import Holding
-from ..preprocess.preparation import Box
-from ..search.generators import Streams
+from ..mixture.model import NearestModel
+from ..parallel.rows import DistributedRows
+from ..search.generators import Generators
 from ..search.niching import niche_leaders
 from ..search.operators import Operator, gaussian_mutation, linear_crossover
 from ..search.population import Population, join
@@ -24,11 +23,11 @@ CLIMB_STEPS = 10
 
 
 class Thesis:
-    renewal = None
-    least_size = 1
+    restarts = None
+    min_size = 1
 
-    def __init__(self, holding: Holding, box: Box, config: Config) -> None:
-        self.holding, self.backend, self.config = holding, holding.searched, config
+    def __init__(self, rows: DistributedRows, diagonal2: float, config: Config) -> None:
+        self.rows, self.searched, self.config = rows, rows.for_islands(), config
         self.population = config.population or POPULATION
         self.generations = GENERATIONS
         self.migrants = MIGRANTS
@@ -37,17 +36,17 @@ class Thesis:
             "crossover": linear_crossover,
             "mutation": gaussian_mutation,
         }
-        self.largest = (box.diagonal2 or 1.0) / 40
+        self.largest = (diagonal2 or 1.0) / 40
         self.smallest = self.largest / 100
         # exp(-d² / 2s²) passes the threshold exactly when d² < reach * s².
         self.reach = -2 * math.log(config.weight_threshold)
 
-    def start(self, streams: Streams) -> Population:
-        centers = self.backend.take(streams.integers(streams.everyone, self.backend.shape[0]))
-        return self.measure(self.backend, centers, np.full(len(centers), self.largest / 10))
+    def start(self, rngs: Generators) -> Population:
+        centers = self.searched.take(rngs.integers(rngs.everyone, self.searched.shape[0]))
+        return self.measure(self.searched, centers, np.full(len(centers), self.largest / 10))
 
     def score(self, centers: ndarray, parents: Population) -> Population:
-        return self.measure(self.backend, centers, parents.sigma2)
+        return self.measure(self.searched, centers, parents.sigma2)
 
     def rescore(self, immigrants: Population) -> Population:
         return replace(self.score(immigrants.centers, immigrants), rates=immigrants.rates)
@@ -78,24 +77,27 @@ class Thesis:
 
     def merge(self, islands: Sequence[Population]) -> Population:
         everyone = join(islands)
-        if self.holding.sharded:
-            everyone = self.measure(self.holding.whole, everyone.centers, everyone.sigma2)
+        if self.rows.partition.sharded:
+            everyone = self.measure(self.rows, everyone.centers, everyone.sigma2)
         fit = everyone.fitness >= self.config.fitness_share * everyone.fitness.max()
         return niche_leaders(everyone[fit], self.niche_factor)
 
-    def refine(self, niches: Population) -> Model:
-        """The maximal density estimator. A prototype that draws no weight stays as it was."""
+    def refine(self, niches: Population) -> NearestModel:
+        """MDE, the maximal density estimator. A prototype that gets no weight stays as it was."""
         centers, sigma2, fitness = (
             niches.centers.copy(),
             niches.sigma2.copy(),
             niches.fitness.copy(),
         )
         for _ in range(self.config.mde_rounds):
-            sums = self.holding.whole.nearest_moments(centers, sigma2)
+            sums = self.rows.nearest_moments(centers, sigma2)
             alive = sums.weight > 0
             weight = sums.weight[alive]
             centers[alive] = sums.x[alive] / weight[:, None]
             sigma2[alive] = np.clip(sums.d2[alive] / weight, self.smallest, self.largest)
             fitness = sums.weight / sigma2
-        cluster, zeros = np.arange(len(centers), dtype=np.int32), np.zeros(len(centers))
-        return Model(centers, sigma2, fitness, cluster, offset=zeros, rate=zeros)
+        return NearestModel(centers, sigma2, fitness, np.arange(len(centers), dtype=np.int32))
+
+    def link(self, refined: NearestModel) -> NearestModel:
+        """Each prototype stays a cluster of its own."""
+        return refined

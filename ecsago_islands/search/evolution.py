@@ -1,135 +1,148 @@
-"""Evolves a rank's islands in one batch, and trades prototypes with the other ranks."""
+"""The search loop: a rank evolves its islands in one batch, while migrants travel between ranks."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
 
 from ..config import Config
-from ..parallel import wire
-from ..parallel.communicator import Communicator
-from .generators import Purpose, Streams, stream
+from ..parallel.hosts import Hosts, PendingSend
+from ..parallel.job import Job
+from .generators import Generators, Purpose, generator
 from .haea import next_generation
-from .migration import admit
+from .migration import admit, pack_migrants, unpack_migrants
 from .population import Population, join
-from .rules import Preset
-from .state import Search, joined
+from .rules import SearchRules
+from .state import SearchState, joined
 from .steady_state import next_families
-from .topology import hosted_islands, senders
-from .transport import Flight, arrivals, depart
+from .topology import senders
 
 SCHEMES = {"generational": next_generation, "steady-state": next_families}
-FLIGHT_TIME = 2  # generations that migrants travel for, while evolution goes on
+MIGRATION_DELAY = 2  # generations that migrants travel for, while evolution goes on
 
 # Sees a rank's state before each generation and after the last. If it returns True, which it must
-# then do on every rank of the communicator, the search ends there.
-Watch = Callable[[Search, Communicator], bool]
+# then do on every host, the search ends there.
+Monitor = Callable[[SearchState, Hosts], bool]
 
 
-def search(
-    preset: Preset, config: Config, comm: Communicator, watch: Watch, start: Search | None = None
-) -> Search | None:
-    """Evolve all islands, afresh or from `start`. Rank 0 gets them in order."""
-    with comm.first(config.islands or 1) as crew:
-        if crew is None:
-            return None
-        host = _Host(preset, config, crew)
-        state = start.part(host.mine) if start else host.begin()
-        flight = host.send(state) if state.generation < state.landing else None
-        while not watch(state, crew) and state.generation < state.end:
-            flight = host.advance(state, flight)
-        if flight:
-            flight.transfer.wait()
-        return gathered(state, crew)
+def evolve(
+    rules: SearchRules, job: Job, monitor: Monitor, resumed: SearchState | None = None
+) -> SearchState:
+    """Evolve all islands. Every rank gets their history, and rank 0 their populations too."""
+    with job.hosting(job.config.islands or 1) as hosts:
+        parts = []
+        if hosts:
+            parts = hosts.gather(_Evolution(rules, job.config, hosts).run(monitor, resumed))
+    history = job.on_root(lambda: replace(joined(parts), islands=[], archives=[], emigrants=[]))
+    return replace(history, islands=[island for part in parts for island in part.islands])
 
 
-def gathered(state: Search, comm: Communicator) -> Search | None:
-    """All ranks' islands, on rank 0."""
-    parts = [wire.decode(part) for part in comm.gather(wire.encode(state))]
-    return joined(parts) if parts else None
+@dataclass(frozen=True)
+class _Evolution:
+    """The steps of a generation on one rank. Each takes a state and returns the next."""
 
+    rules: SearchRules
+    config: Config
+    hosts: Hosts
 
-class _Host:
-    """What one rank does to its islands. `config` has its seed and islands."""
+    def run(self, monitor: Monitor, resumed: SearchState | None) -> SearchState:
+        state = resumed.part(self.hosts.mine) if resumed else self.start()
+        pending = self.send(state) if state.generation < state.arrival else None
+        while not monitor(state, self.hosts) and state.generation < state.end:
+            state = self.breed(state)
+            if pending and state.generation == state.arrival:
+                state, pending = self.immigrate(state, pending), None
+            elif pending:
+                pending.poll()
+            state = self.restart(state)
+            if self.migration_is_due(state):
+                state = self.emigrate(state)
+                pending = self.send(state)
+            state = replace(state, history=[*state.history, _statistics(state.islands)])
+        if pending:
+            pending.wait()
+        return state
 
-    def __init__(self, preset: Preset, config: Config, comm: Communicator) -> None:
-        assert config.islands is not None and config.seed is not None
-        self.preset, self.config, self.comm = preset, config, comm
-        self.seed, self.count = config.seed, config.islands
-        self.mine = hosted_islands(config.islands, comm.rank, comm.size)
-        self.seats = preset.migrants if config.migrants is None else config.migrants
-        self.flight_time = min(FLIGHT_TIME, config.migration_interval)
-
-    def begin(self) -> Search:
-        islands = self.preset.start(self._streams(0)).split(len(self.mine))
+    def start(self) -> SearchState:
+        islands = self.rules.start(self._generators(0)).split(len(self.hosts.mine))
         given, nobody = self.config.generations, [island[:0] for island in islands]
-        last = self.preset.generations if given is None else given
-        return Search(0, last, 0, [], islands, nobody, list(nobody), [_statistics(islands)], [])
+        last = self.rules.generations if given is None else given
+        return SearchState(0, last, 0, [], islands, nobody, nobody, [_statistics(islands)], [])
 
-    def advance(self, state: Search, flight: Flight | None) -> Flight | None:
-        """Run one generation. Returns the flight that is under way after it."""
-        state.generation += 1
-        preset, streams = self.preset, self._streams(state.generation)
-        operators = list(preset.operators.values())
-        everyone = SCHEMES[self.config.scheme](
-            join(state.islands), operators, preset.score, streams
-        )
-        state.islands = everyone.split(len(self.mine))
+    def breed(self, state: SearchState) -> SearchState:
+        generation, step = state.generation + 1, SCHEMES[self.config.scheme]
+        operators, rngs = list(self.rules.operators.values()), self._generators(generation)
+        everyone = step(join(state.islands), operators, self.rules.score, rngs)
+        return replace(state, generation=generation, islands=everyone.split(len(state.islands)))
 
-        if flight and state.generation == state.landing:
-            self._land(state, flight)
-            flight = None
-        elif flight:
-            flight.transfer.poll()
-        self._renew(state)
-
-        landing = state.generation + self.flight_time
-        leaving = state.generation % self.config.migration_interval == 0 and landing <= state.last
-        if leaving and self.seats and self.count > 1:
-            state.emigrants = [preset.emigrants(island, self.seats) for island in state.islands]
-            state.landing = landing
-            flight = self.send(state)
-        state.history.append(_statistics(state.islands))
-        return flight
-
-    def send(self, state: Search) -> Flight:
-        departure = state.landing - self.flight_time
-        routes = senders(self.config.topology, self.count, self.seed, departure)
-        return depart(state.emigrants, self.seats, routes, self.comm)
-
-    def _land(self, state: Search, flight: Flight) -> None:
-        preset, arrived = self.preset, arrivals(flight)
-        for place, target in enumerate(self.mine):
-            parties = {source: arrived[source] for source in flight.senders[target]}
-            immigrants = join(list(parties.values()))
-            if preset.renewal:  # as they were at home, where their scale is that of their rows
-                state.heard[place] = preset.renewal.remember(join([state.heard[place], immigrants]))
-            if self.config.layout == "sharded":
-                immigrants = preset.rescore(immigrants)
-            state.islands[place], accepted = admit(
-                state.islands[place], immigrants, preset.niche_factor
-            )
-            shares = np.split(accepted, np.cumsum([len(party) for party in parties.values()])[:-1])
-            state.migrations += [
-                [state.generation, source, target, len(share), int(share.sum())]
-                for source, share in zip(parties, shares, strict=True)
-            ]
-
-    def _renew(self, state: Search) -> None:
-        renewal = self.preset.renewal
-        if not renewal or not renewal.due(state.generation, state.last):
-            return
-        surveys = list(map(renewal.survey, state.islands, state.heard))
+    def restart(self, state: SearchState) -> SearchState:
+        """Restart surplus individuals, or end the search if that has stopped finding peaks."""
+        restarts = self.rules.restarts
+        if not restarts or not restarts.due(state.generation, state.last):
+            return state
+        plans = list(map(restarts.plan, state.islands, state.archives))
         if self.config.generations is None:
-            state.peaks.append(sum(self.comm.share(sum(survey.peaks for survey in surveys))))
-        if renewal.exhausted(state.peaks):
-            state.last = state.generation
-        else:
-            rngs = [stream(self.seed, i, state.generation, Purpose.RENEWAL) for i in self.mine]
-            state.islands = list(map(renewal.renew, surveys, rngs))
+            peaks = sum(self.hosts.allgather(sum(plan.peaks for plan in plans)))
+            state = replace(state, peaks=[*state.peaks, peaks])
+        if restarts.stalled(state.peaks):
+            return replace(state, last=state.generation)
+        rngs = [
+            generator(self._seed, island, state.generation, Purpose.RESTART)
+            for island in self.hosts.mine
+        ]
+        return replace(state, islands=list(map(restarts.apply, plans, rngs)))
 
-    def _streams(self, generation: int) -> Streams:
-        return Streams(self.seed, self.mine, generation, self.preset.population)
+    def migration_is_due(self, state: SearchState) -> bool:
+        on_time = state.generation % self.config.migration_interval == 0
+        can_arrive = state.generation + self._delay <= state.last
+        return on_time and can_arrive and self._migrants > 0 and self.hosts.count > 1
+
+    def emigrate(self, state: SearchState) -> SearchState:
+        emigrants = [self.rules.emigrants(island, self._migrants) for island in state.islands]
+        return replace(state, emigrants=emigrants, arrival=state.generation + self._delay)
+
+    def send(self, state: SearchState) -> PendingSend:
+        return self.hosts.send(pack_migrants(state.emigrants, self._migrants), self._senders(state))
+
+    def immigrate(self, state: SearchState, pending: PendingSend) -> SearchState:
+        rules, columns = self.rules, state.islands[0].centers.shape[1]
+        arrived, routes = pending.wait(), self._senders(state)
+        islands, archives, log = list(state.islands), list(state.archives), list(state.migrations)
+        for i, target in enumerate(self.hosts.mine):
+            groups = [unpack_migrants(arrived[source], columns) for source in routes[target]]
+            immigrants = join(groups)
+            if rules.restarts:  # before rescoring: at home their scale was that of their own rows
+                archives[i] = rules.restarts.archive(join([archives[i], immigrants]))
+            if self.config.layout == "sharded":
+                immigrants = rules.rescore(immigrants)
+            islands[i], accepted = admit(islands[i], immigrants, rules.niche_factor)
+            by_source = np.split(accepted, np.cumsum([len(group) for group in groups])[:-1])
+            log += [
+                [state.generation, source, target, len(taken), int(taken.sum())]
+                for source, taken in zip(routes[target], by_source, strict=True)
+            ]
+        return replace(state, islands=islands, archives=archives, migrations=log)
+
+    @property
+    def _seed(self) -> int:
+        assert self.config.seed is not None
+        return self.config.seed
+
+    @property
+    def _migrants(self) -> int:
+        return self.rules.migrants if self.config.migrants is None else self.config.migrants
+
+    @property
+    def _delay(self) -> int:
+        return min(MIGRATION_DELAY, self.config.migration_interval)
+
+    def _senders(self, state: SearchState) -> list[list[int]]:
+        departure = state.arrival - self._delay
+        return senders(self.config.topology, self.hosts.count, self._seed, departure)
+
+    def _generators(self, generation: int) -> Generators:
+        return Generators(self._seed, self.hosts.mine, generation, self.rules.population)
 
 
 def _statistics(islands: list[Population]) -> ndarray:

@@ -1,105 +1,109 @@
-"""Fitness from balls that are sized to hold a given number of rows."""
+"""Fitness as a nearest-neighbour density: the smaller the ball that holds k rows, the fitter."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
 
-from ..backends.passes import RUNGS, Passes, ladder_edges
+from .. import tuning
+from ..backends.passes import RADIAL_BINS, Passes, radial_edges
+from ..utils.geometry import squared_norms
 from ..utils.jit import kernel
-from .generators import Streams
-from .operators import squared_norms
+from .generators import Generators
 from .population import Population
 
-HEADROOM = 1.5  # a ladder's top, as a multiple of the expected squared radius
-LOW_RUNGS = 16  # a radius that lands this far down is measured again, lower
-MOST_TRIES = 16
+HEADROOM = 1.5  # a radial histogram's outer edge, as a multiple of the expected squared radius
+COARSE_BINS = 16  # a radius in these innermost bins is measured again, with a smaller histogram
+MAX_TRIES = 16
 # The range of a squared radius. Prepared rows span about 2^30 and are clipped at 2^50.
-LEAST_TOP, GREATEST_TOP = 2.0**-60, 2.0**100
+MIN_RADIUS2, MAX_RADIUS2 = 2.0**-60, 2.0**100
 
 
 @dataclass(frozen=True)
 class BallFitness:
-    """An individual keeps its mass for life, and is fitter the smaller its ball."""
+    """An individual keeps its neighbour count for life. Most have the usual one, `neighbors`."""
 
     sample: Passes
-    columns: int  # those that vary
-    mass: float  # the usual one
-    least_mass: float
-    first_rates: tuple[float, ...]
+    dimensions: int  # the columns that vary
+    neighbors: float
+    min_neighbors: float
 
     @property
     def niche_factor(self) -> float:
-        """Two means of `mass` rows of one cluster lie about 2 s² / mass apart, in any width."""
-        return 4 * min(1, max(2 / self.columns, 2 / self.mass))
+        """Two means of k rows of one cluster lie about 2 s² / k apart, in any number of columns."""
+        return tuning.NICHE_FACTOR * min(1, max(2 / self.dimensions, 2 / self.neighbors))
 
-    def measure(self, centers: ndarray, mass: ndarray, guess: ndarray) -> Population:
-        """New individuals, given their masses and a guess at their squared radii."""
-        radius2, mean2 = ball_of_mass(*climb_ladders(self.sample, centers, mass, guess), mass)
-        # The scale that a ball of the usual mass would have at this density.
-        sigma2 = mean2 * (self.mass / mass) ** (2 / self.columns)
-        rates = np.tile(self.first_rates, (len(centers), 1))
-        return Population(centers, sigma2, self.mass / sigma2, mass, radius2, rates)
+    def measure(self, centers: ndarray, neighbors: ndarray, guess: ndarray) -> Population:
+        """New individuals, given their neighbour counts and a guess at their squared radii."""
+        edges, counts = bracket_neighbors(self.sample, centers, neighbors, guess)
+        radius2, mean2 = neighbor_radii(edges, counts, neighbors)
+        # The scale that a ball of the usual count would have at this density.
+        sigma2 = mean2 * (self.neighbors / neighbors) ** (2 / self.dimensions)
+        rates = np.tile(tuning.INITIAL_RATES, (len(centers), 1))
+        return Population(centers, sigma2, self.neighbors / sigma2, neighbors, radius2, rates)
 
     def score(self, centers: ndarray, parents: Population) -> Population:
-        """A child outside its parent's ball fails, or dense clusters would drain sparse ones."""
+        """A child outside its parent's ball fails, or individuals would all leave sparse clusters
+        for dense ones.
+        """
         step2 = squared_norms(centers - parents.centers)
         near = np.flatnonzero((step2 > 0) & (step2 < parents.radius2))
-        children = self.measure(centers[near], parents.mass[near], parents.radius2[near])
+        children = self.measure(centers[near], parents.neighbors[near], parents.radius2[near])
         return parents.replaced(near, children)
 
-    def rescore(self, strangers: Population) -> Population:
+    def rescore(self, individuals: Population) -> Population:
         """Individuals that were scored on other rows, scored on these."""
-        mass = np.minimum(strangers.mass, self.sample.shape[0])
-        found = self.measure(strangers.centers, mass, strangers.radius2)
-        return replace(found, rates=strangers.rates)
+        neighbors = np.minimum(individuals.neighbors, self.sample.shape[0])
+        found = self.measure(individuals.centers, neighbors, individuals.radius2)
+        return replace(found, rates=individuals.rates)
 
-    def move_to_mean(self, population: Population, members: ndarray, streams: Streams) -> ndarray:
-        """The genetic operator whose child is the mean of its parent's ball."""
+    def mean_shift(self, population: Population, members: ndarray, rngs: Generators) -> ndarray:
+        """The genetic operator whose child is the mean of the rows in its parent's ball."""
         centers = population.centers[members]
-        pulls = self.sample.ball_pulls(centers, population.radius2[members])
-        return centers + pulls[:, :-1] / np.maximum(pulls[:, -1:], 1)
+        sums = self.sample.mean_shift_sums(centers, population.radius2[members])
+        return centers + sums[:, :-1] / np.maximum(sums[:, -1:], 1)
 
 
-def climb_ladders(
-    backend: Passes, centers: ndarray, mass: ndarray, guess: ndarray
+def bracket_neighbors(
+    rows: Passes, centers: ndarray, neighbors: ndarray, guess: ndarray
 ) -> tuple[ndarray, ndarray]:
-    """Each centre's ladder, moved from `guess` until it brackets the radius that holds `mass`.
+    """Each centre's radial histogram, grown or shrunk from the squared radius `guess` until it
+    resolves the radius that holds `neighbors` rows.
 
-    Returns the rungs' upper edges and their counts. A good guess costs a single pass.
+    Returns the bins' upper edges and their counts. A good guess costs a single pass.
     """
-    tops = np.clip(HEADROOM * guess, LEAST_TOP, GREATEST_TOP)
-    counts = np.empty((len(centers), RUNGS), np.int64)
+    outer2 = np.clip(HEADROOM * guess, MIN_RADIUS2, MAX_RADIUS2)
+    counts = np.empty((len(centers), RADIAL_BINS), np.int64)
     todo = np.arange(len(centers))
-    for attempt in range(MOST_TRIES):
-        counts[todo] = found = backend.ball_ladders(centers[todo], tops[todo])
-        short = found.sum(axis=1) < mass[todo]
-        crowded = found[:, :LOW_RUNGS].sum(axis=1) >= mass[todo]
-        moved = np.clip(tops[todo] * np.where(short, 32, 1 / 64), LEAST_TOP, GREATEST_TOP)
-        again = (short | crowded) & (moved != tops[todo])
-        if not again.any() or attempt == MOST_TRIES - 1:
+    for attempt in range(MAX_TRIES):
+        counts[todo] = found = rows.radial_histograms(centers[todo], outer2[todo])
+        too_small = found.sum(axis=1) < neighbors[todo]
+        too_large = found[:, :COARSE_BINS].sum(axis=1) >= neighbors[todo]
+        moved = np.clip(outer2[todo] * np.where(too_small, 32, 1 / 64), MIN_RADIUS2, MAX_RADIUS2)
+        again = (too_small | too_large) & (moved != outer2[todo])
+        if not again.any() or attempt == MAX_TRIES - 1:
             break
         todo = todo[again]
-        tops[todo] = moved[again]
-    return ladder_edges(tops), counts
+        outer2[todo] = moved[again]
+    return radial_edges(outer2), counts
 
 
 @kernel
-def ball_of_mass(edges: ndarray, counts: ndarray, mass: ndarray) -> tuple[ndarray, ndarray]:
-    """The squared radius that holds `mass` rows, and their mean d².
+def neighbor_radii(edges: ndarray, counts: ndarray, neighbors: ndarray) -> tuple[ndarray, ndarray]:
+    """From radial histograms, the squared radius that holds `neighbors` rows, and their mean d².
 
-    Rows are taken to lie evenly on their rung.
+    Rows are taken to lie evenly within their bin.
     """
-    radius2, mean2 = np.empty(len(mass)), np.empty(len(mass))
-    for k in range(len(mass)):
+    radius2, mean2 = np.empty(len(neighbors)), np.empty(len(neighbors))
+    for k in range(len(neighbors)):
         held = total = reach = 0.0
-        for rung in range(RUNGS):
-            if counts[k, rung] and held < mass[k]:
-                low = edges[k, rung - 1] if rung else 0.0
-                taken = min(counts[k, rung], mass[k] - held)
-                reach = low + (edges[k, rung] - low) * taken / counts[k, rung]
+        for b in range(RADIAL_BINS):
+            if counts[k, b] and held < neighbors[k]:
+                low = edges[k, b - 1] if b else 0.0
+                taken = min(counts[k, b], neighbors[k] - held)
+                reach = low + (edges[k, b] - low) * taken / counts[k, b]
                 total += taken * (low + reach) / 2
                 held += taken
-        radius2[k] = reach if held >= mass[k] else edges[k, -1]
+        radius2[k] = reach if held >= neighbors[k] else edges[k, -1]
         mean2[k] = total / held if held else edges[k, -1]
     return radius2, mean2

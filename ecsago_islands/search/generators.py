@@ -1,4 +1,4 @@
-"""Counter-based random numbers: a stream is named by seed, island, generation and purpose.
+"""Counter-based random numbers: a generator is keyed by seed, island, generation and purpose.
 
 No generator state lives between generations, and no draw depends on which rank hosts an island.
 """
@@ -15,17 +15,17 @@ class Purpose(IntEnum):
     BREEDING = 0
     TOPOLOGY = 1
     SAMPLE = 2
-    RENEWAL = 3
+    RESTART = 3
     SPLITTING = 4
     FRONT = 5
 
 
-def stream(seed: int, island: int, generation: int, purpose: Purpose) -> Generator:
+def generator(seed: int, island: int, generation: int, purpose: Purpose) -> Generator:
     key = np.array([seed, island], np.uint64)
     return Generator(Philox(key=key, counter=[0, 0, generation, int(purpose)]))
 
 
-class Streams:
+class Generators:
     """One generation's draws for several islands of `size` individuals, held end to end.
 
     Each method takes ascending indices of individuals, and draws for each from its own island.
@@ -34,7 +34,9 @@ class Streams:
     def __init__(self, seed: int, islands: Sequence[int], generation: int, size: int) -> None:
         self.size = size
         self.everyone = np.arange(len(islands) * size)
-        self._streams = [stream(seed, island, generation, Purpose.BREEDING) for island in islands]
+        self._generators = [
+            generator(seed, island, generation, Purpose.BREEDING) for island in islands
+        ]
 
     def uniform(self, members: ndarray, *shape: int) -> ndarray:
         return self._draw(members, lambda rng, n: rng.random((n, *shape), np.float32))
@@ -52,5 +54,5 @@ class Streams:
         return members[:, None] - place + (place + step) % self.size
 
     def _draw(self, members: ndarray, draw: Callable[[Generator, int], ndarray]) -> ndarray:
-        counts = np.bincount(members // self.size, minlength=len(self._streams))
-        return np.concatenate([draw(*pair) for pair in zip(self._streams, counts, strict=True)])
+        counts = np.bincount(members // self.size, minlength=len(self._generators))
+        return np.concatenate([draw(*pair) for pair in zip(self._generators, counts, strict=True)])

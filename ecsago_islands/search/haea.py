@@ -1,4 +1,7 @@
-"""One generation of HAEA with deterministic crowding."""
+"""One generation of HAEA, the hybrid adaptive evolutionary algorithm, with deterministic crowding.
+
+Each individual has its own rate for each operator, and learns them from its children's success.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from .generators import Streams
+from .generators import Generators
 from .operators import Operator
 from .population import Population
 
@@ -30,28 +33,28 @@ def adapt_rates(rates: ndarray, chosen: ndarray, success: ndarray, learning: nda
 
 
 def next_generation(
-    parents: Population, operators: Sequence[Operator], score: Score, streams: Streams
+    parents: Population, operators: Sequence[Operator], score: Score, rngs: Generators
 ) -> Population:
     """Every individual breeds one child, which replaces it only if fitter."""
-    centers, chosen = breed(parents, streams.everyone, operators, streams)
-    return crowd(parents, score(centers, parents), streams.everyone, chosen, streams)
+    centers, chosen = breed(parents, rngs.everyone, operators, rngs)
+    return crowd(parents, score(centers, parents), rngs.everyone, chosen, rngs)
 
 
 def breed(
-    parents: Population, members: ndarray, operators: Sequence[Operator], streams: Streams
+    parents: Population, members: ndarray, operators: Sequence[Operator], rngs: Generators
 ) -> tuple[ndarray, ndarray]:
     """The centre of each member's child, and the operator that made it."""
-    chosen = choose_operators(parents.rates[members], streams.uniform(members))
+    chosen = choose_operators(parents.rates[members], rngs.uniform(members))
     centers = np.empty((len(members), parents.centers.shape[1]), np.float32)
     for index, operator in enumerate(operators):
-        centers[chosen == index] = operator(parents, members[chosen == index], streams)
+        centers[chosen == index] = operator(parents, members[chosen == index], rngs)
     return centers, chosen
 
 
 def crowd(
-    parents: Population, children: Population, members: ndarray, chosen: ndarray, streams: Streams
+    parents: Population, children: Population, members: ndarray, chosen: ndarray, rngs: Generators
 ) -> Population:
     """Each member gives way to its child if that is fitter, and its rates learn from it."""
     fitter, rates = children.fitness[members] > parents.fitness[members], parents.rates.copy()
-    rates[members] = adapt_rates(rates[members], chosen, fitter, streams.uniform(members))
+    rates[members] = adapt_rates(rates[members], chosen, fitter, rngs.uniform(members))
     return replace(parents.replaced(members[fitter], children[members[fitter]]), rates=rates)

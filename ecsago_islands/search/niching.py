@@ -1,18 +1,12 @@
-"""Which individuals share a niche."""
+"""Niching: which individuals stand for the same cluster, and which of them leads."""
 
 import numpy as np
 from numpy import ndarray
 
+from ..utils.geometry import distances2
 from .population import Population
 
 BLOCK = 256  # individuals compared at once, which bounds memory in a large merged population
-
-
-def distances2(a: ndarray, b: ndarray) -> ndarray:
-    """Squared distances of shape (a, b). Float64 leaves float32 points nothing to lose."""
-    a, b = a.astype(np.float64), b.astype(np.float64)
-    norms = np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b)
-    return np.maximum(norms - 2 * a @ b.T, 0)
 
 
 def same_niche(a: Population, b: Population, factor: float) -> ndarray:

@@ -5,17 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy import ndarray
 
-from .generators import Streams
+from .. import tuning
+from ..utils.geometry import squared_norms
+from .generators import Generators
 from .population import Population
 
-Operator = Callable[[Population, ndarray, Streams], ndarray]
-
-MATING_POOL = 8
-MUTATION_STEP = 0.5  # a round mutation's length, as a share of the scale s
-
-
-def squared_norms(vectors: ndarray) -> ndarray:
-    return np.einsum("...i,...i->...", vectors, vectors)
+Operator = Callable[[Population, ndarray, Generators], ndarray]
 
 
 def nearest_child(parents: ndarray, mates: ndarray, alpha: ndarray) -> ndarray:
@@ -31,34 +26,34 @@ def nearest_child(parents: ndarray, mates: ndarray, alpha: ndarray) -> ndarray:
     return parents + step
 
 
-def linear_crossover(population: Population, members: ndarray, streams: Streams) -> ndarray:
+def linear_crossover(population: Population, members: ndarray, rngs: Generators) -> ndarray:
     """Blend with any other individual of the island, by a fresh share in each column."""
     centers = population.centers
-    mates = streams.others(members, 1)[:, 0]
-    alpha = streams.uniform(members, centers.shape[1])
+    mates = rngs.others(members, 1)[:, 0]
+    alpha = rngs.uniform(members, centers.shape[1])
     return nearest_child(centers[members], centers[mates], alpha)
 
 
-def local_crossover(population: Population, members: ndarray, streams: Streams) -> ndarray:
+def local_crossover(population: Population, members: ndarray, rngs: Generators) -> ndarray:
     """Blend with the nearest of a random pool, which is likelier to share the niche."""
-    centers, pool = population.centers, streams.others(members, MATING_POOL)
+    centers, pool = population.centers, rngs.others(members, tuning.MATING_POOL)
     nearest = squared_norms(centers[pool] - centers[members, None]).argmin(axis=1)
     mates = pool[np.arange(len(members)), nearest]
-    alpha = streams.uniform(members, centers.shape[1])
+    alpha = rngs.uniform(members, centers.shape[1])
     return nearest_child(centers[members], centers[mates], alpha)
 
 
-def round_mutation(population: Population, members: ndarray, streams: Streams) -> ndarray:
+def isotropic_mutation(population: Population, members: ndarray, rngs: Generators) -> ndarray:
     """A normal step in every column, whose length does not grow with their number."""
     columns = population.centers.shape[1]
-    spread = MUTATION_STEP * np.sqrt(population.sigma2[members, None] / columns)
-    return population.centers[members] + spread * streams.normal(members, columns)
+    spread = tuning.MUTATION_STEP * np.sqrt(population.sigma2[members, None] / columns)
+    return population.centers[members] + spread * rngs.normal(members, columns)
 
 
-def gaussian_mutation(population: Population, members: ndarray, streams: Streams) -> ndarray:
+def gaussian_mutation(population: Population, members: ndarray, rngs: Generators) -> ndarray:
     """Move one coordinate by a normal step of the individual's own scale."""
     children = population.centers[members]
-    column = streams.integers(members, children.shape[1])
-    step = streams.normal(members) * np.sqrt(population.sigma2[members])
+    column = rngs.integers(members, children.shape[1])
+    step = rngs.normal(members) * np.sqrt(population.sigma2[members])
     children[np.arange(len(members)), column] += step
     return children

@@ -12,7 +12,7 @@ class Population:
     centers: ndarray  # (individuals, columns) float32
     sigma2: ndarray  # (individuals,) float64
     fitness: ndarray  # (individuals,) float64
-    mass: ndarray  # (individuals,) float64: rows in the ball that it was scored on
+    neighbors: ndarray  # (individuals,) float64: rows in the ball that it was scored on
     radius2: ndarray  # (individuals,) float64: that ball's squared radius
     rates: ndarray  # (individuals, operators) float64; each row sums to 1
 
@@ -41,8 +41,8 @@ class Population:
 
 def unpack(packed: ndarray, columns: int) -> Population:
     centers, scalars, rates = np.split(packed, [columns, columns + 4], axis=1)
-    sigma2, fitness, mass, radius2 = scalars.T
-    return Population(centers.astype(np.float32), sigma2, fitness, mass, radius2, rates)
+    sigma2, fitness, neighbors, radius2 = scalars.T
+    return Population(centers.astype(np.float32), sigma2, fitness, neighbors, radius2, rates)
 
 
 def join(parts: Sequence[Population]) -> Population:

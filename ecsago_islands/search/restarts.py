@@ -1,4 +1,4 @@
-"""Restarts an island's surplus members on rows that none of its niches explain."""
+"""Restarts an island's surplus individuals on rows that no known niche explains."""
 
 import math
 from collections.abc import Sequence
@@ -8,103 +8,95 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from ..backends.passes import Backend, by_distance
+from .. import tuning
+from ..backends.device import Backend
+from ..backends.passes import Nearest
 from .fitness import BallFitness
 from .niching import find_niches, most_prominent, niche_leaders, prominence, same_niche
 from .population import Population, join
 
-PERIOD, PHASE = 5, 2  # by default, renewals follow the landing of migrants at once
-SETTLING = 3  # generations that a restarted member needs before the search may end
-RESTART_SHARE = 0.25  # of an island, restarted even if no niche is crowded
-ANCHOR = 2.0  # the prominence from which a niche counts as explaining its rows
-PEAK = 16.0  # a leader this many squared niche radii from any fitter one is a peak
-LEAST_RENEWALS = 2
-STALLED = 1.05
-SHELLS = 16
-MOST_HEARD = 256
-CEDED = 8.0  # squared niche radii within which a peer's fitter member stands for one's own
-
 
 @dataclass(frozen=True)
-class Survey:
+class RestartPlan:
     island: Population
-    anchors: Population
-    surplus: ndarray
+    known: Population  # the niches whose rows need no more searching
+    surplus: ndarray  # the individuals to restart
     peaks: int  # a rough count of the clusters that the island knows
 
 
 @dataclass(frozen=True)
-class Renewal:
+class Restarts:
     fitness: BallFitness
-    sample: Backend  # the rows that it scores on
+    sample: Backend  # the rows that `fitness` scores on
 
     def due(self, generation: int, last: int) -> bool:
-        return generation % PERIOD == PHASE and generation + SETTLING <= last
+        on_time = generation % tuning.RESTART_PERIOD == tuning.RESTART_PHASE
+        return on_time and generation + tuning.RESTART_SETTLING <= last
 
-    def exhausted(self, peaks: Sequence[int]) -> bool:
-        """Whether the last renewal found next to nothing, given the peaks at each survey."""
-        return len(peaks) > LEAST_RENEWALS and peaks[-1] <= STALLED * max(peaks[:-1])
+    def stalled(self, peaks: Sequence[int]) -> bool:
+        """Whether the last restart found next to nothing, given the peaks before each."""
+        return len(peaks) > tuning.MIN_RESTARTS and peaks[-1] <= tuning.STALLED * max(peaks[:-1])
 
-    def remember(self, immigrants: Population) -> Population:
-        """What an island keeps in mind of all that has reached it, admitted or not."""
-        return most_prominent(niche_leaders(immigrants, self.fitness.niche_factor), MOST_HEARD)
+    def archive(self, immigrants: Population) -> Population:
+        """The niches that an island remembers of all its immigrants, admitted or not."""
+        leaders = niche_leaders(immigrants, self.fitness.niche_factor)
+        return most_prominent(leaders, tuning.MAX_ARCHIVE)
 
-    def survey(self, island: Population, heard: Population) -> Survey:
-        """An island short of room cedes what a peer holds as well, so islands divide the work."""
-        factor, room = self.fitness.niche_factor, int((1 - RESTART_SHARE) * len(island))
+    def plan(self, island: Population, archive: Population) -> RestartPlan:
+        """Keep the leaders of the most prominent niches, and restart everyone else.
+
+        An island with more niches than room first gives up those in which a peer has a fitter
+        individual. That is how migrating islands divide the search.
+        """
+        factor, room = self.fitness.niche_factor, int((1 - tuning.RESTART_SHARE) * len(island))
         leaders = find_niches(island, factor)[0]
         height = prominence(island[leaders])
         ranked = np.argsort(-height, kind="stable")
-        if len(heard) and len(leaders) > room:
+        if len(archive) and len(leaders) > room:
             mine = island[leaders[ranked]]
-            held = same_niche(mine, heard, CEDED * factor) & (
-                mine.fitness[:, None] <= heard.fitness
-            )
-            ranked = ranked[~held.any(axis=1)]
+            near = same_niche(mine, archive, tuning.YIELD_DISTANCE * factor)
+            ranked = ranked[~(near & (mine.fitness[:, None] <= archive.fitness)).any(axis=1)]
         kept = ranked[:room]
-        anchors = join([island[leaders[kept[height[kept] > ANCHOR]]], heard])
-        if len(heard):
-            height = prominence(niche_leaders(join([heard, island[leaders]]), factor))
-        return Survey(
-            island,
-            anchors,
-            surplus=np.setdiff1d(np.arange(len(island)), leaders[kept]),
-            peaks=int(np.count_nonzero(height > max(ANCHOR, PEAK * factor))),
-        )
+        known = join([island[leaders[kept[height[kept] > tuning.EXPLAINING_PROMINENCE]]], archive])
+        if len(archive):
+            height = prominence(niche_leaders(join([archive, island[leaders]]), factor))
+        is_peak = height > max(tuning.EXPLAINING_PROMINENCE, tuning.PEAK_PROMINENCE * factor)
+        surplus = np.setdiff1d(np.arange(len(island)), leaders[kept])
+        return RestartPlan(island, known, surplus, int(np.count_nonzero(is_peak)))
 
-    def renew(self, survey: Survey, rng: Generator) -> Population:
-        fitness, anchors = self.fitness, survey.anchors
-        owner, d2 = self.sample.cheapest(by_distance(anchors.centers))
-        ratio, least = d2 / anchors.sigma2[owner], fitness.least_mass
+    def apply(self, plan: RestartPlan, rng: Generator) -> Population:
+        fitness, known, fewest = self.fitness, plan.known, self.fitness.min_neighbors
+        owner, d2 = self.sample.assign(Nearest(known.centers))
         rows, alike = unexplained_rows(
-            owner, ratio, fitness.columns, least, len(survey.surplus), rng
+            owner, d2 / known.sigma2[owner], fitness.dimensions, fewest, len(plan.surplus), rng
         )
-        # A ball must fit inside the cluster that it is to find: few rows alike mean a small one.
-        most = np.clip(alike / 2, least, fitness.mass)
-        mass = least * (most / least) ** rng.random(len(rows))
-        guess = np.maximum(d2[rows], anchors.radius2[owner[rows]])
-        newborn = fitness.measure(self.sample.take(rows), mass, guess)
-        return survey.island.replaced(survey.surplus, newborn)
+        # A ball must fit inside the cluster that it is to find, and few rows alike mean a small
+        # cluster. So the neighbour count is drawn log-uniformly, up to half of those rows.
+        most = np.clip(alike / 2, fewest, fitness.neighbors)
+        neighbors = fewest * (most / fewest) ** rng.random(len(rows))
+        guess = np.maximum(d2[rows], known.radius2[owner[rows]])
+        restarted = fitness.measure(self.sample.take(rows), neighbors, guess)
+        return plan.island.replaced(plan.surplus, restarted)
 
 
 def unexplained_rows(
-    owner: ndarray, ratio: ndarray, columns: int, least: float, count: int, rng: Generator
+    owner: ndarray, ratio: ndarray, dimensions: int, fewest: float, count: int, rng: Generator
 ) -> tuple[ndarray, ndarray]:
-    """Draw rows that known niches explain badly, and say how many rows are like each.
+    """Draw `count` rows that known niches explain badly, and give the size of each one's group.
 
     Rows are grouped by their nearest niche, `owner`, and by shells of `ratio`, their d² over that
-    niche's scale. Every group of `least` rows or more is equally likely. So a big known cluster
-    or a wide background counts little, and a small cluster that has a shell to itself counts much.
+    niche's scale. Every group of `fewest` rows or more is equally likely. So a big known cluster
+    or wide noise counts little, and a small cluster that has a shell to itself counts much.
     """
     # A shell is about as thick as the spread of log d² within one round cluster.
-    thickness = min(math.log(2), 3 * math.sqrt(2 / columns))
-    shell = np.clip(np.log(np.maximum(ratio, 1)) / thickness, 0, SHELLS - 1).astype(np.int32)
-    group = owner * SHELLS + shell
+    thickness = min(math.log(2), 3 * math.sqrt(2 / dimensions))
+    shell = np.log(np.maximum(ratio, 1)) / thickness
+    group = owner * tuning.SHELLS + np.clip(shell, 0, tuning.SHELLS - 1).astype(np.int32)
     sizes = np.bincount(group)
-    chance = np.minimum(sizes / least, 1) ** 2 / np.maximum(sizes, 1)
-    chance[::SHELLS] *= 0.01  # the innermost shell is the niche itself
-    ladder = np.cumsum(chance[group])
-    # Evenly spaced draws, so that a row is rarely drawn twice.
-    rows = np.searchsorted(ladder, (np.arange(count) + rng.random()) * (ladder[-1] / count))
-    rows = np.minimum(rows, len(ladder) - 1)
+    chance = np.minimum(sizes / fewest, 1) ** 2 / np.maximum(sizes, 1)
+    chance[:: tuning.SHELLS] *= tuning.EXPLAINED_CHANCE  # the innermost shell is the niche itself
+    cumulative = np.cumsum(chance[group])
+    # Systematic sampling, so that a row is rarely drawn twice.
+    rows = np.searchsorted(cumulative, (np.arange(count) + rng.random()) * (cumulative[-1] / count))
+    rows = np.minimum(rows, len(cumulative) - 1)
     return rows, sizes[group[rows]]

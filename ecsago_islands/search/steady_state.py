@@ -7,36 +7,36 @@ import numpy as np
 from numpy import ndarray
 
 from ..utils.jit import kernel
-from .generators import Streams
+from .generators import Generators
 from .haea import Score, breed, crowd
 from .operators import Operator
 from .population import Population, join
 
 BLX_ALPHA = 0.5
-COURTED = 1024  # individuals that one looks through for a mate, at most
+MATE_CANDIDATES = 1024  # individuals that one looks through for a mate, at most
 TILE = 128  # individuals whose distances are taken side by side
 
 
 def next_families(
-    parents: Population, operators: Sequence[Operator], score: Score, streams: Streams
+    parents: Population, operators: Sequence[Operator], score: Score, rngs: Generators
 ) -> Population:
     """Each pair breeds two children, and two of the four stay. No two families share a member,
     so all are scored together. An individual with no mate takes a step of HAEA instead.
     """
-    shuffled = np.lexsort((streams.uniform(streams.everyone), streams.everyone // streams.size))
-    mate = pair_off(parents.centers, parents.radius2, shuffled, streams.size)
+    shuffled = np.lexsort((rngs.uniform(rngs.everyone), rngs.everyone // rngs.size))
+    mate = pair_off(parents.centers, parents.radius2, shuffled, rngs.size)
     single, paired = np.flatnonzero(mate < 0), np.flatnonzero(mate >= 0)
     centers = np.empty_like(parents.centers)
-    centers[single], chosen = breed(parents, single, operators, streams)
-    draws = streams.uniform(paired, centers.shape[1])
+    centers[single], chosen = breed(parents, single, operators, rngs)
+    draws = rngs.uniform(paired, centers.shape[1])
     centers[paired] = blend(parents.centers[paired], parents.centers[mate[paired]], draws)
 
     children = replace(score(centers, parents), rates=parents.rates)
-    after = crowd(parents, children, single, chosen, streams)
+    after = crowd(parents, children, single, chosen, rngs)
     first = paired[paired < mate[paired]]
     couples = np.column_stack([first, mate[first]])
     families, everyone = np.hstack([couples, couples + len(parents)]), join([parents, children])
-    kept = best_and_roulette(everyone.fitness[families], streams.uniform(first))
+    kept = best_and_roulette(everyone.fitness[families], rngs.uniform(first))
     return after.replaced(couples.ravel(), everyone[np.take_along_axis(families, kept, 1).ravel()])
 
 
@@ -52,7 +52,7 @@ def pair_off(centers: ndarray, radius2: ndarray, order: ndarray, size: int) -> n
         tiles[place // TILE, :, place % TILE] = centers[one]
     reach = radius2[order].astype(np.float32)  # by place, and zero once taken
     for place, one in enumerate(order):
-        start, stop = place + 1, min(place + 1 + COURTED, (place // size + 1) * size)
+        start, stop = place + 1, min(place + 1 + MATE_CANDIDATES, (place // size + 1) * size)
         while start < stop and reach[place] > 0:
             tile, d2[:] = start // TILE, 0
             for column in range(centers.shape[1]):

@@ -1,15 +1,8 @@
-"""Which rank hosts an island, and which islands send to which."""
+"""Which islands send to which."""
 
 import numpy as np
 
-from .generators import Purpose, stream
-
-
-def hosted_islands(islands: int, rank: int, ranks: int) -> range:
-    """A rank's consecutive share of the islands."""
-    share, extra = divmod(islands, ranks)
-    first = rank * share + min(rank, extra)
-    return range(first, first + share + (rank < extra))
+from .generators import Purpose, generator
 
 
 def senders(topology: str, islands: int, seed: int, generation: int) -> list[list[int]]:
@@ -18,7 +11,7 @@ def senders(topology: str, islands: int, seed: int, generation: int) -> list[lis
         return [[other for other in range(islands) if other != i] for i in range(islands)]
     ring = np.arange(islands)
     if topology == "random":
-        ring = stream(seed, 0, generation, Purpose.TOPOLOGY).permutation(islands)
+        ring = generator(seed, 0, generation, Purpose.TOPOLOGY).permutation(islands)
     previous = np.empty(islands, int)
     previous[ring] = np.roll(ring, 1)
     return [[sender] for sender in previous.tolist()]

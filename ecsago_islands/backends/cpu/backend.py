@@ -7,24 +7,22 @@ import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401  (Numba's BLAS: loaded now, so it can be limited)
 from numpy import ndarray
 
+from ..device import PART_ROWS, Backend, Device, RowSource
 from ..loading import copy_rows
 from ..passes import (
-    PART_ROWS,
-    RUNGS,
-    TOP,
+    RADIAL_BINS,
+    TOP_K,
     BallSums,
-    Contacts,
-    Device,
-    Mixture,
+    Components,
     MixtureSums,
     Moments,
-    Rows,
+    Nearest,
+    OverlapGraph,
     as_float32,
-    by_distance,
 )
 from . import balls, mixtures
 from .distances import PANEL
-from .projection import CpuCells
+from .projection import CpuProjection
 from .slabs import Slabs
 
 
@@ -35,16 +33,16 @@ def _panels(values: ndarray) -> ndarray:
     return as_float32(np.moveaxis(padded.reshape(-1, PANEL, *values.shape[1:]), 1, -1))
 
 
-def _arrays(mixture: Mixture) -> tuple[ndarray, ndarray, ndarray]:
+def _arrays(mixture: Components) -> tuple[ndarray, ndarray, ndarray]:
     return as_float32(mixture.centers), as_float32(mixture.offset), as_float32(mixture.rate)
 
 
-def open_cpu(rows: Rows, device: Device) -> "CpuBackend":
+def open_cpu(rows: RowSource, device: Device) -> "CpuBackend":
     pool = ThreadPoolExecutor(device.threads) if device.threads > 1 else None
     return CpuBackend(copy_rows(rows, 0, np.empty(rows.shape, np.float32), pool), pool)
 
 
-class CpuBackend:
+class CpuBackend(Backend):
     def __init__(self, rows: ndarray, pool: Executor | None) -> None:
         self.rows = np.require(rows, np.float32, ["C", "A", "W"])
         self.shape = (rows.shape[0], rows.shape[1])
@@ -53,12 +51,12 @@ class CpuBackend:
     def take(self, indices: ndarray) -> ndarray:
         return self.rows.take(indices, axis=0)
 
-    def sibling(self, rows: ndarray) -> "CpuBackend":
+    def with_rows(self, rows: ndarray) -> "CpuBackend":
         return CpuBackend(rows, self.slabs.pool)
 
     def parts(self) -> Iterator["CpuBackend"]:
         starts = range(0, self.shape[0], PART_ROWS)
-        return (self.sibling(self.rows[start : start + PART_ROWS]) for start in starts)
+        return (self.with_rows(self.rows[start : start + PART_ROWS]) for start in starts)
 
     def ball_sums(self, centers: ndarray, radii2: ndarray) -> BallSums:
         panels, radii2 = _panels(centers), _panels(radii2)
@@ -69,86 +67,86 @@ class CpuBackend:
         count, d2 = total.reshape(2, -1)[:, : len(centers)]
         return BallSums(count.astype(np.int64), d2)
 
-    def ball_ladders(self, centers: ndarray, tops: ndarray) -> ndarray:
-        panels, tops = _panels(centers), _panels(tops)
+    def radial_histograms(self, centers: ndarray, outer2: ndarray) -> ndarray:
+        panels, outer2 = _panels(centers), _panels(outer2)
         return self.slabs.total(
-            lambda slab, counts: balls.ball_ladders(self.rows[slab], panels, tops, counts),
-            (len(centers), RUNGS),
+            lambda slab, counts: balls.radial_histograms(self.rows[slab], panels, outer2, counts),
+            (len(centers), RADIAL_BINS),
             np.int64,
         )
 
-    def ball_pulls(self, centers: ndarray, radii2: ndarray) -> ndarray:
+    def mean_shift_sums(self, centers: ndarray, radii2: ndarray) -> ndarray:
         inputs = as_float32(centers), _panels(centers), _panels(radii2)
         return self.slabs.total(
-            lambda slab, sums: balls.ball_pulls(self.rows[slab], *inputs, sums),
+            lambda slab, sums: balls.mean_shift_sums(self.rows[slab], *inputs, sums),
             (len(centers), self.shape[1] + 1),
         )
 
-    def cheapest(self, mixture: Mixture) -> tuple[ndarray, ndarray]:
+    def assign(self, mixture: Components) -> tuple[ndarray, ndarray]:
         arrays = _arrays(mixture)
         owner, least = np.empty(self.shape[0], np.int32), np.empty(self.shape[0], np.float32)
 
         def one(slab: slice) -> None:
-            who, cost = mixtures.rank(self.rows[slab], *arrays)
-            owner[slab], least[slab] = who[:, 0], cost[:, 0]
+            component, nll = mixtures.rank(self.rows[slab], *arrays)
+            owner[slab], least[slab] = component[:, 0], nll[:, 0]
 
         self.slabs.each(one)
         return owner, least
 
     def nearest_moments(self, centers: ndarray, sigma2: ndarray) -> Moments:
-        arrays = _arrays(by_distance(centers))
+        arrays = _arrays(Nearest(centers))
 
         def add(slab: slice, sums: ndarray) -> None:
-            who, cost = mixtures.rank(self.rows[slab], *arrays)
-            share = np.zeros((len(who), TOP + 1), np.float32)
-            share[:, 0] = np.exp(cost[:, 0] * (-0.5 / sigma2)[who[:, 0]])
-            mixtures.add_moments(self.rows[slab], who, cost, share, *arrays[1:], sums)
+            component, nll = mixtures.rank(self.rows[slab], *arrays)
+            resp = np.zeros((len(component), TOP_K + 1), np.float32)
+            resp[:, 0] = np.exp(nll[:, 0] * (-0.5 / sigma2)[component[:, 0]])
+            mixtures.add_moments(self.rows[slab], component, nll, resp, *arrays[1:], sums)
 
         return Moments(self.slabs.total(add, (len(centers), self.shape[1] + 2)))
 
-    def mixture_sums(self, mixture: Mixture) -> MixtureSums:
+    def mixture_sums(self, mixture: Components) -> MixtureSums:
         arrays, size = _arrays(mixture), len(mixture.centers) + 1
 
         def one(slab: slice) -> tuple[ndarray, tuple[ndarray, ndarray]]:
-            who, cost = mixtures.rank(self.rows[slab], *arrays)
-            share = mixtures.shares(cost, float(mixture.background))
+            component, nll = mixtures.rank(self.rows[slab], *arrays)
+            resp = mixtures.responsibilities(nll, float(mixture.noise_nll))
             sums = np.zeros((size, self.shape[1] + 2))
-            mixtures.add_moments(self.rows[slab], who, cost, share, *arrays[1:], sums)
-            sums[-1, -1] = share[:, TOP].sum(dtype=float)
-            return sums, mixtures.list_contacts(who, cost, share, size - 1)
+            mixtures.add_moments(self.rows[slab], component, nll, resp, *arrays[1:], sums)
+            sums[-1, -1] = resp[:, TOP_K].sum(dtype=float)
+            return sums, mixtures.list_overlaps(component, nll, resp, size - 1)
 
         total, table = np.zeros((size, self.shape[1] + 2)), np.zeros((size * size, 2))
         for sums, terms in self.slabs.map(one):
             total += sums
             mixtures.add_terms(table.reshape(-1), *terms)
         pairs = np.flatnonzero(table[:, 0] + table[:, 1] > 0)
-        contacts = Contacts(pairs // size, pairs % size, table[pairs, 0], table[pairs, 1])
-        return MixtureSums(Moments(total[:-1]), total[-1, -1], contacts)
+        overlap = OverlapGraph(pairs // size, pairs % size, table[pairs, 0], table[pairs, 1])
+        return MixtureSums(Moments(total[:-1]), total[-1, -1], overlap)
 
-    def mixture_owners(self, mixture: Mixture, cluster: ndarray) -> tuple[ndarray, ndarray]:
+    def mixture_owners(self, mixture: Components, cluster: ndarray) -> tuple[ndarray, ndarray]:
         arrays, cluster = _arrays(mixture), cluster.astype(np.int32)
         owner, membership = np.empty(self.shape[0], np.int32), np.empty(self.shape[0], np.float32)
 
         def one(slab: slice) -> None:
-            who, cost = mixtures.rank(self.rows[slab], *arrays)
-            share = mixtures.shares(cost, float(mixture.background))
-            mixtures.write_owners(who, share, cluster, owner[slab], membership[slab])
+            component, nll = mixtures.rank(self.rows[slab], *arrays)
+            resp = mixtures.responsibilities(nll, float(mixture.noise_nll))
+            mixtures.write_owners(component, resp, cluster, owner[slab], membership[slab])
 
         self.slabs.each(one)
         return owner, membership
 
-    def owner_counts(self, mixture: Mixture) -> ndarray:
+    def owner_counts(self, mixture: Components) -> ndarray:
         arrays, count = _arrays(mixture), len(mixture.centers)
 
         def add(slab: slice, counts: ndarray) -> None:
-            who, cost = mixtures.rank(self.rows[slab], *arrays)
-            stray = mixtures.shares(cost, float(mixture.background))[:, TOP] > 0.5
-            owner = np.where(stray, ~who[:, 0], who[:, 0])
+            component, nll = mixtures.rank(self.rows[slab], *arrays)
+            noise = mixtures.responsibilities(nll, float(mixture.noise_nll))[:, TOP_K] > 0.5
+            owner = np.where(noise, ~component[:, 0], component[:, 0])
             counts += np.bincount(owner + count, minlength=2 * count)
 
         return self.slabs.total(add, (2 * count,), np.int64)
 
-    def cells(self, mixture: Mixture, directions: ndarray) -> CpuCells:
+    def project(self, mixture: Components, directions: ndarray) -> CpuProjection:
         centers, directions = as_float32(mixture.centers), as_float32(directions)
         owner, _ = self.mixture_owners(mixture, np.zeros(len(centers)))
         coordinates = np.empty((self.shape[0], directions.shape[1]), np.float32)
@@ -157,7 +155,7 @@ class CpuBackend:
             np.matmul(self.rows[slab] - centers[owner[slab]], directions, out=coordinates[slab])
 
         self.slabs.each(one)
-        return CpuCells(owner, coordinates, len(centers), self.slabs)
+        return CpuProjection(owner, coordinates, len(centers), self.slabs)
 
     def close(self) -> None:
         del self.rows

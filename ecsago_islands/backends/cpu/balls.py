@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from ...utils.jit import kernel
-from ..passes import RUNG_BITS, RUNGS
+from ..passes import RADIAL_BIN_BITS, RADIAL_BINS
 from .distances import PANEL, WIDE, fill_tile, four_by_two, tile_rows
 from .simd import LANES, add, less_bits, load, lowest_bit, splat, store, where_less
 
@@ -85,24 +85,24 @@ def _find_hits(tile: ndarray, length: int, radii2: ndarray, p: int, hits: ndarra
 
 
 @kernel
-def ball_ladders(rows: ndarray, panels: ndarray, tops: ndarray, counts: ndarray) -> None:
-    """Add to counts[centre, rung] the rows on each rung."""
+def radial_histograms(rows: ndarray, panels: ndarray, outer2: ndarray, counts: ndarray) -> None:
+    """Add to counts[centre, bin] the rows in each bin."""
     step = tile_rows(rows.shape[1])
     tile = np.zeros((step, PANEL), np.float32)
     hits = np.empty(tile.size, np.uint32)
-    tile_bits, top_bits = tile.reshape(-1).view(np.int32), tops.view(np.int32)
+    tile_bits, outer_bits = tile.reshape(-1).view(np.int32), outer2.view(np.int32)
     for p in range(len(panels)):  # outermost, so that one panel's counts stay in cache
         for start in range(0, len(rows), step):
             block = rows[start : start + step]
             fill_tile(block, panels[p], len(counts) - p * PANEL, tile)
-            for hit in hits[: _find_hits(tile, len(block), tops, p, hits)]:
+            for hit in hits[: _find_hits(tile, len(block), outer2, p, hits)]:
                 lane = hit % np.uint32(PANEL)
-                below = (top_bits[p, lane] - 1 - tile_bits[hit]) >> RUNG_BITS
-                counts[p * PANEL + lane, max(RUNGS - 1 - below, 0)] += 1
+                below = (outer_bits[p, lane] - 1 - tile_bits[hit]) >> RADIAL_BIN_BITS
+                counts[p * PANEL + lane, max(RADIAL_BINS - 1 - below, 0)] += 1
 
 
 @kernel
-def ball_pulls(
+def mean_shift_sums(
     rows: ndarray, centers: ndarray, panels: ndarray, radii2: ndarray, sums: ndarray
 ) -> None:
     """Add to each centre's sums the offsets of the rows inside its ball, and their count."""

@@ -1,4 +1,4 @@
-"""Passes in which each vector lane owns a row and the prototypes stream past."""
+"""Passes in which each vector lane owns a row and the components stream past."""
 
 import math
 
@@ -6,22 +6,22 @@ import numpy as np
 from numpy import ndarray
 
 from ...utils.jit import kernel
-from ..passes import NEGLIGIBLE, TOP
+from ..passes import NEGLIGIBLE, TOP_K
 from .distances import PANEL, fill_panel, fill_tile_by_blas, tile_rows
 from .simd import LANES, add, load, multiply, splat, store, where_less
 
-EMPTY = np.float32(3e38)  # the cost of a place that no prototype fills
-PAIRS = TOP * (TOP + 1) // 2  # of one row's components
+EMPTY = np.float32(3e38)  # the nll of a place that no component fills
+PAIRS = TOP_K * (TOP_K + 1) // 2  # of one row's components
 
 
 @kernel
 def _rank_tile(
-    tile: ndarray, first: int, offset: ndarray, rate: ndarray, costs: ndarray, names: ndarray
+    tile: ndarray, first: int, offset: ndarray, rate: ndarray, nlls: ndarray, names: ndarray
 ) -> None:
-    """Insert prototypes first, first + 1, ... into each lane's four cheapest."""
+    """Insert components first, first + 1, ... into each lane's four likeliest."""
     for lane in range(0, PANEL, LANES):
-        c0, c1 = load(costs, 0, lane), load(costs, 1, lane)
-        c2, c3 = load(costs, 2, lane), load(costs, 3, lane)
+        c0, c1 = load(nlls, 0, lane), load(nlls, 1, lane)
+        c2, c3 = load(nlls, 2, lane), load(nlls, 3, lane)
         n0, n1 = load(names, 0, lane), load(names, 1, lane)
         n2, n3 = load(names, 2, lane), load(names, 3, lane)
         for k in range(len(offset)):
@@ -36,7 +36,7 @@ def _rank_tile(
             n0 = where_less(c, c0, n, n0)
             c0 = where_less(c, c0, c, c0)
         for place, (c, n) in enumerate(((c0, n0), (c1, n1), (c2, n2), (c3, n3))):
-            store(costs, place, lane, c)
+            store(nlls, place, lane, c)
             store(names, place, lane, n)
 
 
@@ -44,43 +44,46 @@ def _rank_tile(
 def rank(
     rows: ndarray, centers: ndarray, offset: ndarray, rate: ndarray
 ) -> tuple[ndarray, ndarray]:
-    """Each row's TOP cheapest prototypes, and their costs."""
-    who, cost = np.empty((len(rows), TOP), np.int32), np.empty((len(rows), TOP), np.float32)
+    """Each row's TOP_K likeliest components, and their negative log-densities (nll)."""
+    component, nll = (
+        np.empty((len(rows), TOP_K), np.int32),
+        np.empty((len(rows), TOP_K), np.float32),
+    )
     step = tile_rows(rows.shape[1])
     tile = np.empty((step, PANEL), np.float32)
     panel = np.empty((rows.shape[1], PANEL), np.float32)
-    costs = np.empty((TOP, PANEL), np.float32)
-    names = np.empty((TOP, PANEL), np.float32)  # float32 holds any prototype's number exactly
+    nlls = np.empty((TOP_K, PANEL), np.float32)
+    names = np.empty((TOP_K, PANEL), np.float32)  # float32 holds any component's number exactly
     for start in range(0, len(rows), PANEL):
         block = rows[start : start + PANEL]
         fill_panel(block, panel)
-        costs.fill(EMPTY)
+        nlls.fill(EMPTY)
         names.fill(0)
         for first in range(0, len(centers), step):
             last = first + step
             fill_tile_by_blas(centers[first:last], panel, tile)
-            _rank_tile(tile, first, offset[first:last], rate[first:last], costs, names)
+            _rank_tile(tile, first, offset[first:last], rate[first:last], nlls, names)
         for lane in range(len(block)):
-            for place in range(TOP):
-                who[start + lane, place] = names[place, lane]
-                cost[start + lane, place] = costs[place, lane]
-    return who, cost
+            for place in range(TOP_K):
+                component[start + lane, place] = names[place, lane]
+                nll[start + lane, place] = nlls[place, lane]
+    return component, nll
 
 
 @kernel
-def shares(cost: ndarray, background: float) -> ndarray:
-    """Each row's shares for its TOP prototypes, and last for the background."""
-    result = np.empty((len(cost), TOP + 1), np.float32)
-    for i in range(len(cost)):
-        least, total = min(cost[i, 0], background), np.float32(0)
-        for place in range(TOP + 1):
-            excess = np.float32((cost[i, place] if place < TOP else background) - least)
+def responsibilities(nll: ndarray, noise_nll: float) -> ndarray:
+    """Each row's responsibilities for its TOP_K components, and last for the noise."""
+    result = np.empty((len(nll), TOP_K + 1), np.float32)
+    for i in range(len(nll)):
+        least, total = min(nll[i, 0], noise_nll), np.float32(0)
+        for place in range(TOP_K + 1):
+            excess = np.float32((nll[i, place] if place < TOP_K else noise_nll) - least)
             weight = np.float32(excess == 0)
             if 0 < excess < NEGLIGIBLE:
                 weight = np.float32(math.exp(-excess))
             result[i, place] = weight
             total += weight
-        for place in range(TOP + 1):
+        for place in range(TOP_K + 1):
             result[i, place] /= total
     return result
 
@@ -88,9 +91,9 @@ def shares(cost: ndarray, background: float) -> ndarray:
 @kernel
 def add_moments(
     rows: ndarray,
-    who: ndarray,
-    cost: ndarray,
-    share: ndarray,
+    component: ndarray,
+    nll: ndarray,
+    resp: ndarray,
     offset: ndarray,
     rate: ndarray,
     sums: ndarray,
@@ -98,38 +101,40 @@ def add_moments(
     """Add rows to `sums`, which are laid out as in `Moments`."""
     columns = rows.shape[1]
     for i in range(len(rows)):
-        for place in range(TOP):
-            k, weight = np.uintp(who[i, place]), np.float64(share[i, place])
+        for place in range(TOP_K):
+            k, weight = np.uintp(component[i, place]), np.float64(resp[i, place])
             if weight > 0:
                 for column in range(columns):
                     sums[k, column] += weight * rows[i, column]
                 sums[k, columns] += weight
-                sums[k, columns + 1] += weight * (cost[i, place] - offset[k]) / rate[k]
+                sums[k, columns + 1] += weight * (nll[i, place] - offset[k]) / rate[k]
 
 
 @kernel
-def list_contacts(
-    who: ndarray, cost: ndarray, share: ndarray, background: int
+def list_overlaps(
+    component: ndarray, nll: ndarray, resp: ndarray, noise: int
 ) -> tuple[ndarray, ndarray]:
     """Terms of the flattened (components, components, 2) table of rows and entropy, by place."""
-    places = np.empty(len(who) * (PAIRS + 1), np.int64)
+    places = np.empty(len(component) * (PAIRS + 1), np.int64)
     terms = np.empty(len(places), np.float32)
-    own = np.empty(TOP + 1, np.float32)
-    size, found = background + 1, 0
-    for i in range(len(who)):
-        if cost[i, 1] < EMPTY and share[i, TOP] <= 0.5:
-            places[found] = 2 * (min(who[i, 0], who[i, 1]) * size + max(who[i, 0], who[i, 1]))
+    own = np.empty(TOP_K + 1, np.float32)
+    size, found = noise + 1, 0
+    for i in range(len(component)):
+        if nll[i, 1] < EMPTY and resp[i, TOP_K] <= 0.5:
+            places[found] = 2 * (
+                min(component[i, 0], component[i, 1]) * size + max(component[i, 0], component[i, 1])
+            )
             terms[found] = 1
             found += 1
-        if not (share[i, 0] and (share[i, 1] or share[i, TOP])):
+        if not (resp[i, 0] and (resp[i, 1] or resp[i, TOP_K])):
             continue
-        for p in range(TOP + 1):
-            own[p] = share[i, p] * math.log(share[i, p]) if share[i, p] else 0
-        for p in range(TOP):
-            for q in range(p + 1, TOP + 1):
-                a, b = who[i, p], who[i, q] if q < TOP else background
-                if share[i, p] and share[i, q] and a != b:
-                    both = share[i, p] + share[i, q]
+        for p in range(TOP_K + 1):
+            own[p] = resp[i, p] * math.log(resp[i, p]) if resp[i, p] else 0
+        for p in range(TOP_K):
+            for q in range(p + 1, TOP_K + 1):
+                a, b = component[i, p], component[i, q] if q < TOP_K else noise
+                if resp[i, p] and resp[i, q] and a != b:
+                    both = resp[i, p] + resp[i, q]
                     places[found] = 2 * (min(a, b) * size + max(a, b)) + 1
                     terms[found] = both * math.log(both) - own[p] - own[q]
                     found += 1
@@ -144,12 +149,12 @@ def add_terms(table: ndarray, places: ndarray, terms: ndarray) -> None:
 
 @kernel
 def write_owners(
-    who: ndarray, share: ndarray, cluster: ndarray, owner: ndarray, membership: ndarray
+    component: ndarray, resp: ndarray, cluster: ndarray, owner: ndarray, membership: ndarray
 ) -> None:
-    for i in range(len(who)):
-        owner[i] = who[i, 0] if share[i, TOP] <= 0.5 else ~who[i, 0]
+    for i in range(len(component)):
+        owner[i] = component[i, 0] if resp[i, TOP_K] <= 0.5 else ~component[i, 0]
         total = np.float32(0)
-        for place in range(TOP):
-            if cluster[who[i, place]] == cluster[who[i, 0]]:
-                total += share[i, place]
+        for place in range(TOP_K):
+            if cluster[component[i, place]] == cluster[component[i, 0]]:
+                total += resp[i, place]
         membership[i] = min(total, 1)

@@ -1,4 +1,4 @@
-"""The passes that link prototypes."""
+"""The passes over projected rows, which the valley tests use."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -7,32 +7,32 @@ import numpy as np
 from numpy import ndarray
 
 from ...utils.jit import kernel
-from ..passes import BINS, Projections, as_float32
+from ..passes import AXIS_BINS, HistogramAxes, Projection, as_float32
 from .slabs import Slabs
 
 
 @dataclass(frozen=True)
-class CpuCells:
+class CpuProjection(Projection):
     owner: ndarray
     coordinates: ndarray
-    prototypes: int
+    components: int
     slabs: Slabs
 
     def scatter(self) -> ndarray:
         width = self.coordinates.shape[1] + 1
         return self.slabs.total(
             lambda slab, sums: _scatter(self.owner[slab], self.coordinates[slab], sums),
-            (self.prototypes, width, width),
+            (self.components, width, width),
         )
 
-    def histograms(self, projections: Projections) -> ndarray:
-        axes, offset = as_float32(projections.axes), as_float32(projections.offset)
-        entries = projections.starts.astype(np.intp), projections.histogram.astype(np.intp), offset
+    def histograms(self, wanted: HistogramAxes) -> ndarray:
+        axes, offset = as_float32(wanted.axes), as_float32(wanted.offset)
+        entries = wanted.starts.astype(np.intp), wanted.histogram.astype(np.intp), offset
 
         def add(slab: slice, counts: ndarray) -> None:
             _histograms(self.owner[slab], self.coordinates[slab], axes, *entries, counts)
 
-        return self.slabs.total(add, (len(axes), BINS), np.int64)
+        return self.slabs.total(add, (len(axes), AXIS_BINS), np.int64)
 
 
 @kernel
@@ -66,5 +66,5 @@ def _histograms(
                 h, place = np.uintp(histogram[entry]), offset[entry]
                 for a in range(axes.shape[1]):
                     place += coordinates[i, a] * axes[h, a]
-                if 0 <= place < BINS:
+                if 0 <= place < AXIS_BINS:
                     counts[h, int(place)] += 1

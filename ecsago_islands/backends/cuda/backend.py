@@ -1,44 +1,34 @@
 """The passes on one GPU. Scratch memory does not grow as rows times centres."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import cupy
 import numpy as np
 from numpy import ndarray
 
-from ..passes import (
-    PART_ROWS,
-    BallSums,
-    Contacts,
-    Device,
-    Mixture,
-    MixtureSums,
-    Moments,
-    Rows,
-    by_distance,
-)
+from ..device import PART_ROWS, Backend, Device, RowSource
+from ..passes import BallSums, Components, MixtureSums, Moments, Nearest, OverlapGraph
 from .balls import CudaBalls
 from .loading import ROW_PADDING, load_rows
-from .projection import CudaCells
+from .projection import CudaProjection
 from .runtime import NULL, add_slabs, launch, nan_padded, round_up, slab_zeros, upload
-from .source import TICKS
+from .source import FIXED_POINT
 
 # These follow the kernels' tiles and records.
 RANK_TILE = 32
 RANKING_BYTES = 64
 
-TALLIES = 64  # copies of a count, so that few atomics meet at one address
+COUNTER_COPIES = 64  # copies of a count, so that few atomics meet at one address
 CHUNK_ROWS = 1 << 21  # rows whose rankings are held at once
 
 
-def open_cuda(rows: Rows, device: Device) -> "CudaBackend":
+def open_cuda(rows: RowSource, device: Device) -> "CudaBackend":
     with cupy.cuda.Device(device.gpu):
         return CudaBackend(load_rows(rows, device.threads), rows.shape[0], device)
 
 
-class CudaBackend:
+class CudaBackend(Backend):
     def __init__(self, padded_rows: Any, n_rows: int, place: Device) -> None:
         self.rows, self.shape = padded_rows, (n_rows, padded_rows.shape[1])
         self._place, self._device = place, cupy.cuda.Device(place.gpu)
@@ -50,7 +40,7 @@ class CudaBackend:
         with self._device:
             return self.rows.take(upload(indices, np.int64), axis=0).get()
 
-    def sibling(self, rows: ndarray) -> "CudaBackend":
+    def with_rows(self, rows: ndarray) -> "CudaBackend":
         return open_cuda(rows, self._place)
 
     def parts(self) -> Iterator["CudaBackend"]:
@@ -65,28 +55,29 @@ class CudaBackend:
         with self._device:
             return self.balls.sums(centers, radii2)
 
-    def ball_ladders(self, centers: ndarray, tops: ndarray) -> ndarray:
+    def radial_histograms(self, centers: ndarray, outer2: ndarray) -> ndarray:
         with self._device:
-            return self.balls.ladders(centers, tops)
+            return self.balls.histograms(centers, outer2)
 
-    def ball_pulls(self, centers: ndarray, radii2: ndarray) -> ndarray:
+    def mean_shift_sums(self, centers: ndarray, radii2: ndarray) -> ndarray:
         with self._device:
-            return self.balls.pulls(centers, radii2)
+            return self.balls.mean_shift(centers, radii2)
 
-    def cheapest(self, mixture: Mixture) -> tuple[ndarray, ndarray]:
+    def assign(self, mixture: Components) -> tuple[ndarray, ndarray]:
         with self._device:
-            owner, cost = self._owners(replace(mixture, background=np.inf), NULL)
-            return owner.get(), cost.get()
+            owner, nll = self._owners(mixture, NULL)
+            owner = owner.get()
+            return np.maximum(owner, ~owner), nll.get()  # noise rows keep their component
 
     def nearest_moments(self, centers: ndarray, sigma2: ndarray) -> Moments:
         with self._device:
             falloff = upload(-0.5 / sigma2)
             partial = slab_zeros(self.shape[0], len(centers) + 1, self.shape[1] + 2)
-            for chunk, rankings in self._rank(by_distance(centers), falloff):
+            for chunk, rankings in self._rank(Nearest(centers), falloff):
                 self._add_moments(chunk, rankings, partial)
             return Moments(add_slabs(partial).get()[:-1])
 
-    def mixture_sums(self, mixture: Mixture) -> MixtureSums:
+    def mixture_sums(self, mixture: Components) -> MixtureSums:
         size = len(mixture.centers) + 1
         with self._device:
             partial = slab_zeros(self.shape[0], size, self.shape[1] + 2)
@@ -94,52 +85,54 @@ class CudaBackend:
             for chunk, rankings in self._rank(mixture):
                 self._add_moments(chunk, rankings, partial)
                 arguments = rankings, len(rankings), size - 1, table
-                self._launch("mixtures.cu:add_contacts", len(rankings), *arguments)
+                self._launch("mixtures.cu:add_overlaps", len(rankings), *arguments)
             total = add_slabs(partial)
             length, listed = cupy.zeros(1, np.int64), cupy.empty((len(table) // 2, 3), np.int64)
-            self._launch("mixtures.cu:list_contacts", len(table), table, len(table), length, listed)
+            self._launch("mixtures.cu:list_overlaps", len(table), table, len(table), length, listed)
             total, listed = total.get(), listed[: length.get()[0]].get()
         pairs, rows, entropy = listed[np.argsort(listed[:, 0])].T
-        contacts = Contacts(pairs // size, pairs % size, rows.astype(float), entropy / TICKS)
-        return MixtureSums(Moments(total[:-1]), total[-1, -1], contacts)
+        overlap = OverlapGraph(
+            pairs // size, pairs % size, rows.astype(float), entropy / FIXED_POINT
+        )
+        return MixtureSums(Moments(total[:-1]), total[-1, -1], overlap)
 
-    def mixture_owners(self, mixture: Mixture, cluster: ndarray) -> tuple[ndarray, ndarray]:
+    def mixture_owners(self, mixture: Components, cluster: ndarray) -> tuple[ndarray, ndarray]:
         with self._device:
             owner, membership = self._owners(mixture, upload(cluster, np.int32))
             return owner.get(), membership.get()
 
-    def owner_counts(self, mixture: Mixture) -> ndarray:
+    def owner_counts(self, mixture: Components) -> ndarray:
         with self._device:
-            counts = cupy.zeros((TALLIES, 2 * len(mixture.centers)), np.int64)
+            counts = cupy.zeros((COUNTER_COPIES, 2 * len(mixture.centers)), np.int64)
             for _, rankings in self._rank(mixture):
-                arguments = rankings, len(rankings), len(mixture.centers), TALLIES, counts
+                arguments = rankings, len(rankings), len(mixture.centers), COUNTER_COPIES, counts
                 self._launch("mixtures.cu:count_owners", len(rankings), *arguments)
             return counts.get().sum(axis=0)
 
-    def cells(self, mixture: Mixture, directions: ndarray) -> CudaCells:
+    def project(self, mixture: Components, directions: ndarray) -> CudaProjection:
         n_rows, width = self.shape[0], directions.shape[1]
         with self._device:
             owner, _ = self._owners(mixture, NULL)
             coordinates = cupy.empty((n_rows, width), np.float32)
             inputs = self.rows, n_rows, owner, upload(mixture.centers), upload(directions), width
-            self._launch("cells.cu:project", coordinates.size, *inputs, coordinates)
-        return CudaCells(owner, coordinates, len(mixture.centers), self.shape[1])
+            self._launch("projection.cu:project", coordinates.size, *inputs, coordinates)
+        return CudaProjection(owner, coordinates, len(mixture.centers), self.shape[1])
 
-    def _rank(self, mixture: Mixture, falloff: Any = NULL) -> Iterator[tuple[slice, Any]]:
+    def _rank(self, mixture: Components, falloff: Any = NULL) -> Iterator[tuple[slice, Any]]:
         """Each chunk of rows with its rankings, which last until the next chunk."""
         centers = upload(nan_padded(mixture.centers, RANK_TILE))
         terms = upload(nan_padded(np.column_stack([mixture.offset, mixture.rate]), RANK_TILE))
-        prototypes = centers, terms, len(mixture.centers), np.float32(mixture.background), falloff
+        components = centers, terms, len(mixture.centers), np.float32(mixture.noise_nll), falloff
         rankings = cupy.empty((min(CHUNK_ROWS, self.shape[0]), RANKING_BYTES), np.uint8)
         for start in range(0, self.shape[0], CHUNK_ROWS):
             n_rows = min(CHUNK_ROWS, self.shape[0] - start)
             threads = round_up(n_rows, ROW_PADDING) // 2
             self._launch(
-                "mixtures.cu:rank", threads, self.rows[start:], n_rows, *prototypes, rankings
+                "mixtures.cu:rank", threads, self.rows[start:], n_rows, *components, rankings
             )
             yield slice(start, start + n_rows), rankings[:n_rows]
 
-    def _owners(self, mixture: Mixture, cluster: Any) -> tuple[Any, Any]:
+    def _owners(self, mixture: Components, cluster: Any) -> tuple[Any, Any]:
         owner, value = cupy.empty(self.shape[0], np.int32), cupy.empty(self.shape[0], np.float32)
         for chunk, rankings in self._rank(mixture):
             arguments = rankings, len(rankings), cluster, owner[chunk], value[chunk]

@@ -1,4 +1,4 @@
-"""The fitness passes. Each ball goes to the tensor cores if it can, and else to float32."""
+"""The fitness passes. A ball is scored on the tensor cores if float16 will do, else in float32."""
 
 import logging
 from collections.abc import Callable
@@ -10,11 +10,11 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
-from ..passes import RUNGS, BallSums
+from ..passes import RADIAL_BINS, BallSums
 from . import tensor
 from .exact import ExactBatch, exact_batch
 from .runtime import forked_streams, round_up
-from .source import TICKS
+from .source import FIXED_POINT
 
 log = logging.getLogger(__name__)
 
@@ -35,22 +35,22 @@ class CudaBalls:
         found = self._run(lambda batch: batch.sums().T, centers, radii2, np.empty((len(radii2), 2)))
         return BallSums(found[:, 0].astype(np.int64), found[:, 1])
 
-    def ladders(self, centers: ndarray, tops: ndarray) -> ndarray:
+    def histograms(self, centers: ndarray, outer2: ndarray) -> ndarray:
         def launch(batch: Batch) -> Any:
-            batch.ladders(counts := cupy.zeros((batch.padded, RUNGS), np.int64))
+            batch.histograms(counts := cupy.zeros((batch.padded, RADIAL_BINS), np.int64))
             return counts
 
-        return self._run(launch, centers, tops, np.empty((len(tops), RUNGS), np.int64))
+        return self._run(launch, centers, outer2, np.empty((len(outer2), RADIAL_BINS), np.int64))
 
-    def pulls(self, centers: ndarray, radii2: ndarray) -> ndarray:
+    def mean_shift(self, centers: ndarray, radii2: ndarray) -> ndarray:
         width = centers.shape[1] + 1
 
         def launch(batch: Batch) -> Any:
-            batch.pulls(sums := cupy.zeros((batch.padded, width), np.int64))
+            batch.mean_shift(sums := cupy.zeros((batch.padded, width), np.int64))
             return sums
 
         sums = self._run(launch, centers, radii2, np.empty((len(radii2), width)))
-        sums[:, :-1] *= np.sqrt(np.maximum(radii2, 1e-37))[:, None] / TICKS
+        sums[:, :-1] *= np.sqrt(np.maximum(radii2, 1e-37))[:, None] / FIXED_POINT
         return sums
 
     def batches(self, centers: ndarray, radii2: ndarray) -> list[tuple[ndarray, Upload]]:

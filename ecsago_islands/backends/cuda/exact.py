@@ -32,11 +32,11 @@ class ExactBatch:
         self._launch("ball_sums", partial, _sums_own(self.rows.shape[1]))
         return add_slabs(partial)
 
-    def ladders(self, counts: Any) -> None:
-        self._launch("ball_ladders", counts)
+    def histograms(self, counts: Any) -> None:
+        self._launch("radial_histograms", counts)
 
-    def pulls(self, sums: Any) -> None:
-        self._launch("ball_pulls", sums)
+    def mean_shift(self, sums: Any) -> None:
+        self._launch("mean_shift_sums", sums)
 
     def _slabs(self) -> tuple[int, int]:
         """Their number and their length, which depend on the row count alone."""

@@ -8,8 +8,8 @@ import cupyx
 import numpy as np
 
 from ...utils.errors import InputError
+from ..device import RowSource
 from ..loading import copy_rows
-from ..passes import Rows
 from .runtime import round_up
 
 ROW_PADDING = 64  # follows the kernels' tiles
@@ -23,7 +23,7 @@ def adopt(array: Any) -> Any:
     return array
 
 
-def load_rows(rows: Rows, threads: int) -> Any:
+def load_rows(rows: RowSource, threads: int) -> Any:
     """The rows on the current device, followed by NaN up to a multiple of ROW_PADDING."""
     n_rows, columns = rows.shape
     try:

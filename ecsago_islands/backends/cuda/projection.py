@@ -1,4 +1,4 @@
-"""The passes that link prototypes."""
+"""The passes over projected rows, which the valley tests use."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,33 +7,33 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
-from ..passes import BINS, Projections
+from ..passes import AXIS_BINS, HistogramAxes, Projection
 from .runtime import add_slabs, launch, slab_zeros, upload
 
 
 @dataclass(frozen=True)
-class CudaCells:
+class CudaProjection(Projection):
     owner: Any
     coordinates: Any
-    prototypes: int
+    components: int
     columns: int
 
     def scatter(self) -> ndarray:
         n_rows, width = self.coordinates.shape
         with self.owner.device:
-            partial = slab_zeros(n_rows, self.prototypes, width + 1, width + 1)
+            partial = slab_zeros(n_rows, self.components, width + 1, width + 1)
             threads = len(partial) * (width + 1) ** 2
-            self._launch("add_scatter", threads, self.prototypes, len(partial), partial)
+            self._launch("add_scatter", threads, self.components, len(partial), partial)
             return add_slabs(partial).get()
 
-    def histograms(self, projections: Projections) -> ndarray:
+    def histograms(self, wanted: HistogramAxes) -> ndarray:
         with self.owner.device:
-            counts = cupy.zeros((len(projections.axes), BINS), np.int64)
-            axes, offset = upload(projections.axes), upload(projections.offset)
-            entries = upload(projections.starts, np.int64), upload(projections.histogram, np.int64)
+            counts = cupy.zeros((len(wanted.axes), AXIS_BINS), np.int64)
+            axes, offset = upload(wanted.axes), upload(wanted.offset)
+            entries = upload(wanted.starts, np.int64), upload(wanted.histogram, np.int64)
             self._launch("add_histograms", len(self.owner), axes, *entries, offset, counts)
             return counts.get()
 
     def _launch(self, name: str, threads: int, *arguments: Any) -> None:
-        cells = self.owner, self.coordinates, *self.coordinates.shape
-        launch(f"cells.cu:{name}", self.columns, threads, *cells, *arguments)
+        rows = self.owner, self.coordinates, *self.coordinates.shape
+        launch(f"projection.cu:{name}", self.columns, threads, *rows, *arguments)

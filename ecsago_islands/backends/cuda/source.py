@@ -2,13 +2,12 @@
 
 from importlib.resources import files
 
-from .. import front_steps
-from .. import passes as protocol
+from .. import front_steps, passes
 
 OPTIONS = ("-std=c++17",)
-TICKS = 2.0**28  # steps of a fixed-point sum, to a ball's radius or to one nat
+FIXED_POINT = 2.0**28  # steps of a fixed-point sum, to a ball's radius or to one nat
 _CONSTANTS = {
-    protocol: ("RUNGS", "RUNG_BITS", "TOP", "NEGLIGIBLE", "BINS"),
+    passes: ("RADIAL_BINS", "RADIAL_BIN_BITS", "TOP_K", "NEGLIGIBLE", "AXIS_BINS"),
     front_steps: ("MOST_PARTS", "MOVE", "MERGE", "SPLIT", "CROSS"),
 }
 _FOLDER = files(__package__) / "kernels"
@@ -22,5 +21,5 @@ def kernel_source(file: str, columns: int) -> str:
     """One .cu file for one width. The header is pasted in, so that CuPy's cache sees its edits."""
     parts = [(_FOLDER / name).read_text(encoding="utf-8") for name in ("distances.cuh", file)]
     constants = {name: getattr(home, name) for home, names in _CONSTANTS.items() for name in names}
-    constants |= {"COLUMNS": columns, "TICKS": TICKS}
+    constants |= {"COLUMNS": columns, "FIXED_POINT": FIXED_POINT}
     return "\n".join([*(f"#define {name} {value}" for name, value in constants.items()), *parts])

@@ -59,11 +59,11 @@ class TensorBatch:
         self._launch("ball_sums", partial)
         return add_slabs(partial)
 
-    def ladders(self, counts: Any) -> None:
-        self._launch("ball_ladders", counts)
+    def histograms(self, counts: Any) -> None:
+        self._launch("radial_histograms", counts)
 
-    def pulls(self, sums: Any) -> None:
-        self._launch("ball_pulls", self.rows.exact, self.centers, sums)
+    def mean_shift(self, sums: Any) -> None:
+        self._launch("mean_shift_sums", self.rows.exact, self.centers, sums)
 
     def _slabs(self) -> tuple[int, int]:
         """Their number and their length in tiles, which depend on the row count alone."""

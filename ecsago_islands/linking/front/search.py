@@ -3,14 +3,12 @@
 import numpy as np
 from numpy import ndarray
 
-from ...backends.front_steps import FrontSteps, front_steps
-from ...backends.passes import Device
-from ...config import Config
+from ...backends.factory import open_front_steps
+from ...backends.front_steps import FrontSteps
 from ...mixture.model import Model
-from ...parallel import wire
-from ...parallel.communicator import Communicator
-from ...search.generators import Purpose, stream
-from ...search.topology import hosted_islands
+from ...parallel.hosts import Hosts
+from ...parallel.job import Job
+from ...search.generators import Purpose, generator
 from .groupings import (
     BREEDING_DRAWS,
     breeder,
@@ -27,31 +25,24 @@ RUNS, INDIVIDUALS, GENERATIONS = 30, 90, 50
 EXCHANGE_INTERVAL = 5
 
 
-def find_front(
-    numbered: tuple[Model, ndarray] | None,
-    least_size: int,
-    config: Config,
-    device: Device,
-    comm: Communicator,
-) -> Front | None:
-    """All ranks call this. Rank 0 gives the model and its prototypes' rows, and gets the front."""
-    assert config.seed is not None
-    task = None
-    if numbered:
-        parts, part = make_parts(*numbered, least_size)
-        task = [*vars(parts).values(), greedy_merging(parts)]
-    *fields, greedy = wire.decode(comm.broadcast(wire.encode(task)))
-    parts = Parts(*fields)
-    with comm.first(RUNS) as crew, front_steps(device) as steps:
-        found = search_groupings(parts, greedy, config.seed, crew, steps) if crew else greedy
-    return make_front(found, parts, part, numbered[1]) if numbered else None
+def find_front(model: Model, owned: ndarray, min_size: int, job: Job) -> Front | None:
+    """The front, if the job asks for one. `owned` counts each prototype's rows."""
+    if not job.config.front:
+        return None
+    assert job.config.seed is not None
+    parts, part = job.on_root(lambda: make_parts(model, owned, min_size))
+    groupings = job.on_root(lambda: greedy_merging(parts))
+    with job.hosting(RUNS) as hosts, open_front_steps(job.device) as steps:
+        if hosts:
+            groupings = search_groupings(parts, groupings, job.config.seed, hosts, steps)
+    return job.on_root(lambda: make_front(groupings, parts, part, owned))
 
 
 def search_groupings(
-    parts: Parts, greedy: ndarray, seed: int, comm: Communicator, steps: FrontSteps
+    parts: Parts, greedy: ndarray, seed: int, hosts: Hosts, steps: FrontSteps
 ) -> ndarray:
     """The best grouping found for each count, on every rank. None is worse than `greedy`'s."""
-    rngs = [stream(seed, i, 0, Purpose.FRONT) for i in hosted_islands(RUNS, comm.rank, comm.size)]
+    rngs = [generator(seed, i, 0, Purpose.FRONT) for i in hosts.mine]
     score, (apart, neighbours) = scorer(parts, steps), neighbourhoods(parts)
     breed = breeder(score, apart, steps)
 
@@ -66,7 +57,7 @@ def search_groupings(
         changes = choose_changes(draws[..., TOURNAMENT_DRAWS:], neighbours)
         runs = evolve(steps, runs, breed, draws[..., :TOURNAMENT_DRAWS], changes)
 
-        offered = comm.concatenate(steps.get(_best_by_count(runs, steps).genes))
+        offered = hosts.concatenate(steps.get(_best_by_count(runs, steps).genes))
         pool = steps.join(best.genes[None], steps.put(offered[None]))
         best = _best_by_count(score(pool), steps)
         runs = survivors(steps, INDIVIDUALS, runs, dealt(best, INDIVIDUALS // 3))

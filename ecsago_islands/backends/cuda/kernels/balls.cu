@@ -14,12 +14,12 @@ constexpr int RUN = 256;  // rows summed in float32 before they join the float64
            __VA_ARGS__)
 
 template <int OWN>
-struct Share {
+struct Work {
   index_t slab, begin, end;
   index_t first;  // this thread's centres are first, first + WARP, ...
   float radius2[OWN];
 
-  __device__ Share(index_t n_rows, index_t slab_rows, const float* radii2, index_t padded) {
+  __device__ Work(index_t n_rows, index_t slab_rows, const float* radii2, index_t padded) {
     const index_t groups = padded / (OWN * WARP), warp = thread_index() / WARP;
     slab = warp / groups;
     first = warp % groups * OWN * WARP + threadIdx.x % WARP;
@@ -47,7 +47,7 @@ struct Share {
 // partial: (slabs, 2, padded), counts and then sums of d2.
 BALL_KERNEL(ball_sums, double* __restrict__ partial) {
   constexpr int OWN = SUMS_OWN;
-  const Share<OWN> my(n_rows, slab_rows, radii2, padded);
+  const Work<OWN> my(n_rows, slab_rows, radii2, padded);
   if (my.begin >= n_rows) return;
   double count[OWN] = {}, total[OWN] = {};
   for (index_t run = my.begin; run < my.end; run += RUN) {
@@ -72,30 +72,30 @@ BALL_KERNEL(ball_sums, double* __restrict__ partial) {
   }
 }
 
-// counts: (padded, RUNGS). radii2 holds the ladders' tops.
-BALL_KERNEL(ball_ladders, tally_t* __restrict__ counts) {
-  const Share<OWN> my(n_rows, slab_rows, radii2, padded);
-  tally_t* mine = counts + my.first * RUNGS;
+// counts: (padded, RADIAL_BINS). radii2 holds the histograms' outer edges.
+BALL_KERNEL(radial_histograms, counter_t* __restrict__ counts) {
+  const Work<OWN> my(n_rows, slab_rows, radii2, padded);
+  counter_t* mine = counts + my.first * RADIAL_BINS;
 #pragma unroll 1
   for (index_t row = my.begin; row < my.end; row += TILE)
     my.tile(rows, row, centers, padded, [&](int i, int, float d2) {
-      atomicAdd(mine + i * WARP * RUNGS + rung_of(d2, my.radius2[i]), 1);
+      atomicAdd(mine + i * WARP * RADIAL_BINS + radial_bin(d2, my.radius2[i]), 1);
     });
 }
 
 // sums: (padded, COLUMNS + 1), of x - centre in fixed point, and then of 1.
 // Few rows lie inside a ball, so each thread first notes its hits and then visits only those.
-BALL_KERNEL(ball_pulls, tally_t* __restrict__ sums) {
-  const Share<OWN> my(n_rows, slab_rows, radii2, padded);
+BALL_KERNEL(mean_shift_sums, counter_t* __restrict__ sums) {
+  const Work<OWN> my(n_rows, slab_rows, radii2, padded);
 #pragma unroll 1
   for (index_t row = my.begin; row < my.end; row += TILE) {
-    tally_t hits = 0;
+    counter_t hits = 0;
     my.tile(rows, row, centers, padded, [&](int i, int j, float) { hits |= 1ull << j * OWN + i; });
     for (; hits; hits &= hits - 1) {
       const int hit = __ffsll(hits) - 1;
       const index_t center = my.first + hit % OWN * WARP;
-      const float scale = ticks_of(radii2[center]);
-      tally_t* mine = sums + center * (COLUMNS + 1);
+      const float scale = fixed_point_scale(radii2[center]);
+      counter_t* mine = sums + center * (COLUMNS + 1);
 #pragma unroll 2
       for (int p = 0; p < PIECES; ++p) {
         const Piece x = rows[(row + hit / OWN) * PIECES + p], c = centers[p * padded + center];

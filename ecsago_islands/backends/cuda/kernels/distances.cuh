@@ -1,8 +1,8 @@
 // What the kernels share. source.py defines COLUMNS and the constants of
-// protocol.py and front_steps.py in front of this header.
+// passes.py and front_steps.py in front of this header.
 
 typedef long long index_t;
-typedef unsigned long long tally_t;  // integer atomics give the same sum in any order
+typedef unsigned long long counter_t;  // integer atomics give the same sum in any order
 
 [[maybe_unused]] constexpr int WARP = 32;
 // Points are read in the widest aligned pieces that divide a row.
@@ -15,13 +15,13 @@ struct alignas(4 * PIECE) Piece {
 
 __device__ inline index_t thread_index() { return (index_t)blockIdx.x * blockDim.x + threadIdx.x; }
 
-// The rung of a ladder on which d2 lies, if it is under the top.
-__device__ inline int rung_of(float d2, float top) {
-  return max(RUNGS - 1 - ((__float_as_int(top) - 1 - __float_as_int(d2)) >> RUNG_BITS), 0);
+// The bin of a radial histogram in which d2 lies, if it is under the outer edge.
+__device__ inline int radial_bin(float d2, float outer) {
+  return max(RADIAL_BINS - 1 - ((__float_as_int(outer) - 1 - __float_as_int(d2)) >> RADIAL_BIN_BITS), 0);
 }
 
 // Steps to a unit of length, in the fixed-point sums of one ball.
-__device__ inline float ticks_of(float radius2) { return (float)TICKS / sqrtf(fmaxf(radius2, 1e-37f)); }
+__device__ inline float fixed_point_scale(float radius2) { return (float)FIXED_POINT / sqrtf(fmaxf(radius2, 1e-37f)); }
 
 // Squared distances from this thread's OWN points to OTHER consecutive points that its whole warp
 // reads at once. Piece p of own point i is own[i * point_step + p * piece_step]. Differences are

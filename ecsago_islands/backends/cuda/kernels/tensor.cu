@@ -92,11 +92,11 @@ __device__ inline void multiply_add(float (&sum)[4], uint4 a, unsigned b0, unsig
            index_t slab_tiles, float scale, const uint4* __restrict__ centers,                  \
            const float* __restrict__ center_norms, const float* __restrict__ radii2,            \
            index_t padded, __VA_ARGS__)
-#define SHARE Share(rows, row_norms, tiles, slab_tiles, scale, centers, center_norms, radii2, padded)
+#define MY_WORK Work(rows, row_norms, tiles, slab_tiles, scale, centers, center_norms, radii2, padded)
 
 // A block owns one tile of centres and one slab of rows. Its four warps own the quarters of each
 // product of two tiles. Of a quarter's 64 by 64 pairs, a thread sees 8 centres by 16 rows.
-struct Share {
+struct Work {
   static constexpr int OWN = 8, OTHER = 16;
   typedef float Sums[OWN / 2][OTHER / 2][4];  // |x|² - 2 c·x
 
@@ -106,7 +106,7 @@ struct Share {
   const float* row_norms;
   float norm[OWN], limit[OWN];  // a row is inside where its sum is under the limit
 
-  __device__ Share(const uint4* all_rows, const float* all_norms, index_t tiles, index_t slab_tiles,
+  __device__ Work(const uint4* all_rows, const float* all_norms, index_t tiles, index_t slab_tiles,
                    float scale, const uint4* all_centers, const float* center_norms,
                    const float* radii2, index_t padded) {
     const int groups = padded / TILE, group = blockIdx.x % groups, side = threadIdx.x / WARP % 2;
@@ -213,14 +213,14 @@ struct Share {
 // partial: zeros of shape (2 * slabs, 2, padded), for counts and then sums of d2. One thread owns
 // each address, so its atomics land in program order.
 TENSOR_KERNEL(ball_sums, double* __restrict__ partial) {
-  const Share my = SHARE;
+  const Work my = MY_WORK;
   const double unit2 = 1 / (scale * scale);
-  float count[Share::OWN] = {}, total[Share::OWN] = {};
+  float count[Work::OWN] = {}, total[Work::OWN] = {};
   my.sweep([&](int i, int, float sum) { count[i] += 1, total[i] += sum; },
            [&](int tile) {
              if (tile % RUN != RUN - 1 && tile != my.length - 1) return;
 #pragma unroll
-             for (int i = 0; i < Share::OWN; ++i) {
+             for (int i = 0; i < Work::OWN; ++i) {
                const float inside = quad_sum(count[i]), sum = quad_sum(total[i]);
                double* mine = partial + (2 * my.slab + my.half) * 2 * padded + my.center(i, my.lane);
                if (my.lane % 4 == 0 && inside) {
@@ -232,42 +232,42 @@ TENSOR_KERNEL(ball_sums, double* __restrict__ partial) {
            });
 }
 
-// counts: (padded, RUNGS). radii2 holds the ladders' tops.
-TENSOR_KERNEL(ball_ladders, tally_t* __restrict__ counts) {
-  const Share my = SHARE;
-  tally_t* mine = counts + my.center(0, my.lane) * RUNGS;
-  float top[Share::OWN];
+// counts: (padded, RADIAL_BINS). radii2 holds the histograms' outer edges.
+TENSOR_KERNEL(radial_histograms, counter_t* __restrict__ counts) {
+  const Work my = MY_WORK;
+  counter_t* mine = counts + my.center(0, my.lane) * RADIAL_BINS;
+  float outer[Work::OWN];
 #pragma unroll
-  for (int i = 0; i < Share::OWN; ++i) top[i] = radii2[my.center(i, my.lane)] * scale * scale;
+  for (int i = 0; i < Work::OWN; ++i) outer[i] = radii2[my.center(i, my.lane)] * scale * scale;
   my.sweep(
       [&](int i, int, float sum) {
-        const int rung = rung_of(fmaxf(sum + my.norm[i], 0), top[i]);
-        atomicAdd(mine + 8 * i * RUNGS + min(rung, RUNGS - 1), 1);
+        const int bin = radial_bin(fmaxf(sum + my.norm[i], 0), outer[i]);
+        atomicAdd(mine + 8 * i * RADIAL_BINS + min(bin, RADIAL_BINS - 1), 1);
       },
       [](int) {});
 }
 
 // sums: as in balls.cu, from the float32 points. Few rows lie inside a ball, so each thread notes
 // its hits, and the whole warp then adds each one, a column to a lane.
-TENSOR_KERNEL(ball_pulls, const float* __restrict__ exact_rows,
-              const float* __restrict__ exact_centers, tally_t* __restrict__ sums) {
-  const Share my = SHARE;
-  unsigned hits[Share::OWN / 2] = {};
+TENSOR_KERNEL(mean_shift_sums, const float* __restrict__ exact_rows,
+              const float* __restrict__ exact_centers, counter_t* __restrict__ sums) {
+  const Work my = MY_WORK;
+  unsigned hits[Work::OWN / 2] = {};
   my.sweep([&](int i, int j, float) { hits[i / 2] |= 1u << (2 * j + i % 2); },
            [&](int tile) {
 #pragma unroll
-             for (int m = 0; m < Share::OWN / 2; ++m)
+             for (int m = 0; m < Work::OWN / 2; ++m)
                while (const unsigned lanes = __ballot_sync(EVERYONE, hits[m])) {
                  const int lane = __ffs(lanes) - 1;
                  const int hit = __ffs(__shfl_sync(EVERYONE, hits[m], lane)) - 1;
                  if (lane == my.lane) hits[m] &= hits[m] - 1;
                  const index_t k = my.center(2 * m + hit % 2, lane), row = my.row(tile, hit / 2, lane);
-                 const float ticks = ticks_of(radii2[k]);
+                 const float steps = fixed_point_scale(radii2[k]);
 #pragma unroll 2
                  for (int column = my.lane; column < COLUMNS; column += WARP) {
                    const float gap =
                        exact_rows[row * COLUMNS + column] - exact_centers[k * COLUMNS + column];
-                   atomicAdd(sums + k * (COLUMNS + 1) + column, (index_t)__float2int_rn(gap * ticks));
+                   atomicAdd(sums + k * (COLUMNS + 1) + column, (index_t)__float2int_rn(gap * steps));
                  }
                  if (my.lane == 0) atomicAdd(sums + k * (COLUMNS + 1) + COLUMNS, 1);
                }

@@ -1,4 +1,4 @@
-// The passes that link prototypes. Rows whose owner is negative take no part.
+// The passes over projected rows. Rows whose owner is negative take no part.
 
 // A thread per row and direction: the row's coordinate about its owner's centre.
 extern "C" __global__ void project(const float* __restrict__ rows, index_t n_rows,
@@ -39,13 +39,13 @@ extern "C" __global__ void add_histograms(
     const int* __restrict__ owner, const float* __restrict__ coordinates, index_t n_rows,
     index_t width, const float* __restrict__ axes, const index_t* __restrict__ starts,
     const index_t* __restrict__ histogram, const float* __restrict__ offset,
-    tally_t* __restrict__ counts) {
+    counter_t* __restrict__ counts) {
   const index_t row = thread_index();
   if (row >= n_rows || owner[row] < 0) return;
   for (index_t entry = starts[owner[row]]; entry < starts[owner[row] + 1]; ++entry) {
     const index_t h = histogram[entry];
     float place = offset[entry];
     for (int a = 0; a < width; ++a) place += coordinates[row * width + a] * axes[h * width + a];
-    if (place >= 0 && place < BINS) atomicAdd(counts + h * BINS + (int)place, 1);
+    if (place >= 0 && place < AXIS_BINS) atomicAdd(counts + h * AXIS_BINS + (int)place, 1);
   }
 }

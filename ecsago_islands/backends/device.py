@@ -1,0 +1,64 @@
+"""Where a rank computes, and what a backend offers there beside the passes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from numpy import ndarray
+
+from .passes import Passes
+
+ROW_GRAIN = 384  # rows cut at a multiple of this keep their place in every backend's tiles
+PART_ROWS = 2048 * ROW_GRAIN
+
+
+@dataclass(frozen=True)
+class Device:
+    backend: str
+    threads: int = 1
+    gpu: int = 0
+    name: str = ""
+    streams: int = 1  # CUDA streams that share a fitness pass
+
+    def describe(self) -> str:
+        if self.backend == "cuda":
+            return f"GPU {self.gpu}, {self.name}"
+        return f"CPU, {self.threads} thread{'s' * (self.threads > 1)}"
+
+
+class LazyRows(Protocol):
+    """Rows that are made on demand, so that the host need not hold a copy of them all."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def on_gpu(self) -> bool:
+        """Whether `fill` writes to an array on the backend's GPU, and not to one on the host."""
+
+    def fill(self, start: int, out: ndarray) -> None:
+        """Write the rows from `start` on into the float32 array `out`. Any thread may call it."""
+
+
+RowSource = ndarray | LazyRows
+
+
+class Backend(Passes, ABC):
+    """The rows of one rank, on its device. With no rows, it runs no pass."""
+
+    @abstractmethod
+    def take(self, indices: ndarray) -> ndarray:
+        """Copy the given rows to the host."""
+
+    @abstractmethod
+    def with_rows(self, rows: ndarray) -> "Backend":
+        """A backend for other rows, resident on the same device. It needs no closing."""
+
+    @abstractmethod
+    def parts(self) -> Iterator["Backend"]:
+        """The rows in order, at most PART_ROWS at a time. A part lasts until the next."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the rows and the workers."""

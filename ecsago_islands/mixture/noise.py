@@ -1,0 +1,74 @@
+"""Decides what is noise: whether the uniform component is real, and which Gaussians are noise."""
+
+import math
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+
+from .. import tuning
+from ..backends.passes import Passes
+from ..utils.geometry import squared_norms
+from .parameters import Mixture, log_likelihood, uniform_width, weighted_median
+
+
+def uniform_probes(low: ndarray, high: ndarray, rng: Generator) -> ndarray:
+    """Points drawn evenly from the rows' bounding box, which show what true noise would be like."""
+    draws = rng.random((tuning.NOISE_PROBES, len(low)), np.float32)
+    return (low + draws * (high - low)).astype(np.float32)
+
+
+def noise_is_real(rows: Passes, mixture: Mixture, probes: Passes) -> bool:
+    """Whether the components stand out from the noise, and it fills the space between them."""
+    return len(mixture) > 0 and _components_stand_out(mixture) and _reaches(rows, mixture, probes)
+
+
+def _components_stand_out(mixture: Mixture) -> bool:
+    counts, dimensions = mixture.counts, mixture.dimensions
+    noise_level = math.log(mixture.noise_count) - mixture.log_volume
+    gain = log_likelihood(counts, mixture.variance, dimensions) - noise_level * counts
+    bic = len(gain) * (dimensions + 2) / 2 * math.log(mixture.noise_count + counts.sum())
+    contrast = weighted_median(gain / counts, counts)
+    return contrast > math.log(tuning.MIN_CONTRAST) and gain.sum() > 2 * bic
+
+
+def _reaches(rows: Passes, mixture: Mixture, probes: Passes) -> bool:
+    """Whether about as many rows lie far from all components as uniform noise would put there.
+
+    The noise component also collects the tails of clusters, but those keep near the components.
+    """
+    row_nll, probe_nll = rows.assign(mixture)[1], probes.assign(mixture)[1]
+    clear = mixture.noise_nll + tuning.CLEAR_NOISE_MARGIN
+    levels = np.maximum(np.quantile(probe_nll, [0, 0.5, 0.75, 0.9]), clear)[:, None]
+    seen = (row_nll > levels).sum(axis=1)
+    needed = tuning.MIN_NOISE_REACH * mixture.noise_count * (probe_nll > levels).mean(axis=1)
+    enough = seen >= needed - np.sqrt(needed)  # less a Poisson deviation
+    return bool(seen[0] >= max(tuning.MIN_CLEAR_NOISE, needed[0]) and enough.all())
+
+
+def without_broad_noise(mixture: Mixture) -> Mixture | None:
+    """Turn into noise the components that lie over all other rows and are wider than those
+    together. Returns None if there is none.
+
+    EM fits such a component to noise that does not fill the rows' box. Left in, it would be a
+    cluster, or a bridge between the clusters that lie within it.
+    """
+    widest_first, count = np.argsort(-mixture.variance, kind="stable"), 0
+    while count < len(mixture) - 2 and _first_covers_others(mixture.subset(widest_first[count:])):
+        count += 1
+    if not count:
+        return None
+    broad = mixture.subset(widest_first[:count])
+    return mixture.subset(np.sort(widest_first[count:])).updated(
+        noise_count=mixture.noise_count + broad.counts.sum(),
+        noise_box=uniform_width(broad.typical_variance) * (mixture.noise_box > 0),
+    )
+
+
+def _first_covers_others(mixture: Mixture) -> bool:
+    centers, counts = mixture.centers[1:], mixture.counts[1:]
+    mean = np.average(centers, 0, counts)
+    between = squared_norms(centers - mean) / mixture.dimensions
+    variance = np.average(mixture.variance[1:] + between, 0, counts)
+    offset2 = squared_norms(mixture.centers[0] - mean)
+    return bool(mixture.variance[0] > max(variance, offset2 / tuning.BROAD_NOISE_OFFSET**2))

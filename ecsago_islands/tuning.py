@@ -1,0 +1,123 @@
+"""The constants that shape the answers of preset auto, each with its reason.
+
+docs/auto.md describes the rules that use them. Constants that only guard arithmetic, memory or
+speed stand beside their code.
+"""
+
+import math
+from typing import NamedTuple
+
+from .config import Config
+
+# ---- The sample, on which the search, EM and linking work
+
+MIN_SAMPLE = 1 << 15  # a smaller one would save little time
+SAMPLED_PER_CLUSTER = 16  # rows of the smallest cluster, so that a ball can settle in it
+MIN_CLUSTER = 5  # fewer rows lie together by chance
+CLUSTER_DIVISOR = 8  # clusters of √rows / 8 are sought, so the sample grows only as √rows
+MAX_OUTLIERS = 4  # up to this many far rows are mistakes, and more are data
+GRID_REPEATS = 0.25  # where this share of the distinct rows recur, they may have been rounded
+MAX_CATEGORIES = 4  # a column with no more values holds categories, which must stay apart
+MAX_REPEATS = 0.01  # with a larger share of repeated rows, EM on all rows would follow the copies
+
+
+def min_cluster_size(n_rows: int, config: Config) -> int:
+    return config.min_cluster_size or max(MIN_CLUSTER, math.isqrt(n_rows) // CLUSTER_DIVISOR)
+
+
+def sample_size(n_rows: int, config: Config) -> int:
+    sought = min(min_cluster_size(n_rows, config), math.sqrt(n_rows) / CLUSTER_DIVISOR)
+    return min(n_rows, max(MIN_SAMPLE, int(SAMPLED_PER_CLUSTER * n_rows / sought)))
+
+
+# ---- The search
+
+POPULATION_FACTOR = 8  # times √sample: with the usual ball, a few individuals cover each row
+MIN_POPULATION, MAX_POPULATION = 16, 1024  # enough to mate; few enough to compare all pairs
+MAX_GENERATIONS = 60  # a bound only, as stalled restarts usually end the search sooner
+MAX_MIGRANTS = 128  # bounds a message, and the work of admitting it
+MAX_NICHES = 8192  # that the merge keeps, as the E-step holds a table of all pairs
+NEIGHBOR_FACTOR = 0.5  # times √rows in a ball: more steadies a density, fewer fit a small cluster
+MIN_NEIGHBORS = 8  # fewer give too noisy a density
+NICHE_FACTOR = 4  # times the expected d² between two balls' means in one cluster
+INITIAL_RATES = (0.2, 0.2, 0.6)  # crossover, mutation, mean shift; blind steps fail in many columns
+MATING_POOL = 8  # the nearest of this many is likely to share the niche
+MUTATION_STEP = 0.5  # of the scale s, so that most children stay inside their parent's ball
+
+# ---- Restarts
+
+RESTART_PERIOD, RESTART_PHASE = 5, 2  # by default they come just after migrants arrive
+RESTART_SETTLING = 3  # generations that a restarted individual needs to climb
+RESTART_SHARE = 0.25  # of an island restarts even if no niche is crowded, so it keeps exploring
+MIN_RESTARTS = 2  # one may find nothing by chance
+STALLED = 1.05  # a restart that adds fewer density peaks than this ends the search
+EXPLAINING_PROMINENCE = 2.0  # a less prominent niche is on a slope or in noise
+PEAK_PROMINENCE = 16.0  # squared niche radii from any fitter niche; nearer ones share a cluster
+YIELD_DISTANCE = 8.0  # squared niche radii within which a peer's fitter niche is the same one
+MAX_ARCHIVE = 256  # migrants that an island remembers, which bounds a restart's work
+SHELLS = 16  # of distance around a niche; rows farther out are all alike unexplained
+EXPLAINED_CHANCE = 0.01  # of restarting inside a known niche: low, but some row must be drawn
+
+# ---- EM
+
+MAX_EM_ROUNDS = 40  # a bound for overlapping components, which converge slowly
+FIRST_PRUNING = 2  # the round by which counts and variances come from the rows
+FINAL_ROUNDS = 4  # without pruning, so that the last merges settle
+CONVERGED = 1e-3  # a mean squared step, in variances, that no longer changes the labels
+PRIOR_ROWS = 2.0  # that pull a variance towards its neighbours', so a small one cannot collapse
+OWN_PRIOR_WEIGHT = 0.1  # of its own variance among those, so an isolated one keeps it
+MAX_SHRINKING = 1e-3  # of a variance in one round, against collapse onto a few rows
+
+# ---- Noise
+
+INITIAL_NOISE_SHARE = 0.1  # EM can shrink the noise, but cannot grow it from nothing
+NOISE_CHECK_ROUND = 12  # late enough for the noise to have settled, early enough to start again
+HARMLESS_NOISE_SHARE = 0.02  # false noise that took more rows may have hidden a sparse cluster
+MIN_CONTRAST = 3.0  # of the typical cluster's density to the noise's, or the two are one cloud
+NOISE_PROBES = 1024  # uniform points, enough to estimate how far true noise would reach
+CLEAR_NOISE_MARGIN = 3.0  # in log-density: a row this much likelier as noise is no cluster's tail
+MIN_CLEAR_NOISE = 5  # fewer such rows are outliers, and no background
+MIN_NOISE_REACH = 0.75  # of the far rows that uniform noise would have; tails have far fewer
+FAR = 20.0  # times a component's mean d², beyond which a row is noise even with no background
+BROAD_NOISE_OFFSET = 3.0  # deviations within which a wide component lies over the other rows
+
+# ---- Pruning and splitting
+
+BIC_FACTOR = 1.5  # plain BIC keeps components that only fit a cluster's shape
+MIN_COUNT = 3.0  # rows; fewer give no variance
+SMALL_GAIN = 0.25  # of its count: a component that gains less is unchanged, and may merge again
+SPLIT_DIMENSIONS = 16  # in more, balls miss loose clusters, so components are tried as two
+SPLIT_EM_ROUNDS = 3  # each turns the two halves further towards the long axis of their rows
+EASY_SPLITS, MAX_SPLITS = 4, 16  # rounds of splitting; each at most doubles the components
+LATE_SPLIT_FACTOR = 4.0  # times the penalty after the easy rounds, or long clusters would shatter
+
+# ---- Linking
+
+
+class Valley(NamedTuple):
+    """A valley in the density counts if it is both deep and unlikely to be chance."""
+
+    ratio: float  # of its density to the peak's, at most
+    z: float  # standard errors between the two, at least
+
+
+MAX_DIRECTIONS = 16  # that rows are projected on; scatter matrices grow as the square
+SHRINKAGE = 0.4  # of a covariance towards a round one, since few rows estimate it badly
+THIN_SHARE = 0.95  # of the local variance in three directions, where balls can see a valley
+MIN_PROJECTED_GAP = 0.5  # of a squared gap must lie in the projection, or no dip could show
+BORDER_ENTROPY = 0.25  # shows rows on a border; one that is divided equally gives 0.69
+LINK_TRIES = 4  # neighbours that a group is tested with in a round; later ones rarely join
+MAX_LINK_ROUNDS = 200  # a bound only, as groups about halve in number each round
+WIDE_DIP_RATIO = 0.85  # a shallower dip between two groups is only their shape
+THIN_DIP = Valley(0.85, 2.8)  # thin data has more components, and so more chance dips
+GAP = Valley(0.3, 4.0)  # strict, as each edge is searched at many places and widths
+GAP_REACH = 6  # balls' worth of rows beside a gap; farther ones say nothing of it
+BLOB_SADDLE = Valley(0.75, 2.0)  # against a blob's peak
+LONG_SADDLE = Valley(0.7, 2.6)  # stricter, as a long shape has many places to sink by chance
+EDGE_STOPS = (0.3, 0.5, 0.7)  # where an edge's density is measured; a valley may be off centre
+PROBE_SHARE = 0.4  # of a component's rows in the ball that measures it, so that it fits inside
+MIN_PROBE = 12  # rows in that ball; fewer could show no valley beyond chance
+LONG_EXTENT = 40.0  # a group whose scatter is this many times its components' is a curve
+LONG_EXTENT_IF_FLAT = 8.0  # one with no peak is no blob, so it counts as a curve sooner
+FLAT = 2.0  # a peak under this many times the foot's density is none
+PEAK, PLATEAU, FOOT = 0.15, 0.4, 0.7  # quantiles of a group's rows; the very densest is chance
