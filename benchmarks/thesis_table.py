@@ -1,6 +1,6 @@
 """Runs preset thesis through the command, for comparison with the thesis's Table 4-4.
 
-DATA holds blobs/s1.npz, shapes/t7_10k.npz, real/newsgroups.npz (arrays X and y), and
+DATA holds shapes/t7_10k.npz, real/newsgroups.npz (arrays X and y), and
 "files/CC GENERAL.csv".
 """
 
@@ -20,7 +20,6 @@ from ecsago_islands.config import Config
 from ecsago_islands.io.readers import read_table
 
 SETS = {
-    "blobs/s1.npz": "none",
     "shapes/t7_10k.npz": "minmax",
     "files/CC GENERAL.csv": "minmax",
     "real/newsgroups.npz": "none",

@@ -15,6 +15,8 @@ from ecsago_islands.backends.passes import (
     TOP_K,
     HistogramAxes,
     Nearest,
+    Passes,
+    Projection,
     radial_edges,
 )
 from ecsago_islands.backends.reference import ReferenceBackend
@@ -113,6 +115,26 @@ def overlap_table(overlap, size):
     table = np.zeros((2, size, size))
     table[:, overlap.first, overlap.second] = overlap.rows, overlap.entropy
     return table
+
+
+def test_a_backend_implements_every_declared_pass(backend_name):
+    rows = np.zeros((1, 1), np.float32)
+    with opened(backend_name, rows) as device:
+        for backend in (device, ReferenceBackend(rows)):
+            projection = backend.project(Nearest(rows), np.ones((1, 1)))
+            for kind, implementation in ((Passes, backend), (Projection, projection)):
+                declared = {name for name in vars(kind) if not name.startswith("_")}
+                assert declared
+                assert declared <= vars(type(implementation)).keys()
+
+
+def test_streamed_rows_are_projected_as_resident_ones_are(backend_name):
+    rows, mixture = mixture_problem(SHAPES[3], 100)
+    with opened(backend_name, rows, block_rows=1152) as backend:
+        scatter, expected = (
+            b.project(mixture, np.eye(3)).scatter() for b in (backend, ReferenceBackend(rows))
+        )
+    assert_close(scatter, expected, np.einsum("kii->k", expected)[:, None, None])
 
 
 def test_the_comparison_fails_on_nan():

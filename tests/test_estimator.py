@@ -108,3 +108,9 @@ def test_a_format_1_result_still_opens():
     model = ECSAGO.load(ROOT / "tests/formats/result-1.h5")
     assert np.array_equal(model.labels_, Y)
     assert np.array_equal(model.predict(X), Y)
+
+
+def test_a_format_1_result_of_preset_thesis_still_opens():
+    rows, truth = blobs((60, 40, 20))
+    model = ECSAGO.load(ROOT / "tests/formats/result-1-thesis.h5")
+    assert np.array_equal(model.predict(rows), truth)

@@ -9,7 +9,7 @@ from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 from support import blobs
 
-from benchmarks.data import clusters_found, planted
+from benchmarks.data import clusters_found, lay_out, planted
 from ecsago_islands import ECSAGO
 
 X, Y = blobs((600, 400, 200), columns=3)
@@ -184,3 +184,12 @@ def test_small_islands_find_more_when_they_migrate():
         for seats in (0, None)
     )
     assert migrating > isolated
+
+
+def test_rare_clusters_beside_a_huge_one_need_evolution(fit):
+    """The first generation starts on random rows, and so misses many of these."""
+    rng = np.random.default_rng(0)
+    truth = np.repeat(np.arange(21), [30_000] + [25] * 20)
+    rows = lay_out(8, 21, 30, 1, rng)[0][truth] + rng.normal(size=(len(truth), 8))
+    assert clusters_found(truth, fit(rows).labels_) >= 20
+    assert clusters_found(truth, fit(rows, generations=0).labels_) < 18

@@ -1,5 +1,7 @@
 """Rows divided among real ranks, and rows streamed through a device."""
 
+from dataclasses import dataclass
+
 import h5py
 import numpy as np
 import pytest
@@ -117,3 +119,43 @@ def test_records_cross_the_wire_unchanged():
     assert (number, nothing) == (7, None)
     for name, array in vars(sent).items():
         np.testing.assert_array_equal(getattr(received, name), array, strict=True)
+
+
+@dataclass
+class Foreign:
+    value: int
+
+
+def test_the_wire_builds_only_the_packages_records():
+    with pytest.raises(TypeError, match="is not a record"):
+        wire.decode(wire.encode(Foreign(1)))
+
+
+# All that a new pass takes: its declaration and, here, one backend's implementation.
+NEW_PASS = """
+import numpy as np
+from mpi4py import MPI
+from ecsago_islands.backends.combining import adding, combined_by
+from ecsago_islands.backends.cpu.backend import CpuBackend
+from ecsago_islands.backends.device import Device
+from ecsago_islands.backends.factory import open_backend
+from ecsago_islands.backends.passes import Passes
+from ecsago_islands.parallel.mpi import MpiCommunicator
+from ecsago_islands.parallel.rows import DistributedRows, Partition
+
+@combined_by(adding)
+def power_sums(self, power): ...
+
+Passes.power_sums = power_sums
+CpuBackend.power_sums = lambda self, power: (self.rows**power).sum(axis=0)
+
+comm = MpiCommunicator(MPI.COMM_WORLD)
+shard = np.float32([[[1], [2], [3]], [], [[4]]][comm.rank]).reshape(-1, 1)
+rows = DistributedRows(open_backend(shard, Device("cpu"), block_rows=2), Partition(comm, True))
+assert rows.lead(rows.power_sums, 2).tolist() == [30]
+"""
+
+
+def test_a_new_pass_is_streamed_and_sharded_from_its_declaration(folder):
+    outcome = run_script(NEW_PASS, folder, ranks=3)
+    assert outcome.returncode == 0, outcome.stderr

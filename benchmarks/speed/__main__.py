@@ -33,7 +33,6 @@ def processor():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--newsgroups", type=Path, help="an .npz file whose X is that set")
     parser.add_argument("--launcher", default="mpirun", help="without its -n")
     parser.add_argument("--time-limit", type=float, default=300, help="for HDBSCAN, in seconds")
     parser.add_argument("--scratch", type=Path, help="a folder with 14 GB free")

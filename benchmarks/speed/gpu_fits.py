@@ -30,9 +30,9 @@ def gpu_kmeans(X, count, threads):
     return labels.get()
 
 
-def on_both_backends(name, X, y, **settings):
-    gpu, labels = fit_seconds(X, backend="cuda", **settings)
-    cpu, _ = fit_seconds(X, 3, backend="cpu", **settings)
+def on_both_backends(name, X, y):
+    gpu, labels = fit_seconds(X, backend="cuda")
+    cpu, _ = fit_seconds(X, 3, backend="cpu")
     score = adjusted_rand_score(y, labels)
     row(name, f"{gpu:.3f}", f"{score:.3f}", f"{cpu:.3f}", f"{cpu / gpu:.1f}")
 
@@ -46,8 +46,4 @@ def measure(bench):
     seconds, labels = median_seconds(lambda: gpu_kmeans(X, LARGE[2], bench.device.threads))
     row("k-means, told the count", f"{seconds:.3f}", f"{adjusted_rand_score(y, labels):.3f}")
     on_both_backends(f"planted{SMALL}", *planted(*SMALL))
-    if bench.options.newsgroups:
-        with np.load(bench.options.newsgroups) as arrays:
-            settings = {"preset": "thesis", "population": 800, "generations": 100}
-            on_both_backends("newsgroups, thesis", arrays["X"], arrays["y"], **settings)
     cupy.get_default_memory_pool().free_all_blocks()
