@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from numpy import ndarray
-from scipy.special import xlogy
 
 from ..backends.passes import AXIS_BINS
 from ..tuning import Valley
@@ -54,10 +53,15 @@ def gaps(counts: ndarray, reach: float, valley: Valley) -> ndarray:
             for span in (4, 8, 16):
                 beside = np.abs(below[:, edge + sign * span] - below[:, edge])
                 total, share = inside + beside, width / (width + span)
-                excess = xlogy(inside, inside / share) + xlogy(beside, beside / (1 - share))
-                excess -= xlogy(total, total)
+                excess = _xlog(inside, share) + _xlog(beside, 1 - share)
+                excess -= _xlog(total, 1)
                 deep = inside / width < valley.ratio * beside / span
                 side |= deep & (2 * excess > valley.z**2) & ((beside < reach) | (span == 4))
             both &= side
         found |= both.any(axis=1)
     return found
+
+
+def _xlog(counts: ndarray, share: float) -> ndarray:
+    """count log(count / share), which is 0 for a count of 0."""
+    return counts * np.log(np.maximum(counts, 1) / share)
