@@ -54,7 +54,7 @@ class Config:
     truth: str | None = _text("known classes to score the clusters against", "COLUMN")
     delimiter: str | None = _text("between cells: tab, space or one mark (default: found)", "MARK")
     decimal: str = _choice("auto", "the decimal mark", ".", ",")
-    encoding: str | None = _text("default: UTF-8, UTF-16 or Windows-1252, as found", "NAME")
+    encoding: str | None = _text("default: UTF-8, -16, -32 or Windows-1252, as found", "NAME")
     header: str = _choice("auto", "whether the first line holds names", "yes", "no")
     skip_rows: int | None = _number(None, "lines above the table (default: found)", int, 0, 10**6)
 

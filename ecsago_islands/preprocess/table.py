@@ -1,7 +1,8 @@
 """Numbers as they were read."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from numpy import ndarray
 
@@ -10,7 +11,7 @@ from ..utils.limits import check_shape
 from .columns import Schema
 from .stored import StoredRows, Values, stretch
 
-# Gives a column from one row up to another, as an array of str objects. A missing cell is "".
+# Reads rows `start` to `stop` of a column, as an array of str objects. A missing cell is "".
 Texts = Callable[[int, int], ndarray]
 
 
@@ -22,6 +23,8 @@ class Table:
     ids: Texts | None = None
     truth: Texts | None = None
     id_name: str = "id"
+    # The settings that the reader found by itself. The result keeps them for `predict`.
+    read_as: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         shape, dtype = self.values.shape, self.values.dtype
@@ -47,12 +50,12 @@ class Table:
         return isinstance(self.values, StoredRows)
 
     def share(self, rank: int, ranks: int) -> tuple[int, Values]:
-        """The first row of a rank's stretch, and its values."""
+        """The index of the first row in a rank's shard, and the shard's values."""
         start, stop = (len(self.values) * end // ranks for end in (rank, rank + 1))
         return start, stretch(self.values, start, stop)
 
     def batches(self, rows: int) -> Iterator["Table"]:
-        """Each is read into memory in its turn."""
+        """The table in parts of so many rows, each read into memory when it is reached."""
         for start in range(0, self.shape[0], rows):
             stop = min(start + rows, self.shape[0])
             ids = self.ids and held(self.ids(start, stop))

@@ -1,95 +1,168 @@
-"""Unpacks and decodes a text file, and hands it out in chunks of whole lines."""
+"""Unpacks and decodes a text file, and hands it out in chunks of whole rows."""
 
-import bz2
 import codecs
-import gzip
-import io
-import lzma
+import logging
+import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
+import charset_normalizer
+from xopen import xopen
+
+from ...preprocess.columns import Request
 from ...utils.errors import InputError
 from ...utils.limits import MOST_LINE, check_expansion
 
-CHUNK = 1 << 23  # characters
+log = logging.getLogger(__name__)
+
+BLOCK = 1 << 20  # bytes read at a time
+CHUNK = 1 << 23  # characters parsed at a time
 MOST_QUOTED_LINES = 1000  # that a chunk grows by, to reach the end of a quoted cell
-_PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_FOREIGN = {
+_NARROW_ENCODINGS = ["utf_8", "cp1252"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+_OTHER_FORMATS = {
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "pickled, and that is never loaded",
     (b"\xd0\xcf\x11\xe0",): "an Excel workbook",
     (b'{"', b"[{", b"[["): "JSON",
     (b"%%MatrixMarket",): "a sparse matrix",
 }
-_OR_WINDOWS = "ecsago-islands-cp1252"
-
-
-def _as_windows(error: Any) -> tuple[str, int]:
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_OR_WINDOWS, _as_windows)
+_LINE_END = re.compile(r"\n|\r(?=[^\n])")
+_QUOTED = re.compile(r'("(?<!\w")[^"]*")')  # the inch mark of 5" opens no quote
 
 
 @dataclass(frozen=True)
 class Chunk:
-    text: str  # its lines end in \n alone
-    line: int  # the number of its first, from 1
+    text: str  # outside quotes, its lines end in \n
+    path: Path
+    line: int  # the number of its first line, from 1
     last: bool
 
-
-def chunks(path: Path, encoding: str | None) -> Iterator[Chunk]:
-    with path.open("rb") as file:
-        packing = next((p for mark, p in _PACKINGS.items() if file.peek().startswith(mark)), None)
-        stream = packing.open(file) if packing else file
-        start = stream.peek(4096)[:4096]
-        for marks, kind in _FOREIGN.items():
-            if start.startswith(marks):
-                raise InputError(f"{path} is {kind}; save a plain table as CSV, Parquet or .npy")
-        with _decoded(stream, start, encoding) as source:
-            line, size = 1, 0
-            try:
-                text = _read(source, path, line)
-                while text:
-                    check_expansion(size := size + len(text), file.tell(), path)
-                    lines = text.count("\n")
-                    following = _read(source, path, line + lines)
-                    yield Chunk(text.removeprefix("\ufeff"), line, not following)
-                    text, line = following, line + lines
-            except UnicodeError as error:
-                raise InputError(f"cannot decode {path} ({error}); check --encoding") from None
+    def from_line(self, line: int) -> "Chunk":
+        skipped = max(0, line - self.line)
+        rest = "".join(self.text.split("\n", skipped)[skipped:])
+        return Chunk(rest, self.path, self.line + skipped, self.last)
 
 
-def _decoded(stream: Any, start: bytes, encoding: str | None) -> io.TextIOWrapper:
-    if encoding:
-        try:
-            return io.TextIOWrapper(stream, encoding)
-        except LookupError:
-            raise InputError(f"--encoding {encoding} is unknown; try utf-8 or cp1252") from None
-    if marked := next((name for mark, name in _MARKS.items() if start.startswith(mark)), None):
-        return io.TextIOWrapper(stream, marked)
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if abs(even - odd) > len(start) / 4:
-        return io.TextIOWrapper(stream, "utf-16-be" if even > odd else "utf-16-le")
-    return io.TextIOWrapper(stream, "utf-8", _OR_WINDOWS)
-
-
-def _read(source: io.TextIOWrapper, path: Path, line: int) -> str:
-    parts = [source.read(CHUNK)]
-    if "\0" in parts[0]:
-        raise InputError(f"{path} is not text, nor .npy, .npz, HDF5 or Parquet")
-    quotes, room = parts[0].count('"'), MOST_LINE
-    while len(parts) == 1 or (quotes % 2 and len(parts) < MOST_QUOTED_LINES and room > CHUNK / 2):
-        parts.append(source.readline(MOST_LINE))
-        quotes, room = quotes + parts[-1].count('"'), room - len(parts[-1])
-        if len(parts[-1]) == MOST_LINE:
-            line += "".join(parts[:-1]).count("\n")
+def chunks(path: Path, request: Request) -> Iterator[Chunk]:
+    text, line = "", 1
+    for piece in _decoded(path, request):
+        if "\0" in piece:
+            raise InputError(f"{path} is not text, nor .npy, .npz, HDF5 or Parquet")
+        start = max(text.rfind("\n"), text.rfind("\r")) + 1
+        text += piece
+        if len(text) > start + MOST_LINE and not _LINE_END.search(text, start, start + MOST_LINE):
+            line += len(_LINE_END.findall(text, 0, start + 1))
             raise InputError(f"line {line} of {path} passes the limit of {MOST_LINE:,} characters")
-    return "".join(parts)
+        while end := _end_of_chunk(text):
+            chunk, text = Chunk(_normalised(text[:end]), path, line, False), text[end:]
+            line += chunk.text.count("\n")
+            yield chunk
+    yield Chunk(_normalised(text), path, line, True)
+
+
+def _end_of_chunk(text: str) -> int:
+    """The end of the first row past CHUNK characters, or 0 if more text is needed.
+
+    Some text always stays behind, so that a table's footer lies whole in the last chunk.
+    """
+    quotes, start = 0, 0
+    for count, line_end in enumerate(_LINE_END.finditer(text, CHUNK, len(text) - CHUNK // 8)):
+        quotes, start = quotes + text.count('"', start, line_end.end()), line_end.end()
+        if quotes % 2 == 0 or count == MOST_QUOTED_LINES or start > CHUNK + MOST_LINE // 2:
+            return start
+    return 0
+
+
+def _normalised(text: str) -> str:
+    """With no byte-order mark, and with Unix line ends outside quotes."""
+    if "\r" in text:
+        parts = _QUOTED.split(text)
+        parts[::2] = [part.replace("\r\n", "\n").replace("\r", "\n") for part in parts[::2]]
+        text = "".join(parts)
+    return text.removeprefix("\ufeff")
+
+
+def _decoded(path: Path, request: Request) -> Iterator[str]:
+    """The encoding is found at the first block that is not plain ASCII, however late it comes."""
+    given, warned = request.config.encoding, False
+    try:
+        decoder = _decoder(given, "strict") if given else None
+        for block in _blocks(path):
+            if decoder is None and (not block.isascii() or b"\0" in block):
+                encoding = _find_encoding(block, path, request)
+                decoder = _decoder(encoding, "replace")
+            text = decoder.decode(block, final=not block) if decoder else block.decode()
+            if not given and not warned and "\ufffd" in text:
+                log.warning("some text in %s is not valid %s; give --encoding", path, encoding)
+                warned = True
+            yield text
+    except UnicodeError as error:
+        raise InputError(f"cannot decode {path} ({error}); check --encoding") from None
+
+
+def _decoder(encoding: str, errors: str) -> codecs.IncrementalDecoder:
+    try:
+        "".encode(encoding)  # refuses codecs that are not for text, such as hex
+        return codecs.getincrementaldecoder(encoding)(errors)
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is unknown; try utf-8 or cp1252") from None
+
+
+def _find_encoding(block: bytes, path: Path, request: Request) -> str:
+    # Tables are not prose, and scoring them as prose takes some UTF-8 for Windows-1252. So the
+    # narrow encodings are scored on one byte, which leaves the first that decodes the block.
+    wide = b"\0" in block
+    match = charset_normalizer.from_bytes(
+        block,
+        steps=1,
+        chunk_size=4096 if wide else 1,
+        threshold=math.inf,
+        cp_isolation=_WIDE_ENCODINGS if wide else _NARROW_ENCODINGS,
+        preemptive_behaviour=False,
+    ).best()
+    if match and (match.bom or match.encoding == "utf_8"):
+        return match.encoding
+    encoding = match.encoding if match else "cp1252"
+    earlier = request.earlier and request.earlier.encoding
+    if earlier and not wide and not codecs.lookup(earlier).name.startswith("utf"):
+        encoding = earlier
+    name = "Windows-1252 (cp1252)" if encoding == "cp1252" else encoding
+    log.warning("assuming that %s is in %s; if its text looks wrong, give --encoding", path, name)
+    return encoding
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    """The unpacked bytes, and then an empty block."""
+    # Opened by its descriptor the file has no name, so xopen goes by its contents.
+    with (
+        path.open("rb") as named,
+        open(named.fileno(), "rb", closefd=False) as file,
+        xopen(file, "rb", threads=0) as stream,
+    ):
+        size = 0
+        while block := _read_block(stream, path):
+            for marks, kind in _OTHER_FORMATS.items():
+                if not size and block.startswith(marks):
+                    raise InputError(
+                        f"{path} is {kind}; save a plain table as CSV, Parquet or .npy"
+                    )
+            size += len(block)
+            check_expansion(size, file.tell(), path)
+            yield block
+        if file.read(1):
+            raise InputError(f"{path} goes on after its packed data ends; unpack it first")
+    yield b""
+
+
+def _read_block(stream: BinaryIO, path: Path) -> bytes:
+    """It ends in two ASCII bytes, so that no character of any UTF is cut in half."""
+    try:
+        block = stream.read(BLOCK)
+        while not block[-2:].isascii() and len(block) < 2 * BLOCK and (more := stream.read(1024)):
+            block += more
+    except Exception as error:  # each unpacking library has its own exceptions
+        raise InputError(f"cannot read {path}: it is cut short or damaged ({error})") from None
+    return block
