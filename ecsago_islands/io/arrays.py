@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from numpy import ndarray
 
 from ..preprocess.columns import Request, assign_roles
-from ..preprocess.stored import StoredRows, Values, as_matrix
+from ..preprocess.stored import BLOCK_VALUES, StoredRows, Values, as_matrix
 from ..preprocess.table import Table, Texts
 from ..utils.errors import InputError
 
 CANDIDATES_SHOWN = 30
+FIRST_ROWS = 100  # that mostly show a column not to be empty
 
 
 @dataclass(frozen=True)
@@ -65,15 +68,25 @@ def array_table(
         values = values.reshape(as_matrix(values.shape))
     if fields and values.shape[1:] != (1,):
         raise InputError(f"{source} has records of shape {values.shape}, not one to a row")
-    whole = None if fields else Table(values, source)
+    matrix = None if fields else Table(values, source)  # which checks its type and shape
     id_name = config.id_column or (request.earlier and request.earlier.id_column) or ""
     ids, truth = (vector(name) if name else None for name in (id_name, config.truth))
     inside = replace(
         config, id_column=None if ids else config.id_column, truth=None if truth else config.truth
     )
 
+    first_rows = cache(lambda: values[:FIRST_ROWS])
+
     def numeric(position: int) -> bool:
         return not fields or values.dtype[position].kind in "biuf"
+
+    def empty(position: int) -> bool:
+        if not fields or values.dtype[position].kind != "f":
+            return False
+        step = max(1, BLOCK_VALUES // len(fields))
+        later = (values[start : start + step] for start in range(0, len(values), step))
+        blocks = chain([first_rows()], later)
+        return len(values) > 0 and all(np.isnan(block[fields[position]]).all() for block in blocks)
 
     def column(position: int | None) -> Texts | None:
         if position is None:
@@ -83,7 +96,8 @@ def array_table(
         return lambda start, stop: as_texts(values[start:stop][:, position])
 
     width = len(fields) if fields else values.shape[1]
-    roles = assign_roles(fields or names, width, numeric, replace(request, config=inside), source)
+    request = replace(request, config=inside)
+    roles = assign_roles(fields or names, width, numeric, request, source, empty)
     positions = roles.schema.positions
 
     def read(start: int, stop: int) -> ndarray:
@@ -93,10 +107,10 @@ def array_table(
         return block.take(positions, axis=1)
 
     rows = StoredRows(
-        read, (len(values), len(positions)), values.dtype if whole else np.dtype("f8")
+        read, (len(values), len(positions)), values.dtype if matrix else np.dtype("f8")
     )
     return Table(
-        values if whole and positions == tuple(range(width)) else rows,
+        values if matrix and positions == tuple(range(width)) else rows,
         source,
         roles.schema,
         ids or column(roles.id),

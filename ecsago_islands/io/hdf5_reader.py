@@ -1,6 +1,7 @@
 """HDF5 files, and among them AnnData's .h5ad."""
 
 import math
+import posixpath
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from ..preprocess.table import Table, Texts
 from ..utils.errors import InputError
 from ..utils.limits import check_expansion
 from .arrays import Entry, array_table, as_texts, choose_array
+from .hdf5_links import follow, stored_parts, walk
 
 CHUNK_CACHE_BYTES = 1 << 26  # so that a compressed chunk is unpacked once in a pass
 _CELL_MATRICES = ("X", "obsm/", "layers/", "raw/X")  # those with a row for each cell
@@ -31,19 +33,15 @@ def read_hdf5(path: Path, request: Request) -> Table:
 
 
 def _table(file: h5py.File, path: Path, request: Request) -> Table:
-    if any("pandas_type" in node.attrs for node in file.values() if node is not None):
-        raise InputError(f"{path} is in pandas' own layout; save it with to_parquet instead")
-    entries, cells = _entries(file), isinstance(file.get("obs"), h5py.Group) and "var" in file
-    if cells:
-        entries = {name: e for name, e in entries.items() if name.startswith(_CELL_MATRICES)}
-    name = choose_array(entries, request, path)
+    cells = isinstance(file.get("obs"), h5py.Group) and "var" in file  # AnnData
+    name = _choose(file, cells, request, path)
     dataset = file[name]
-
     asked = request.config.id_column, request.config.truth
 
     def vector(wanted: str) -> Texts | None:
-        places = (f"obs/{wanted}", f"{dataset.parent.name}/{wanted}", wanted)
-        found = (_vector(file[place], len(dataset), path) for place in places if place in file)
+        places = (f"obs/{wanted}", posixpath.join(posixpath.dirname(name), wanted), wanted)
+        nodes = (follow(file, place, path) for place in places if place in file)
+        found = (_vector(node, len(dataset), path) for node in nodes)
         texts = next(filter(None, found), None)
         if cells and not texts and wanted not in names and wanted in asked:
             raise InputError(
@@ -57,38 +55,67 @@ def _table(file: h5py.File, path: Path, request: Request) -> Table:
         names = genes(0, dataset.shape[1]).tolist() if genes else []
     table = array_table(_rows(dataset, path), str(path), request, names, vector)
     if cells and not table.ids:
-        return replace(table, ids=_index(file["obs"], len(dataset), path))
-    return table
+        table = replace(table, ids=_index(file["obs"], len(dataset), path))
+    return replace(table, read_as={"dataset": name})
 
 
-def _entries(file: h5py.File) -> dict[str, Entry]:
-    entries: dict[str, Entry] = {}
+def _choose(file: h5py.File, cells: bool, request: Request, path: Path) -> str:
+    """The name of the dataset to read. One with several names is a candidate only once."""
+    if any("pandas_type" in node.attrs for node in file.values() if node is not None):
+        raise InputError(f"{path} is in pandas' own layout; save it with to_parquet instead")
+    nodes = {n: node for n, node in walk(file) if not cells or n.startswith(_CELL_MATRICES)}
+    wanted = request.config.dataset or (request.earlier and request.earlier.dataset) or ""
+    wanted = wanted.strip("/")
+    if wanted and wanted in file and (not cells or wanted.startswith(_CELL_MATRICES)):
+        target = follow(file, wanted, path)
+        nodes = {n: node for n, node in nodes.items() if node is not None and node != target}
+        nodes[wanted] = target
 
-    def note(name: str, node: h5py.HLObject) -> None:
-        if isinstance(node, h5py.Group) and {"data", "indices", "indptr"} <= node.keys():
+    entries = {}
+    for name, node in nodes.items():
+        if node is None:  # a dangling link, which may have been the table
+            follow(file, name, path)
+        elif isinstance(node, h5py.Group) and {"data", "indices", "indptr"} <= node.keys():
             entries[name] = Entry((0, 0), np.dtype(float), sparse=True)
         elif isinstance(node, h5py.Dataset) and node.shape:
             entries[name] = Entry(node.shape, node.dtype)
-
-    file.visititems(note)
-    return entries
+    return choose_array(entries, request, path)
 
 
 def _rows(dataset: h5py.Dataset, path: Path) -> StoredRows:
     size = math.prod(dataset.shape) * dataset.dtype.itemsize
     stored = size if dataset.is_virtual else dataset.id.get_storage_size()
+    filters = [name for part in stored_parts(dataset, path) for name in _missing_filters(part)]
 
     def read(start: int, stop: int) -> ndarray:
         check_expansion(size, stored, path)  # not sooner, so that a dry run can plan for any shape
-        return dataset[start:stop]
+        try:
+            return dataset[start:stop]
+        except OSError:
+            if not filters:
+                raise
+            raise InputError(
+                f"{dataset.name} in {path} needs the HDF5 filter {filters[0]}, which is not "
+                "installed. Set HDF5_PLUGIN_PATH to its plugin's folder, or save the data with gzip"
+            ) from None
 
     return StoredRows(read, as_matrix(dataset.shape), dataset.dtype)
+
+
+def _missing_filters(dataset: h5py.Dataset) -> list[str]:
+    settings = dataset.id.get_create_plist()
+    filters = map(settings.get_filter, range(settings.get_nfilters()))
+    return [
+        f"{code} {name.decode(errors='replace')[:40]}".strip()
+        for code, _, _, name in filters
+        if not h5py.h5z.filter_avail(code)
+    ]
 
 
 def _index(frame: Any, rows: int, path: Path) -> Texts | None:
     """The row names of one of AnnData's tables."""
     name = frame.attrs.get("_index") if isinstance(frame, h5py.Group) else None
-    return _vector(frame[name], rows, path) if name and name in frame else None
+    return _vector(follow(frame, name, path), rows, path) if name and name in frame else None
 
 
 def _vector(node: Any, rows: int, path: Path) -> Texts | None:

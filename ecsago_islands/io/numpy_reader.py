@@ -5,6 +5,7 @@ import mmap
 import os
 import weakref
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -48,11 +49,12 @@ def read_npz(path: Path, request: Request) -> Table:
             return None
         return held(as_texts(_zipped_rows(archive, members[name], path)[:].ravel()))
 
-    return array_table(_zipped_rows(archive, members[chosen], path), str(path), request, (), vector)
+    values = _zipped_rows(archive, members[chosen], path)
+    return replace(array_table(values, str(path), request, (), vector), read_as={"dataset": chosen})
 
 
 def _header(file: IO[bytes], to_load: Path | None) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """The shape, whether the order is Fortran's, and the type."""
+    """The shape, whether the order is Fortran's, and the type. A file `to_load` is checked."""
     first = np.lib.format.read_magic(file)[0] == 1
     read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
     shape, fortran, dtype = read(file)
@@ -83,7 +85,7 @@ def _zipped_rows(archive: zipfile.ZipFile, member: str, path: Path) -> Values:
 
 
 def _mapped_rows(path: Path) -> Values:
-    """Each stretch gets a mapping of its own, so its pages leave this process when it is done."""
+    """Each read maps the file anew, so that its pages are freed along with the rows it returns."""
     whole = np.load(path, mmap_mode="r", allow_pickle=False)
     if not whole.size or not whole.ndim:
         return whole

@@ -1,14 +1,16 @@
 """A Parquet file, or a folder of them in the order of their names. It is read by row group."""
 
+import json
 import logging
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy import ndarray
 
@@ -23,7 +25,8 @@ log = logging.getLogger(__name__)
 GROUPS_HELD = 2
 BATCH_VALUES = 1 << 21
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
-_NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+_NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+_TEXT = (pa.string(), pa.large_string())
 
 
 def read_parquet(path: Path, request: Request) -> Table:
@@ -42,18 +45,35 @@ def read_parquet(path: Path, request: Request) -> Table:
     starts = np.cumsum([0, *(rows for _, _, rows in groups)], dtype=np.int64)
     check_shape((int(starts[-1]), len(names)), path)
 
+    filled = _filled_columns(metadata[files[0]])
+    by_name = bool(request.config.columns or (request.fitted and request.fitted.names))
+
     def types(position: int) -> set[pa.DataType]:
-        return {schema.field(names[position]).type for schema in schemas.values()} - {pa.null()}
+        found = (schema.field(names[position]).type for schema in schemas.values())
+        return {t.value_type if pa.types.is_dictionary(t) else t for t in found} - {pa.null()}
+
+    def batches(position: int) -> Iterator[pa.Array]:
+        for file in files:
+            with pq.ParquetFile(file, metadata=metadata[file]) as source:
+                yield from (batch[0] for batch in source.iter_batches(columns=[names[position]]))
+
+    def empty(position: int) -> bool:
+        if names[position] in filled or not starts[-1]:
+            return False
+        return all(pc.all(cells.is_null(nan_is_null=True)).as_py() for cells in batches(position))
 
     def numeric(position: int) -> bool:
         kinds = {any(test(kind) for test in _NUMERIC) for kind in types(position)}
         if len(kinds) > 1:
             raise InputError(f"column {names[position]!r} is numeric in only some files of {path}")
-        return kinds == {True} and not _PANDAS_INDEX.fullmatch(names[position])
+        if by_name and kinds and types(position) <= set(_TEXT):  # numbers that were stored as text
+            return all(map(_holds_numbers, batches(position)))
+        return kinds == {True}
 
     if len(set(names)) < len(names):
         raise InputError(f"{path} has two columns of one name")
-    roles = assign_roles(names, len(names), numeric, request, str(path))
+    index = _index_columns(schemas[files[0]])
+    roles = assign_roles(names, len(names), numeric, request, str(path), empty, index)
 
     def reader(
         columns: list[str], dtype: type, convert: Callable[[pa.Array], ndarray]
@@ -103,6 +123,29 @@ def read_parquet(path: Path, request: Request) -> Table:
     )
 
 
+def _index_columns(schema: pa.Schema) -> list[int]:
+    """Where pandas has stored a DataFrame's index."""
+    stored = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
+    names = enumerate(schema.names)
+    return [i for i, name in names if name in stored or _PANDAS_INDEX.fullmatch(name)]
+
+
+def _filled_columns(metadata: pq.FileMetaData) -> set[str]:
+    """Those whose statistics show a value in the first row group, which spares reading them."""
+    if not metadata.num_row_groups:
+        return set()
+    columns = map(metadata.row_group(0).column, range(metadata.num_columns))
+    return {c.path_in_schema for c in columns if c.statistics and c.statistics.has_min_max}
+
+
+def _holds_numbers(cells: pa.Array) -> bool:
+    try:
+        _floats(cells)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def _parts(folder: Path) -> list[Path]:
     """Numbers in the names count as numbers, so that part 10 follows part 9."""
 
@@ -127,6 +170,7 @@ def is_parquet(file: Path) -> bool:
 
 
 def _floats(cells: pa.Array) -> ndarray:
+    cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
     floats = cells if pa.types.is_floating(cells.type) else cells.cast(pa.float64(), safe=False)
     return floats.to_numpy(zero_copy_only=False)
 

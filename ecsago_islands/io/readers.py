@@ -32,7 +32,7 @@ _DAMAGE = (
 
 
 def read_table(path: Path, config: Config) -> Table:
-    """The values stay in the file if any stretch of them can be read from there."""
+    """The values stay in the file if its format allows reading any range of rows."""
     with _explained(path):
         kind = _kind(path, config)
         if kind == "text":
@@ -101,6 +101,7 @@ def _open(kind: str, path: Path, request: Request) -> Table:
 
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
+    """Turn what a library raises on a bad file into one line that names the file."""
     try:
         yield
     except InputError:

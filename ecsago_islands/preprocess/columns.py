@@ -1,10 +1,11 @@
 """Decides what each column of an input is for, whatever its format."""
 
 import logging
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, takewhile
 
 from ..config import Config, nearest_name
 from ..utils.errors import InputError
@@ -12,6 +13,7 @@ from ..utils.errors import InputError
 log = logging.getLogger(__name__)
 
 NAMES_SHOWN = 8
+_UNNAMED = re.compile(r"|\.\d+|Unnamed: \d+")  # as `distinct` and pandas call such columns
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,11 @@ class Schema:
 
 @dataclass(frozen=True)
 class Request:
+    """How to read an input. `predict` also says how the run read its own."""
+
     config: Config
-    fitted: Schema | None = None  # the columns of a result whose clusters the rows are to join
-    earlier: Config | None = None  # its settings; its dataset and IDs are taken where they exist
+    fitted: Schema | None = None  # the run's columns
+    earlier: Config | None = None  # the run's settings, which hold where they suit this input
 
 
 @dataclass(frozen=True)
@@ -53,9 +57,19 @@ class Roles:
 
 
 def assign_roles(
-    names: Sequence[str], width: int, numeric: Callable[[int], bool], request: Request, source: str
+    names: Sequence[str],
+    width: int,
+    numeric: Callable[[int], bool],
+    request: Request,
+    source: str,
+    empty: Callable[[int], bool] = lambda position: False,
+    index: Collection[int] = (),
 ) -> Roles:
-    """`names` is empty if the input has none. Its columns are then called 0, 1, 2..."""
+    """`names` is empty if the input has none. Its columns are then called 0, 1, 2...
+
+    Columns that are `empty`, whatever their type, and those of a pandas `index` are used only if
+    --columns or the run names them.
+    """
     config, names = request.config, distinct(names)
     places = {name: i for i, name in enumerate(names or map(str, range(width)))}
     labels = list(places)
@@ -80,15 +94,18 @@ def assign_roles(
     unwanted = {id_, truth, *find_all(config.exclude, "--exclude")}
 
     def by_default() -> list[int]:
-        rest = [i for i in range(width) if i not in unwanted]
-        if text := {i for i in rest if not numeric(i)}:
-            shown = listing([labels[i] for i in sorted(text)])
+        if left_out := [labels[i] for i in index if i not in unwanted]:
+            log.info("left out the pandas index: column %s", listing(left_out))
+        rest = [i for i in range(width) if i not in unwanted and i not in index]
+        if unused := {i for i in rest if not numeric(i) or empty(i)}:
+            shown = listing([labels[i] for i in sorted(unused)])
             log.info("left out for holding no numbers: column %s", shown)
-        rest = [i for i in rest if i not in text]
-        if len(rest) > 1 and labels[rest[0]] in ("", "Unnamed: 0") and rest[0] == 0:
+        rest = [i for i in rest if i not in unused]
+        unnamed = len(list(takewhile(_UNNAMED.fullmatch, labels)))
+        named = [i for i in rest if i >= unnamed]
+        if named and named != rest:
             log.info("left out the unnamed first column, where pandas and R write row numbers")
-            return rest[1:]
-        return rest
+        return named or rest
 
     if request.fitted:
         features = _as_fitted(request.fitted, places if names else {}, width, by_default, source)
@@ -98,7 +115,7 @@ def assign_roles(
         features = by_default()
     if not features:
         raise InputError(f"{source} has no numeric column to cluster by, among {listing(labels)}")
-    if text := [labels[i] for i in features if not numeric(i)]:
+    if text := [labels[i] for i in features if not numeric(i) and not empty(i)]:
         raise InputError(f"column {listing(text)} of {source} holds text, not numbers")
     id_name = names[id_] if names and id_ is not None else ""
     chosen = tuple(names[i] for i in features) if names else ()
@@ -112,6 +129,7 @@ def _as_fitted(
     by_default: Callable[[], list[int]],
     source: str,
 ) -> list[int]:
+    """The run's columns in this input: by name if both have names, or else by order."""
     if fitted.names and places:
         if absent := [name for name in fitted.names if name not in places]:
             raise InputError(
