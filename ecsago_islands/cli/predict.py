@@ -32,6 +32,7 @@ def predict_job(job: PredictArguments) -> None:
         result = read_summary(file)
     if job.clusters is not None:
         result = result.at_level(job.clusters)
+    # The readers follow the run's settings where they suit this file, and flags beat those.
     config = replace(job.config, missing=result.config.missing)
     tables = read_batches(job.input, Request(config, result.schema, result.config))
     first, label = next(tables), Predictor(result)

@@ -61,9 +61,9 @@ def _table(file: h5py.File, path: Path, request: Request) -> Table:
 
 def _choose(file: h5py.File, cells: bool, request: Request, path: Path) -> str:
     """The name of the dataset to read. One with several names is a candidate only once."""
-    if any("pandas_type" in node.attrs for node in file.values() if node is not None):
-        raise InputError(f"{path} is in pandas' own layout; save it with to_parquet instead")
     nodes = {n: node for n, node in walk(file) if not cells or n.startswith(_CELL_MATRICES)}
+    if any("pandas_type" in node.attrs for node in nodes.values() if node is not None):
+        raise InputError(f"{path} is in pandas' own layout; save it with to_parquet instead")
     wanted = request.config.dataset or (request.earlier and request.earlier.dataset) or ""
     wanted = wanted.strip("/")
     if wanted and wanted in file and (not cells or wanted.startswith(_CELL_MATRICES)):

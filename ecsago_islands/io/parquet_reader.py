@@ -5,7 +5,8 @@ import logging
 import re
 import threading
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from ..preprocess.stored import StoredRows
 from ..preprocess.table import Table, Texts
 from ..utils.errors import InputError
 from ..utils.limits import check_expansion, check_room, check_shape
+from .arrays import FIRST_ROWS
 
 log = logging.getLogger(__name__)
 
@@ -45,29 +47,36 @@ def read_parquet(path: Path, request: Request) -> Table:
     starts = np.cumsum([0, *(rows for _, _, rows in groups)], dtype=np.int64)
     check_shape((int(starts[-1]), len(names)), path)
 
-    filled = _filled_columns(metadata[files[0]])
     by_name = bool(request.config.columns or (request.fitted and request.fitted.names))
 
     def types(position: int) -> set[pa.DataType]:
         found = (schema.field(names[position]).type for schema in schemas.values())
         return {t.value_type if pa.types.is_dictionary(t) else t for t in found} - {pa.null()}
 
-    def batches(position: int) -> Iterator[pa.Array]:
+    def batches(columns: list[str], rows: int = 1 << 16) -> Iterator[pa.RecordBatch]:
         for file in files:
-            with pq.ParquetFile(file, metadata=metadata[file]) as source:
-                yield from (batch[0] for batch in source.iter_batches(columns=[names[position]]))
+            options = {"metadata": metadata[file], "buffer_size": 1 << 14, "pre_buffer": False}
+            with pq.ParquetFile(file, **options) as source:
+                yield from source.iter_batches(rows, columns=columns)
+
+    @cache
+    def filled_at_top() -> set[str]:
+        columns = [name for i, name in enumerate(names) if any(map(_is_numeric, types(i)))]
+        tops = islice(batches(columns, FIRST_ROWS), 1)
+        return {name for top in tops for name in columns if not _all_null(top[name])}
 
     def empty(position: int) -> bool:
-        if names[position] in filled or not starts[-1]:
+        name = names[position]
+        if not starts[-1] or name in filled_at_top():
             return False
-        return all(pc.all(cells.is_null(nan_is_null=True)).as_py() for cells in batches(position))
+        return all(_all_null(batch[name]) for batch in batches([name]))
 
     def numeric(position: int) -> bool:
-        kinds = {any(test(kind) for test in _NUMERIC) for kind in types(position)}
+        kinds = set(map(_is_numeric, types(position)))
         if len(kinds) > 1:
             raise InputError(f"column {names[position]!r} is numeric in only some files of {path}")
         if by_name and kinds and types(position) <= set(_TEXT):  # numbers that were stored as text
-            return all(map(_holds_numbers, batches(position)))
+            return all(_holds_numbers(batch[0]) for batch in batches([names[position]]))
         return kinds == {True}
 
     if len(set(names)) < len(names):
@@ -130,12 +139,12 @@ def _index_columns(schema: pa.Schema) -> list[int]:
     return [i for i, name in names if name in stored or _PANDAS_INDEX.fullmatch(name)]
 
 
-def _filled_columns(metadata: pq.FileMetaData) -> set[str]:
-    """Those whose statistics show a value in the first row group, which spares reading them."""
-    if not metadata.num_row_groups:
-        return set()
-    columns = map(metadata.row_group(0).column, range(metadata.num_columns))
-    return {c.path_in_schema for c in columns if c.statistics and c.statistics.has_min_max}
+def _is_numeric(kind: pa.DataType) -> bool:
+    return any(test(kind) for test in _NUMERIC)
+
+
+def _all_null(cells: pa.Array) -> bool:
+    return pc.all(cells.is_null(nan_is_null=True), min_count=0).as_py()
 
 
 def _holds_numbers(cells: pa.Array) -> bool:

@@ -8,7 +8,8 @@ from .memory import free_host_bytes
 MOST_COLUMNS = 100_000
 MOST_VALUES = 1 << 42
 MOST_LINE = 1 << 23  # characters
-MOST_EXPANSION, ANY_EXPANSION_BYTES = 500, 1 << 26  # the first holds only beyond the second
+MOST_EXPANSION = 500  # unpacked size over packed size
+ANY_EXPANSION_BYTES = 1 << 26  # up to this unpacked size, any ratio passes
 
 
 def check_shape(shape: tuple[int, ...], source: object) -> None:
@@ -31,7 +32,7 @@ def check_expansion(unpacked: int, packed: int, path: Path) -> None:
 
 
 def check_room(size: int, path: Path) -> None:
-    """For bytes that are about to be loaded at once."""
+    """Refuse to load `size` bytes at once if they exceed the free memory."""
     if size > ANY_EXPANSION_BYTES and size > (free := free_host_bytes()):
         raise InputError(
             f"reading {path} takes {size / 1e9:,.1f} GB or more, and {free / 1e9:,.1f} GB is free. "

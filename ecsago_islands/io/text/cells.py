@@ -134,13 +134,13 @@ def _parse(
     keep_blank: bool = False,
     threads: bool = False,
 ) -> pa.Table:
-    data = f"{text}\n".encode()
+    data = text.encode() or b"\n"
     named = {str(position): kind for position, kind in types.items()}
     return arrow_csv.read_csv(
         pa.BufferReader(data),
         arrow_csv.ReadOptions(
             column_names=list(map(str, range(width))),
-            block_size=max(THREAD_BYTES, 4096 * width) if threads else len(data),
+            block_size=max(THREAD_BYTES, 4096 * width) if threads else len(data) + 1,
             use_threads=threads,
         ),
         arrow_csv.ParseOptions(

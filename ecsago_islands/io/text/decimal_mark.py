@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 
 from ...utils.errors import InputError
-from .numbers import matches, readable_with
+from .numbers import contains, matches, readable_with
 
 log = logging.getLogger(__name__)
 
@@ -22,11 +22,11 @@ def find_decimal(
     `where` describes a cell by its index among the columns laid end to end.
     """
     cells = pa.concat_arrays(columns)
-    has_comma = matches(cells, ",")
+    has_comma = contains(cells, ",")
     if not has_comma.any():
-        if not matches(cells, r"\.").any():
+        if not (has_point := contains(cells, ".")).any():
             return "auto"
-        point, comma = readable_with(cells[:FIRST_CELLS])
+        point, comma = readable_with(cells.filter(has_point)[:FIRST_CELLS])
         if earlier != "," and (delimiter == "," or (point & ~comma).any()):
             return "."
 

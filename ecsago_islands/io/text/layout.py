@@ -32,7 +32,7 @@ class Layout:
 
 def find_layout(chunk: Chunk, request: Request) -> Layout:
     """For `predict`, the run's --skip-rows holds if the run's table is found below those lines."""
-    fitted, skip = request.fitted, request.earlier and request.earlier.skip_rows
+    fitted, skip = request.fitted, request.earlier.skip_rows if request.earlier else None
     if fitted and skip is not None and request.config.skip_rows is None:
         as_run = replace(request, config=replace(request.config, skip_rows=skip))
         with suppress(InputError):
@@ -190,14 +190,13 @@ def _start(rows: list[Row], width: int, request: Request, path: Path) -> int:
         return full and len(numbers) > len(words) and not _is_comment(row)
 
     def is_sparse_data(row: Row, below: Row) -> bool:
-        """A row that lacks its numbers. A title in an ID's place has more words than an ID."""
-        wordy = len(row.cells[0].split()) > max(1, len(below.cells[0].split()))
         words = _words_and_numbers(row, numeric, width)[0]
-        return row.width == width and not words and not wordy and not _is_comment(row)
+        return row.width == width and not words and not _is_title(row, below)
 
     def distinct_names(row: Row) -> int:
         cells = _as_header(row, width)
-        fits = not any(cells[width:]) and len(cells) >= width and _filled(row) > (width > 1)
+        lone_title = width > 1 and _filled(row) == 1 and (row.cells[0] or not row.cells[-1])
+        fits = len(cells) >= width and not any(cells[width:]) and not lone_title
         remark = _is_comment(row) and row is not above[-1]
         return len(set(filter(is_word, cells))) if fits and not remark else 0
 
@@ -217,6 +216,16 @@ def _start(rows: list[Row], width: int, request: Request, path: Path) -> int:
     if above and not _is_comment(above[-1]):
         _check_title(above[-1], rows[start:], width, request, path)
     return start
+
+
+def _is_title(row: Row, below: Row) -> bool:
+    """Whether a row's first cell reads as a title, and not as an ID like the one below it."""
+    text, id_ = row.cells[0], below.cells[0]
+    if not is_word(text):
+        return False
+    if is_comment(text) or len(text.split()) > max(1, len(id_.split())):
+        return True
+    return not re.search(r"\d", text) and (row.end < below.line or bool(re.search(r"\d", id_)))
 
 
 def _check_title(title: Row, body: list[Row], width: int, request: Request, path: Path) -> None:
@@ -253,7 +262,8 @@ def _has_header(first: Row, body: list[Row], request: Request, path: Path) -> bo
     rows_count_too = any(map(_even_step, below))
     rows_are_whole = all(cell.strip().isdigit() for cells in below for cell in cells)
     counts = step == 1 and (numbers[0] == "0" or int(numbers[0]) >= FIRST_YEAR)
-    if counts and (not rows_are_whole or (len(numbers) > 3 and not rows_count_too)):
+    stands_out = not rows_are_whole or (len(numbers) > 3 and not rows_count_too)
+    if (counts and stands_out) or first.cells == ("", "0"):  # the last, from a pandas Series
         log.info("taking line %d of %s (%s) as its header", first.line, path, _shown(first))
         return True
     doubtful = words or ((counts or (step and len(numbers) > 2)) and not rows_count_too)

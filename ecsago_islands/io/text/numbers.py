@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from numpy import ndarray
 from pyarrow.csv import ConvertOptions
 
-_NULLS = [*ConvertOptions().null_values, "None"]
-_MISSING = {*map(str.lower, _NULLS), "-", "--", "\u2013", "\u2014", "?", ".", "<na>"}
+_NULLS = pa.array([*ConvertOptions().null_values, "None"])
+_MISSING = {*map(str.lower, _NULLS.to_pylist()), "-", "--", "\u2013", "\u2014", "?", ".", "<na>"}
 _SPACES = " \u00a0\u202f\u2009"
 _GROUPING = {".": f"[,{_SPACES}'\u2019]", ",": f"[.{_SPACES}'\u2019]"}  # by decimal mark
 
@@ -51,7 +51,7 @@ def is_word(cell: str) -> bool:
 
 def without_nulls(cells: pa.Array) -> pa.Array:
     """The usual spellings of a missing value, as nulls."""
-    return pc.if_else(pc.is_in(cells, pa.array(_NULLS)), None, cells)
+    return pc.if_else(pc.is_in(cells, _NULLS), None, cells)
 
 
 def plain_numbers(cells: pa.Array) -> ndarray | None:
@@ -83,7 +83,7 @@ def parse(cells: pa.Array, decimal: str) -> tuple[ndarray, ndarray]:
     digits = pc.replace_substring_regex(clean, _GROUPING[decimal], "")
     values = plain_numbers(pc.if_else(valid, pc.replace_substring(digits, ",", "."), None))
     assert values is not None
-    return np.where(matches(cells, "%"), values / 100, values), ~valid & ~_is_missing(cells)
+    return np.where(contains(cells, "%"), values / 100, values), ~valid & ~_is_missing(cells)
 
 
 def readable_with(cells: pa.Array) -> tuple[ndarray, ndarray]:
@@ -95,6 +95,10 @@ def readable_with(cells: pa.Array) -> tuple[ndarray, ndarray]:
 def matches(cells: pa.Array, pattern: str) -> ndarray:
     found = pc.match_substring_regex(cells, pattern)
     return found.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def contains(cells: pa.Array, mark: str) -> ndarray:
+    return pc.match_substring(cells, mark).to_numpy(zero_copy_only=False)
 
 
 def _is_missing(cells: pa.Array) -> ndarray:

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
@@ -94,6 +94,7 @@ def text_batches(path: Path, request: Request) -> Iterator[Table]:
 
 
 def _roles(columns: Columns, layout: Layout, request: Request, chunk: Chunk) -> Roles:
+    @cache
     def numeric(position: int) -> bool:
         judged = _sample(columns[position])
         if len(judged) and numbers.plain_numbers(judged) is not None:
@@ -118,7 +119,8 @@ def _types(columns: Columns, roles: Roles) -> dict[int, pa.DataType]:
     """What Arrow is to make of each column in use, from the second chunk on."""
     types = {position: pa.string() for position in (roles.id, roles.truth) if position is not None}
     for position in roles.schema.positions:
-        boolean = numbers.is_boolean(columns[position][:JUDGED_CELLS])
+        top = columns[position][:JUDGED_CELLS]
+        boolean = numbers.plain_numbers(top) is None and numbers.is_boolean(top)
         types.setdefault(position, pa.bool_() if boolean else pa.float64())
     return types
 
@@ -148,7 +150,8 @@ def _where(features: list[pa.Array], chunk: Chunk, layout: Layout, index: int) -
 
 
 def _without_empty_columns(table: Table) -> Table:
-    schema, kept = table.schema, [not np.isnan(column).all() for column in table.values[:].T]
+    schema = table.schema
+    kept = [not (np.isnan(column[0]) and np.isnan(column).all()) for column in table.values[:].T]
     if all(kept) or not any(kept):
         return table
     empty = [label for label, keep in zip(schema.labels, kept, strict=True) if not keep]

@@ -1,6 +1,7 @@
 """Unpacks and decodes a text file, and hands it out in chunks of whole rows."""
 
 import codecs
+import io
 import logging
 import math
 import re
@@ -18,7 +19,7 @@ from ...utils.limits import MOST_LINE, check_expansion
 
 log = logging.getLogger(__name__)
 
-BLOCK = 1 << 20  # bytes read at a time
+BLOCK = 1 << 22  # bytes read at a time
 CHUNK = 1 << 23  # characters parsed at a time
 MOST_QUOTED_LINES = 1000  # that a chunk grows by, to reach the end of a quoted cell
 _NARROW_ENCODINGS = ["utf_8", "cp1252"]
@@ -31,6 +32,7 @@ _OTHER_FORMATS = {
 }
 _LINE_END = re.compile(r"\n|\r(?=[^\n])")
 _QUOTED = re.compile(r'("(?<!\w")[^"]*")')  # the inch mark of 5" opens no quote
+_NO_QUOTED_RETURN = re.compile(r'(?:[^"]*+"[^"\r]*+")*+[^"]*+')
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ def chunks(path: Path, request: Request) -> Iterator[Chunk]:
     for piece in _decoded(path, request):
         if "\0" in piece:
             raise InputError(f"{path} is not text, nor .npy, .npz, HDF5 or Parquet")
-        start = max(text.rfind("\n"), text.rfind("\r")) + 1
+        start = text.rfind("\n") + 1
+        start = text.rfind("\r", start) + 1 or start  # of the unfinished line
         text += piece
         if len(text) > start + MOST_LINE and not _LINE_END.search(text, start, start + MOST_LINE):
             line += len(_LINE_END.findall(text, 0, start + 1))
@@ -68,7 +71,7 @@ def _end_of_chunk(text: str) -> int:
 
     Some text always stays behind, so that a table's footer lies whole in the last chunk.
     """
-    quotes, start = 0, 0
+    quotes, start = 0, 0 if '"' in text else CHUNK
     for count, line_end in enumerate(_LINE_END.finditer(text, CHUNK, len(text) - CHUNK // 8)):
         quotes, start = quotes + text.count('"', start, line_end.end()), line_end.end()
         if quotes % 2 == 0 or count == MOST_QUOTED_LINES or start > CHUNK + MOST_LINE // 2:
@@ -79,8 +82,10 @@ def _end_of_chunk(text: str) -> int:
 def _normalised(text: str) -> str:
     """With no byte-order mark, and with Unix line ends outside quotes."""
     if "\r" in text:
-        parts = _QUOTED.split(text)
-        parts[::2] = [part.replace("\r\n", "\n").replace("\r", "\n") for part in parts[::2]]
+        whole = '"' not in text or _NO_QUOTED_RETURN.fullmatch(text)
+        parts = [text] if whole else _QUOTED.split(text)
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        parts[::2] = [newlines.decode(part, final=True) for part in parts[::2]]
         text = "".join(parts)
     return text.removeprefix("\ufeff")
 
