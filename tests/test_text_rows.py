@@ -95,6 +95,10 @@ def test_quoted_cells_come_through_exactly(read, small_chunks, ids, delimiter, e
     assert table.ids(0, table.shape[0]).tolist() == ids
 
 
+def test_the_words_of_a_long_text_are_no_columns(read):
+    assert read("text,a\n" + "word " * 100_001 + ",1.5\nshort,2\n").values.tolist() == [[1.5], [2]]
+
+
 def test_a_space_may_precede_a_quoted_cell(read):
     table = read('a, "id"\n1.5, "x, ""y"""\n2, "z"\n', id_column="id")
     assert table.ids(0, 2).tolist() == ['x, "y"', "z"]
@@ -129,6 +133,10 @@ def test_an_ambiguous_mark_is_refused_however_late(read, small_chunks, text):
 def test_the_other_numbers_may_settle_the_mark(read, small_chunks, caplog, text, last, notice):
     assert read(text).values[-1, 0] == last
     assert ("--decimal" in caplog.text) == notice
+
+
+def test_addresses_are_not_grouped_digits(read):
+    assert read("ip\ta\n192.168.100.200\t5\n192.168.100.201\t6\n").schema.names == ("a",)
 
 
 def test_booleans_are_read_in_every_chunk(read, small_chunks):

@@ -26,21 +26,21 @@ def find_decimal(
     if not has_comma.any():
         if not (has_point := contains(cells, ".")).any():
             return "auto"
-        point, comma = readable_with(cells.filter(has_point)[:FIRST_CELLS])
+        point, comma = readable_with(cells.take(has_point.nonzero()[0][:FIRST_CELLS]))
         if earlier != "," and (delimiter == "," or (point & ~comma).any()):
             return "."
 
     point, comma = readable_with(cells)
     ambiguous = point & comma & matches(cells, "[.,]")  # such as 1.234 or 1,234
     only_point, only_comma = point & ~comma, comma & ~point
+    if not (only_point | ambiguous | (only_comma & has_comma)).any() and earlier != ",":
+        return "auto"  # 192.168.100.200 alone is no proof that points group digits
     if only_point.any() != only_comma.any():
         mark, proof = (".", only_point) if only_point.any() else (",", only_comma)
         if earlier not in ("auto", mark) and ambiguous.any():
             cell = where(int(proof.argmax()))
             log.warning("taking %r as --decimal, unlike the run, because of %s", mark, cell)
         return mark
-    if not only_point.any() and not ambiguous.any():
-        return "auto"
     if earlier != "auto":
         log.info("taking %r as --decimal, as the run did", earlier)
         return earlier

@@ -116,7 +116,10 @@ def _find_delimiter(head: Chunk, request: Request) -> str:
     fitted = request.fitted
 
     def merit(delimiter: str) -> tuple[bool, bool, bool, int, float]:
-        rows = [row for row in split_rows(head, delimiter) if _filled(row)]
+        try:
+            rows = [row for row in split_rows(head, delimiter) if _filled(row)]
+        except InputError:  # too many columns, which matters only if no other mark splits the rows
+            return False, True, False, 0, 0
         width = _usual_width(rows)
         regular = [row for row in rows if row.width == width]
         cells = [cell for row in regular[-JUDGED_ROWS:] for cell in _outer_cells(row)]
