@@ -129,8 +129,9 @@ def _result(
 ) -> Result:
     centers, sizes = cluster_summary(model, owned)
     preview = job.on_root(lambda: model.label(rows.local.with_rows(prepared.preview)))
+    found = {"population": preset.population, "generations": search.generation, **table.read_as}
     return Result(
-        config=replace(job.config, population=preset.population, generations=search.generation),
+        config=replace(job.config, **found),
         source=table.source,
         schema=table.schema,
         devices=job.devices,
