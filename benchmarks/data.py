@@ -4,9 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import normalize
 
 BLOCK_ROWS = 500_000
-GROUPS = ("blobs", "noisy", "shapes", "real")
+REAL_GROUPS = ("embeddings", "cells", "images", "real")
+GROUPS = ("blobs", "noisy", "shapes", *REAL_GROUPS)
 # The arguments of `planted` for the group "noisy". Each set's seed is its place here.
 NOISY = (
     (2308, 2, 5, 0.25, 10, 3),
@@ -76,13 +79,35 @@ def write_planted(path, rows, columns, threads):
 
 
 def labelled_sets(folder, group):
-    """The name, rows and labels of each .npz file in a subfolder. "noisy" is generated."""
+    """The name, rows and labels of each .npz file in a subfolder. "noisy" is generated.
+
+    Rows that are stored as int8 are embeddings, and come back at unit length.
+    """
     if group == "noisy":
         for seed, shape in enumerate(NOISY):
             yield f"planted {shape[0]}x{shape[1]}", *planted(*shape, seed)
     for path in sorted(Path(folder, group).glob("*.npz")):
         with np.load(path) as arrays:
-            yield path.stem, np.float32(arrays["X"]), arrays["y"]
+            X, y = arrays["X"], arrays["y"]
+        lengths = np.linalg.norm(X, axis=1, keepdims=True) if X.dtype == np.int8 else 1
+        yield path.stem, np.float32(X) / np.float32(lengths), y
+
+
+def ari(y, labels):
+    """Rows of class -2 have none, and are not scored."""
+    return adjusted_rand_score(y[y != -2], labels[y != -2])
+
+
+def grown(X, y, rows, seed):
+    """Unit-length rows from one Gaussian for each class of X, with its mean and covariance."""
+    rng = np.random.default_rng(seed)
+    classes, points = rng.choice(y[y >= 0], rows), np.empty((rows, X.shape[1]), np.float32)
+    for label in np.unique(classes):
+        members, wanted = X[y == label], classes == label
+        deviations = (members - members.mean(axis=0)) / np.float32(np.sqrt(len(members)))
+        draws = rng.standard_normal((wanted.sum(), len(members)), np.float32)
+        points[wanted] = members.mean(axis=0) + draws @ deviations
+    return normalize(points, copy=False), classes
 
 
 def clusters_found(truth, labels):

@@ -1,49 +1,39 @@
-"""The front at the level nearest the true count, and what NSGA-II adds to greedy merging."""
+"""The level nearest the true count, and what NSGA-II adds to plain community detection."""
 
 import argparse
-from dataclasses import replace
+from unittest import mock
 
 import numpy as np
-from sklearn.metrics import adjusted_rand_score
 
 from ecsago_islands import ECSAGO
-from ecsago_islands.linking.front.groupings import greedy_merging, scored
-from ecsago_islands.linking.front.levels import make_front
-from ecsago_islands.linking.front.parts import make_parts
-from ecsago_islands.predict import Predictor
-from ecsago_islands.preprocess.table import Table
-from ecsago_islands.tuning import min_cluster_size
+from ecsago_islands.linking import graph_linking
+from ecsago_islands.linking.communities import cut_and_concentration
+from ecsago_islands.linking.front.improvement import improved_levels
 
-from .data import GROUPS, labelled_sets, nested
-
-COARSE = range(2, 31)  # the levels that the misfit is compared at
+from .data import GROUPS, ari, labelled_sets
+from .speed.timing import row
 
 
 def compare(X, y, seed, backend):
-    """The ARI of the greedy front and of the searched one, and the misfit saved."""
-    fit = ECSAGO(front=True, backend=backend, random_state=seed).fit(X)
-    result, count = fit._result, len(set(y.tolist()) - {-1})
-    owned = result.front.rows
-    parts, part = make_parts(result.model, owned, min_cluster_size(len(X), result.config))
-    greedy = greedy_merging(parts)
+    """The ARI without the search and with it, and the modularity that it adds at each level."""
+    gains = []
 
-    def ari(front):
-        level = front.clusters[np.abs(front.clusters - count).argmin()]
-        label = Predictor(replace(result, front=front).at_level(level))
-        return adjusted_rand_score(y, label(Table(X, "X")).labels)
+    def watched(graph, levels, resolutions, *more):
+        better = improved_levels(graph, levels, resolutions, *more)
+        for count, level in levels.items():
+            old, new = (
+                cut_and_concentration(graph.edges, g) for g in (level, better.get(count, level))
+            )
+            gains.append((old - new) @ [1, resolutions[count]])
+        return better
 
-    before = scored(greedy, parts).objectives[result.front.clusters - 1, 1]
-    coarse = np.isin(result.front.clusters, COARSE)
-    saved = np.mean(1 - (result.front.misfit / before)[coarse]) if coarse.any() else 0
-    return ari(make_front(greedy, parts, part, owned)), ari(result.front), saved
+    def nearest_level(front):
+        fit = ECSAGO(front=front, backend=backend, random_state=seed).fit(X)
+        level = fit.levels_[np.abs(fit.levels_ - len(set(y[y >= 0].tolist()))).argmin()]
+        return ari(y, fit.predict(X, n_clusters=level))
 
-
-def two_levels(columns, seed, backend):
-    X, groups, clusters = nested(3, 4, columns, 6000, seed)
-    fit = ECSAGO(front=True, backend=backend, random_state=seed).fit(X)
-    truths = {3: groups, 12: clusters}
-    scores = [adjusted_rand_score(y, fit.predict(X, n_clusters=k)) for k, y in truths.items()]
-    return min(scores), set(truths) <= set(fit.distinct_levels_)
+    with mock.patch.object(graph_linking, "improved_levels", watched):
+        return nearest_level(False), nearest_level(True), gains
 
 
 def main():
@@ -51,18 +41,21 @@ def main():
     parser.add_argument("folder", help="one subfolder per group, of .npz files that hold X and y")
     parser.add_argument("--groups", nargs="+", default=GROUPS)
     parser.add_argument("--backend", default="auto")
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
-    seeds, backend = range(options.seeds), options.backend
-
-    scores, marked = np.transpose([two_levels(c, s, backend) for c in (2, 8, 64) for s in seeds])
-    print(f"3 groups of 4: least ARI {scores.min():.3f}, both marked in {marked.mean():.0%}")
-    print("| Group | ARI, greedy | ARI, searched | Misfit saved: mean, most |")
+    row("Group", "ARI, plain", "ARI, searched", "Levels improved", "Most modularity gained")
     for group in options.groups:
-        sets = labelled_sets(options.folder, group)
-        runs = np.array([compare(X, y, seed, backend) for _, X, y in sets for seed in seeds])
-        (greedy, searched, saved), most = runs.mean(axis=0), runs[:, 2].max()
-        print(f"| {group} | {greedy:.3f} | {searched:.3f} | {saved:.1%}, {most:.1%} |", flush=True)
+        sets, seeds = labelled_sets(options.folder, group), range(options.seeds)
+        runs = [compare(X, y, seed, options.backend) for _, X, y in sets for seed in seeds]
+        plain, searched = np.mean([run[:2] for run in runs], axis=0)
+        gains = np.concatenate([run[2] for run in runs])
+        row(
+            group,
+            f"{plain:.3f}",
+            f"{searched:.3f}",
+            f"{np.mean(gains > 0):.0%}",
+            f"{gains.max():.4f}",
+        )
 
 
 if __name__ == "__main__":

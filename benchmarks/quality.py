@@ -1,83 +1,117 @@
 """Mean adjusted Rand index by group of sets, beside other clusterers. Noise counts as a class."""
 
 import argparse
+import logging
+import multiprocessing
+import time
 import warnings
+from itertools import combinations
 
 import numpy as np
-from sklearn.cluster import HDBSCAN, KMeans
+from scipy.stats import spearmanr
 from sklearn.metrics import adjusted_rand_score
-from sklearn.mixture import GaussianMixture
 
-from ecsago_islands import ECSAGO
+from ecsago_islands import ECSAGO, tuning
 
-from .data import GROUPS, labelled_sets
+from .data import GROUPS, ari, labelled_sets
+from .peers import PEERS
+from .speed.timing import row
 
-MIXTURE_SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 60)
-
-
-def ours(**settings):
-    return lambda X, count, seed: ECSAGO(random_state=seed, **settings).fit_predict(X)
-
-
-def hdbscan(X, count, seed):
-    return HDBSCAN(min_cluster_size=max(5, len(X) // 200), copy=True).fit_predict(X)
-
-
-def mixture_by_bic(X, count, seed):
-    X, shape = np.float64(X), "full" if X.shape[1] <= 16 else "diag"
-    sizes = [size for size in MIXTURE_SIZES if size <= len(X) // 10]
-    fits = (
-        GaussianMixture(size, covariance_type=shape, random_state=seed).fit(X) for size in sizes
-    )
-    return min(fits, key=lambda fit: fit.bic(X)).predict(X)
-
-
-def kmeans_told_the_count(X, count, seed):
-    return KMeans(count, n_init=3, random_state=seed).fit_predict(X)
-
-
-METHODS = {
-    "cpu": ours(backend="cpu"),
-    "cuda": ours(backend="cuda"),
-    "steady-state": ours(scheme="steady-state"),
-    "thesis": ours(preset="thesis"),
-    "hdbscan": hdbscan,
-    "gmm": mixture_by_bic,
-    "kmeans": kmeans_told_the_count,
+OURS = {
+    "cpu": {"backend": "cpu"},
+    "cuda": {"backend": "cuda"},
+    "steady-state": {"scheme": "steady-state"},
+    "thesis": {"preset": "thesis"},
 }
 
 
-def group_score(method, sets, seeds, verbose):
-    scores = []
-    for name, X, y in sets:
-        count = len(set(y.tolist()) - {-1})
-        runs = [method(X, count, seed) for seed in range(seeds)]
-        scores.append(np.mean([adjusted_rand_score(y, labels) for labels in runs]))
-        if verbose:
-            found = [int(labels.max()) + 1 for labels in runs]
-            print(f"    {name}: {scores[-1]:.3f}, {found} clusters of {count}", flush=True)
-    return f"{np.mean(scores):.3f}" if scores else "no sets"
+def score_ours(X, y, seeds, settings):
+    """Means over the seeds. "marked" is the best of the marked levels."""
+    start = time.perf_counter()
+    fits = [ECSAGO(random_state=seed, **settings).fit(X) for seed in range(seeds)]
+    seconds = (time.perf_counter() - start) / seeds
+    marked = [
+        max(ari(y, fit.predict(X, n_clusters=k)) for k in fit.distinct_levels_) for fit in fits
+    ]
+    pairs = [adjusted_rand_score(a.labels_, b.labels_) for a, b in combinations(fits, 2)]
+    stable = [
+        fit.stability_[fit.labels_[fit.labels_ >= 0]].mean()
+        for fit in fits
+        if hasattr(fit, "stability_")
+    ]
+    return {
+        "own": np.mean([ari(y, fit.labels_) for fit in fits]),
+        "marked": np.mean(marked),
+        "clusters": [fit.n_clusters_ for fit in fits],
+        "seeds agree": np.mean(pairs or np.nan),
+        "stability": np.mean(stable or np.nan),
+        "seconds": seconds,
+    }
+
+
+def score(method, X, y, seeds, threads):
+    """`method` is a peer's name, or our settings."""
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    if isinstance(method, dict):
+        return score_ours(X, y, seeds, {"threads": threads, **method})
+    count = len(set(y[y >= 0].tolist()))
+    return {"own": np.mean([ari(y, PEERS[method](X, count, seed)) for seed in range(seeds)])}
+
+
+def arguments(description, groups):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("folder", help="one subfolder per group, of .npz files that hold X and y")
+    parser.add_argument("--groups", nargs="+", default=groups)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--jobs", type=int, default=1, help="sets at a time, a thread each")
+    parser.add_argument("--verbose", action="store_true", help="print each set")
+    return parser
+
+
+def compare(methods, options):
+    """Print a row of means for each of the named methods. Returns each one's scores by set."""
+    sets = [(g, *one) for g in options.groups for one in labelled_sets(options.folder, g)]
+    sets.sort(key=lambda one: -one[2].size)
+    found, threads = {}, 1 if options.jobs > 1 else None
+    row("Method", *options.groups)
+    with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
+        for name, method in methods.items():
+            tasks = [(method, X, y, options.seeds, threads) for _, _, X, y in sets]
+            found[name] = scores = pool.starmap(score, tasks, chunksize=1)
+            groups = np.array([group for group, *_ in sets])
+            for kind, label in (("own", name), ("marked", f"{name}, best marked level")):
+                if kind in scores[0]:
+                    values = np.array([one[kind] for one in scores])
+                    row(label, *(f"{values[groups == g].mean():.3f}" for g in options.groups))
+            for (group, title, *_), one in sorted(
+                zip(sets, scores, strict=True), key=lambda s: s[0][:2]
+            ):
+                if options.verbose:
+                    print(
+                        f"    {group}/{title}:", *(f"{k} {np.round(v, 2)}" for k, v in one.items())
+                    )
+    return found
+
+
+def report_stability(name, scores):
+    stability, agreement = np.array([(s["stability"], s["seeds agree"]) for s in scores]).T
+    print(f"{name}: stability and agreement between seeds over {len(scores)} sets")
+    print(f"Rank correlation {spearmanr(stability, agreement).statistic:.2f}")
+    row("Stability", "Sets", "Mean agreement")
+    for low, high in ((0, tuning.UNSTABLE), (tuning.UNSTABLE, 0.9), (0.9, 0.97), (0.97, 1.01)):
+        within = agreement[(low <= stability) & (stability < high)]
+        row(f"{low} to {min(high, 1)}", len(within), f"{within.mean():.2f}" if len(within) else "")
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help="one subfolder per group, of .npz files that hold X and y")
-    parser.add_argument("--groups", nargs="+", default=GROUPS)
-    parser.add_argument(
-        "--methods", nargs="+", choices=METHODS, default=[m for m in METHODS if m != "cuda"]
-    )
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--verbose", action="store_true", help="print each set")
+    parser = arguments(__doc__, GROUPS)
+    parser.add_argument("--methods", nargs="+", choices=[*OURS, *PEERS], default=["cpu", "kmeans"])
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", module="sklearn")
-    print("| Method |", " | ".join(options.groups), "|")
-    for name in options.methods:
-        seeds = 1 if name == "hdbscan" else options.seeds  # it draws no random numbers
-        scores = [
-            group_score(METHODS[name], labelled_sets(options.folder, group), seeds, options.verbose)
-            for group in options.groups
-        ]
-        print(f"| {name} |", " | ".join(scores), "|", flush=True)
+    found = compare({name: OURS.get(name, name) for name in options.methods}, options)
+    for name in ("cpu", "cuda"):
+        if name in found and options.seeds > 1:
+            report_stability(name, found[name])
 
 
 if __name__ == "__main__":

@@ -54,8 +54,9 @@ def project(timings, rows, ranks, write_seconds):
     """Scale each stage of a sharded run by what its work is proportional to."""
     compute = {stage: spent[:, 0] for stage, spent in timings.items()}
     labelling = compute["label"][1:].max()
+    levels = compute["front"][0]
     messages = sum(spent[0, 1] for stage, spent in timings.items() if stage != "label")
-    refining = compute["refine"] + compute["link"] + compute["count"]
+    refining = compute["refine"] + compute["link"]
     more_rows = PROJECTED_ROWS / rows
     for count in PROJECTED_RANKS:
         share, more_ranks = more_rows * ranks / count, count / ranks
@@ -64,6 +65,7 @@ def project(timings, rows, ranks, write_seconds):
             "sample and evolve": more_rows**0.5 * (compute["sample"] + compute["evolve"]).max(),
             "merge and messages": more_ranks * (compute["merge"][0] + messages),
             "refine and label": share * (refining.max() + labelling),
+            "levels": levels,
             "write": more_rows * (timings["label"][0, :2].sum() - labelling + write_seconds),
         }
         seconds = ", ".join(f"{name} {value:.1f}" for name, value in stages.items())

@@ -76,12 +76,15 @@ class Config:
         1,
         2**62,
     )
-    resolution: float = _number(
-        1.0, "under 1 for coarser clusters, over 1 for finer", float, 0.1, 10
+    clusters: int | None = _number(
+        None, "take the level with this many clusters (default: found)", int, 1, 2**31 - 1
     )
-    noise: str = _choice("label", "label background rows -1, or assign them too", "assign")
+    resolution: float = _number(
+        1.0, "take a level with this many times the clusters found", float, 0.1, 10
+    )
+    noise: str = _choice("label", "label noise rows -1, or assign them too", "assign")
     front: bool = field(
-        default=False, metadata={"help": "also store coarser and finer clusterings", "type": bool}
+        default=True, metadata={"help": "let NSGA-II improve the other levels", "type": bool}
     )
 
     islands: int | None = _number(None, "number of islands (default: one per rank)", int, 1, 4096)
@@ -117,6 +120,8 @@ class Config:
                 f"{self.islands} islands of {self.population} exceed the limit of "
                 f"{MOST_INDIVIDUALS:,} individuals"
             )
+        if self.clusters is not None and self.resolution != 1:
+            raise InputError("clusters and resolution both choose a level; give only one")
         for preset, names in _PRESET_SETTINGS.items():
             for name in names:
                 if preset != self.preset and getattr(self, name) != getattr(Config, name):

@@ -50,6 +50,8 @@ class ECSAGO(ClusterMixin, BaseEstimator):
     ----------
     random_state : int, RandomState or None
         The seed. With None one is drawn, and kept as `seed_`.
+    n_clusters : int or None
+        Take the level with this many clusters, or else the nearest. With None the count is found.
     comm : mpi4py communicator or None
         Spreads the islands over its ranks. Every rank calls `fit` with the same rows, and every
         rank gets the fitted model. With None, MPI is neither needed nor started. A pickle keeps
@@ -66,8 +68,10 @@ class ECSAGO(ClusterMixin, BaseEstimator):
     n_clusters_ : int
     cluster_centers_ : array of shape (n_clusters_, n_features), in the input's units
     feature_names_in_ : array of shape (n_features,), if the columns had names
-    levels_, distinct_levels_ : int32 arrays, with `front=True`
-        The counts of clusters that `predict` can label at, and those of them that stand out.
+    levels_, distinct_levels_ : int32 arrays
+        The counts of clusters that `predict` can label at, and up to four that stand out.
+    stability_ : array of shape (n_clusters_,), under preset auto
+        How far independent sets of anchors agree on each cluster, from 0 to 1.
     seed_ : int
 
     Examples
@@ -94,6 +98,7 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         layout: str = Config.layout,
         device_memory: float | None = Config.device_memory,
         min_cluster_size: int | None = Config.min_cluster_size,
+        n_clusters: int | None = Config.clusters,
         resolution: float = Config.resolution,
         noise: str = Config.noise,
         front: bool = Config.front,
@@ -120,6 +125,7 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         self.layout = layout
         self.device_memory = device_memory
         self.min_cluster_size = min_cluster_size
+        self.n_clusters = n_clusters
         self.resolution = resolution
         self.noise = noise
         self.front = front
@@ -185,7 +191,7 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         with open_result(Path(path)) as file:
             contents = read_contents(file)
         config = contents.result.config
-        model = cls(random_state=config.seed)
+        model = cls(random_state=config.seed, n_clusters=config.clusters)
         known = model.get_params()
         model.set_params(**{k: v for k, v in asdict(config).items() if k in known})
         return model._adopt(contents)
@@ -240,7 +246,7 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         elif seed is not None and not isinstance(seed, numbers.Integral):
             raise InputError(f"random_state must be a whole number, a generator or None: {seed!r}")
         settings = {s.name: getattr(self, s.name) for s in fields(Config) if hasattr(self, s.name)}
-        return Config(seed=seed, **settings)
+        return Config(seed=seed, clusters=self.n_clusters, **settings)
 
     def _contents(self) -> Contents:
         return Contents(self._result, Labelling(self.labels_, self.membership_), self._ids)
@@ -249,13 +255,15 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         result, labelling = contents.result, contents.labelling
         self._result, self._ids = result, contents.ids
         self.n_features_in_ = len(result.schema.positions)
-        for optional in ("feature_names_in_", "levels_", "distinct_levels_"):
+        for optional in ("feature_names_in_", "levels_", "distinct_levels_", "stability_"):
             self.__dict__.pop(optional, None)
         if result.schema.names:
             self.feature_names_in_ = np.array(result.schema.names, object)
         if result.front:
             self.levels_ = result.front.clusters.copy()
             self.distinct_levels_ = self.levels_[result.front.distinct]
+        if result.stability is not None:
+            self.stability_ = result.stability
         self.labels_ = labelling.labels
         self.membership_ = labelling.membership
         self.n_clusters_ = len(result.sizes)

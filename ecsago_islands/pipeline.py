@@ -1,6 +1,7 @@
 """The run, which the command and the estimator both call, on every rank.
 
-read -> preprocess -> [ evolve <-> migrate ] -> rank 0 leads: merge -> refine -> link -> label
+read -> preprocess -> [ evolve <-> migrate ] on every rank
+     -> rank 0 leads: merge niches -> refine -> link into levels -> label
 """
 
 import logging
@@ -10,16 +11,14 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from .backends.factory import open_backend
 from .config import Config
 from .io.checkpoints import NoCheckpoints
 from .io.result import Result
-from .linking.front.levels import Front
-from .linking.front.search import find_front
+from .linking.diagnosis import warn_if_doubtful
+from .linking.hierarchy import Clustering
 from .mixture.labelling import Block, label_blocks
-from .mixture.model import Model, cluster_summary, number_clusters
+from .mixture.model import cluster_summary
 from .parallel.communicator import Communicator
 from .parallel.devices import choose_device
 from .parallel.free_memory import free_per_rank
@@ -63,13 +62,12 @@ def run(
         search = stage("evolve", _evolve, preset, job, timer, checkpoints)
         niches = stage("merge", rows.lead, preset.merge, search.islands)
         refined = stage("refine", rows.lead, preset.refine, niches)
-        model = stage("link", rows.lead, preset.link, refined)
+        linked = stage("link", rows.lead, preset.link, refined)
         checkpoints.stop_if_asked()
-        model, owned = stage("count", rows.lead, number_clusters, rows, model, preset.min_size)
-        front = stage("front", find_front, model, owned, preset.min_size, job)
-        result = _result(table, job, prepared, rows, preset, search, model, owned, front)
+        clustering = stage("front", rows.lead, preset.levels, linked, niches, job.device)
+        result = _result(table, job, prepared, rows, preset, search, clustering)
         with timer.timing("label"):
-            blocks = rows.collect(label_blocks(rows.local, prepared, model))
+            blocks = rows.collect(label_blocks(rows.local, prepared, result.model))
             yield Outcome(table, result, blocks)
             deque(blocks, maxlen=0)  # the other ranks send theirs here
 
@@ -123,12 +121,13 @@ def _result(
     rows: DistributedRows,
     preset: Preset,
     search: SearchState,
-    model: Model,
-    owned: np.ndarray,
-    front: Front | None,
+    clustering: Clustering,
 ) -> Result:
-    centers, sizes = cluster_summary(model, owned)
+    model = clustering.model
+    centers, sizes = cluster_summary(model, clustering.owned)
     preview = job.on_root(lambda: model.label(rows.local.with_rows(prepared.preview)))
+    if job.comm.rank == 0:
+        warn_if_doubtful(clustering.stability, sizes, prepared.preview, preview.labels)
     found = {"population": preset.population, "generations": search.generation, **table.read_as}
     return Result(
         config=replace(job.config, **found),
@@ -147,5 +146,6 @@ def _result(
         history=search.fitness_history(prepared.preparation.unit),
         migrations=dict(zip(MIGRATION_FIELDS, search.migration_table().T, strict=True)),
         timings={},
-        front=front,
+        front=clustering.front,
+        stability=clustering.stability,
     )

@@ -91,7 +91,7 @@ SPLIT_EM_ROUNDS = 3  # each turns the two halves further towards the long axis o
 EASY_SPLITS, MAX_SPLITS = 4, 16  # rounds of splitting; each at most doubles the components
 LATE_SPLIT_FACTOR = 4.0  # times the penalty after the easy rounds, or long clusters would shatter
 
-# ---- Linking
+# ---- Linking by valleys
 
 
 class Valley(NamedTuple):
@@ -121,3 +121,33 @@ LONG_EXTENT = 40.0  # a group whose scatter is this many times its components' i
 LONG_EXTENT_IF_FLAT = 8.0  # one with no peak is no blob, so it counts as a curve sooner
 FLAT = 2.0  # a peak under this many times the foot's density is none
 PEAK, PLATEAU, FOOT = 0.15, 0.4, 0.7  # quantiles of a group's rows; the very densest is chance
+
+# ---- Whether the mixture suits the rows
+
+ROUND = 0.85  # of the columns vary alike in a round cluster: 0.92 or more if it is, else under 0.75
+LOCALLY_ROUND = 0.5  # the same among near neighbours; generous, as a wrong yes costs only time
+LOCALLY_THIN = 4.0  # dimensions; generous too, as the valley tests call 3 or fewer thin
+MIN_LONE_SHARE = 0.01  # of rows as far from any other as uniform points are: a sign of noise
+SUITABILITY_PROBES = 512  # rows whose neighbours are looked at
+QUARTETS = 4096  # of rows, which measure a dimension to within 3%
+
+# ---- Linking by the anchor graph
+
+GRAPH_ROWS = 1 << 15  # 32 to an anchor; with more, the graph hardly changes
+ANCHOR_SETS = 4  # which make six pairs to measure agreement by
+MAX_ANCHORS = 1024  # in a set; twice as many cost twice as much and score the same
+ROWS_PER_ANCHOR = 3  # at least; with more, small inputs score less
+LLOYD_ROUNDS = 2  # that move the anchors from single rows to local means
+MIN_EDGE = 0.003  # of its lighter end's degree; lighter edges cost time and change no score
+RESOLUTIONS = tuple(2 ** (step / 2) for step in range(-10, 13))  # the best lie from 1/16 to 32
+JUDGED_ROWS = 4096  # on which agreement and silhouettes are measured
+SILHOUETTE_NOISE = 0.05  # is added to a silhouette, or chance would favour levels of fragments
+CLOUD_CUT = 2 / 3  # of a Gaussian's cut: single clouds have 0.70 or more, classes 0.58 or less
+
+# ---- Marks and warnings
+
+SHARP_BEND = 3.0  # a level that gains this many times any finer one's misfit stands out
+MARKED_APART = 1.4  # the least ratio of two marked levels' effective counts of clusters
+REPRODUCED = 0.85  # agreement from which a level inside the mixture's clusters is worth a mark
+RESOLVING_ANCHORS = 10  # of each set in a cluster; with fewer, its rows all lean on others'
+UNSTABLE = 0.75  # under this stability, two seeds agree at about 0.7 or less

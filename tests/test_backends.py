@@ -12,7 +12,9 @@ from ecsago_islands.backends.device import Device
 from ecsago_islands.backends.factory import open_backend
 from ecsago_islands.backends.passes import (
     AXIS_BINS,
+    NEAREST_ANCHORS,
     TOP_K,
+    Anchors,
     HistogramAxes,
     Nearest,
     Passes,
@@ -125,7 +127,8 @@ def test_a_backend_implements_every_declared_pass(backend_name):
             for kind, implementation in ((Passes, backend), (Projection, projection)):
                 declared = {name for name in vars(kind) if not name.startswith("_")}
                 assert declared
-                assert declared <= vars(type(implementation)).keys()
+                for name in declared:
+                    assert getattr(type(implementation), name) is not getattr(kind, name)
 
 
 def test_streamed_rows_are_projected_as_resident_ones_are(backend_name):
@@ -232,6 +235,31 @@ def test_projection_passes_match_the_reference(backend_name, shape):
         counts = expected.histograms(wanted)
         # A row on a bin's very edge may fall either way.
         assert np.abs(projection.histograms(wanted) - counts).sum() <= 2 + TOLERANCE * counts.sum()
+
+
+def weight_table(nearest, weights, anchors):
+    table = np.zeros((len(nearest), anchors))
+    np.put_along_axis(table, nearest, weights, axis=1)
+    return table
+
+
+@pytest.mark.parametrize(("shape", "offset", "block_rows"), CASES, ids=str)
+def test_anchor_passes_match_the_reference(backend_name, shape, offset, block_rows):
+    rows, centers, _ = problem(shape[0], shape[1], shape[2] + 3 * NEAREST_ANCHORS, offset)
+    anchors = Anchors(centers, np.array([0, NEAREST_ANCHORS, len(centers) // 2 + 3, len(centers)]))
+    cluster, reference = np.arange(len(centers)) % 7, ReferenceBackend(rows)
+    # A weight is a difference of float32 distances, so its error grows as that shrinks.
+    nearest, weights = reference.anchor_weights(anchors)
+    d2 = np.take_along_axis(reference.distances2(centers).T, nearest, 1).reshape(len(rows), 3, -1)
+    scale = np.maximum(0.1 * (d2[..., -1] / np.ptp(d2, axis=2)).max(axis=1), 1)
+    with opened(backend_name, rows, block_rows=block_rows) as backend:
+        ours = weight_table(*backend.anchor_weights(anchors), len(centers))
+        assert_close(ours, weight_table(nearest, weights, len(centers)), scale[:, None])
+        (labels, share), expected = (b.anchor_votes(anchors, cluster) for b in (backend, reference))
+    assert_close(share, expected[1], scale)
+    held = np.sort(ours @ (cluster[:, None] == np.arange(7)), axis=1)
+    clear = held[:, -1] - held[:, -2] > TOLERANCE * scale
+    assert np.array_equal(labels[clear], expected[0][clear])
 
 
 @given(

@@ -29,9 +29,23 @@ def test_scikit_learns_checks(estimator, check):
 
 
 def test_every_setting_is_a_parameter_with_the_same_default():
-    others = ("seed", "dataset", "columns", "exclude", "id_column", "truth", *TEXT_SETTINGS)
+    others = (
+        "seed",
+        "clusters",
+        "dataset",
+        "columns",
+        "exclude",
+        "id_column",
+        "truth",
+        *TEXT_SETTINGS,
+    )
     defaults = {s.name: s.default for s in fields(Config) if s.name not in others}
-    assert ECSAGO().get_params() == {**defaults, "random_state": None, "comm": None}
+    assert ECSAGO().get_params() == {
+        **defaults,
+        "random_state": None,
+        "n_clusters": None,
+        "comm": None,
+    }
 
 
 def test_fit_and_predict(backend_name):

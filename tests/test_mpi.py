@@ -78,7 +78,7 @@ def crash(*_):
 
 match rank, sys.argv[1]:
     case 2, "evolve": evolution.admit = crash
-    case 0, "label": pipeline.number_clusters = crash
+    case 0, "label": pipeline.warn_if_doubtful = crash
     case 1, "kill": evolution.admit = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     case 1, "input": arguments[0] = "absent.npy"
     case 1, "settings": arguments += ["--generations", "3"]

@@ -17,7 +17,8 @@ from support import COMMAND, blobs, execute, read, run_script
 from benchmarks.data import planted
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
-from ecsago_islands.report.scores import Agreement, silhouette
+from ecsago_islands.linking.scores import silhouette
+from ecsago_islands.report.scores import Agreement
 
 X, Y = blobs()
 HOSTILE = '<script>alert("x")</script>'
@@ -163,7 +164,10 @@ def test_the_report_stands_alone_and_shows_names_as_text():
     assert not {"script", "link", "img"} & set(page.tags)
     assert not {"src", "href"} & page.attributes
     assert {HOSTILE, f"▲\u00a0{HOSTILE}", "0 → 1", "mutation", "refine"} <= set(page.texts)
-    assert page.tags.count("circle") == len(read("rows.clusters.h5", "prototypes/cluster"))
+    prototypes = len(read("rows.clusters.h5", "prototypes/cluster"))
+    assert (
+        page.tags.count("circle") == prototypes + read("rows.clusters.h5", "front/distinct").sum()
+    )
 
 
 @pytest.mark.parametrize(

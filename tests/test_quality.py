@@ -151,7 +151,7 @@ def test_the_smallest_cluster_of_interest(fit):
     assert counts == [4, 3, 2, 1]
 
 
-def test_resolution_sets_how_deep_a_valley_must_be(fit):
+def test_a_low_resolution_joins_clusters(fit):
     rows, _ = blobs((3000, 3000), columns=6, gap=1.3)
     assert [fit(rows, resolution=r).n_clusters_ for r in (0.1, 1)] == [1, 2]
 

@@ -5,8 +5,8 @@ import pytest
 
 from ecsago_islands.backends.passes import AXIS_BINS
 from ecsago_islands.backends.reference import ReferenceBackend
-from ecsago_islands.linking.agglomeration import link_by_valleys
-from ecsago_islands.linking.valleys import at_resolution, dips, gaps, is_valley
+from ecsago_islands.linking.valley_linking import link_by_valleys
+from ecsago_islands.linking.valleys import dips, gaps, is_valley
 from ecsago_islands.mixture.parameters import make_mixture
 from ecsago_islands.tuning import Valley
 
@@ -22,10 +22,6 @@ def level(height, bins, sunk_to):
 )
 def test_a_valley_is_both_deep_and_beyond_chance(low, error, found):
     assert is_valley(Valley(0.5, 2), low, 100, error) == found
-
-
-def test_resolution_eases_both_conditions():
-    assert at_resolution(Valley(0.0625, 3), 4) == (0.5, 1.5)
 
 
 @pytest.mark.parametrize(
@@ -58,4 +54,5 @@ def test_components_join_along_even_rows_and_not_across_a_gap():
     rows = np.r_[np.linspace(0, 20, 400), np.linspace(24, 34, 200)][:, None]
     centers = np.array([[5.0], [15], [29]])
     mixture = make_mixture(centers, np.full(3, 100 / 12), np.full(3, 200.0), 0, np.array([34.0]))
-    assert link_by_valleys(ReferenceBackend(rows), mixture, 1).tolist() == [0, 0, 1]
+    cluster, thin = link_by_valleys(ReferenceBackend(rows), mixture)
+    assert (cluster.tolist(), thin) == ([0, 0, 1], True)

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from ecsago_islands import ECSAGO
 
 from ..data import planted
-from ..quality import hdbscan
+from ..peers import hdbscan
 from .timing import fit_seconds, row, timed
 
 ROWS, RECIPE = 200_000, (16, 30, 0.1, 10, 10, 0)

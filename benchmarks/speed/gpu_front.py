@@ -1,4 +1,4 @@
-"""The front: 30 runs of 90 individuals for 50 generations, from host to host, in median seconds"""
+"""The front's NSGA-II search and its sorting, from host to host, in median seconds"""
 
 from functools import partial
 
@@ -6,27 +6,19 @@ import numpy as np
 
 from ecsago_islands.backends.device import Device
 from ecsago_islands.backends.factory import open_front_steps
-from ecsago_islands.linking.front.groupings import greedy_merging
-from ecsago_islands.linking.front.parts import make_parts
-from ecsago_islands.linking.front.search import RUNS, search_groupings
-from ecsago_islands.mixture.model import NearestModel
-from ecsago_islands.parallel.hosts import Hosts
+from ecsago_islands.linking.front.search import search_groupings
 
 from .timing import median_seconds, row
 
-PROTOTYPES, INDIVIDUALS = (16, 256, 512, 1024), (180, 4096)
+PARTS, INDIVIDUALS, SORTED_RUNS = (16, 256), (180, 4096), 30
 
 
-def random_model(count):
-    """Each prototype is a cluster of its own. Returns the model, and each one's rows."""
-    rng, ones = np.random.default_rng(0), np.ones(count)
-    centers = 100 * rng.random((count, 3), np.float32)
-    return NearestModel(centers, ones, ones, np.arange(count)), rng.integers(1, 100, count)
-
-
-def prepared(model, owned):
-    parts = make_parts(model, owned, 1)[0]
-    return parts, greedy_merging(parts)
+def search(parts, steps):
+    rng = np.random.default_rng(0)
+    points = rng.random((parts, 3))
+    d2 = np.square(points[:, None] - points).sum(axis=2)
+    seeds = np.arange(parts) % np.arange(1, parts + 1)[:, None]
+    return search_groupings(np.exp(-20 * d2), d2, seeds, rng, steps)[0]
 
 
 def sort(objectives, steps):
@@ -37,18 +29,15 @@ def sort(objectives, steps):
 def on_both_backends(work, device):
     with open_front_steps(device) as gpu, open_front_steps(Device("cpu")) as cpu:
         ours, found = median_seconds(partial(work, gpu), 9)
-        theirs, expected = median_seconds(partial(work, cpu), 1)
+        theirs, expected = median_seconds(partial(work, cpu), 3)
     assert np.array_equal(found, expected)
-    return f"{ours:.4f}", f"{theirs:.4f}", f"{theirs / ours:.1f}"
+    return f"{ours:.4f}", f"{theirs:.4f}"
 
 
 def measure(bench):
-    row("Prototypes", "Distances and greedy merging", "Search, GPU", "On one core", "Gain")
-    for count in PROTOTYPES:
-        seconds, task = median_seconds(partial(prepared, *random_model(count)), 3)
-        search = partial(search_groupings, *task, 0, Hosts(RUNS))
-        row(count, f"{seconds:.4f}", *on_both_backends(search, bench.device))
-    row("Individuals in each run", "One sort, GPU", "On one core", "Gain")
+    row("Work", "GPU", "One core")
+    for parts in PARTS:
+        row(f"Search over {parts} parts", *on_both_backends(partial(search, parts), bench.device))
     for size in INDIVIDUALS:
-        objectives = np.random.default_rng(0).random((RUNS, size, 2))
-        row(size, *on_both_backends(partial(sort, objectives), bench.device))
+        objectives = np.random.default_rng(0).random((SORTED_RUNS, size, 2))
+        row(f"Sorting runs of {size}", *on_both_backends(partial(sort, objectives), bench.device))

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy import ndarray
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -50,10 +51,10 @@ def adding(parts: Iterable[Any]) -> Any:
     return reduce(_add, parts)
 
 
-def concatenating(parts: Iterable[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
-    """For a tuple of arrays that each hold a value per row."""
-    columns = zip(*parts, strict=True)
-    return tuple(np.concatenate(column) if column[1:] else column[0] for column in columns)
+def concatenating(parts: Iterable[tuple[ndarray, ndarray]]) -> tuple[ndarray, ndarray]:
+    """For a pair of arrays that each have an entry per row."""
+    first, second = zip(*parts, strict=True)
+    return (np.concatenate(first), np.concatenate(second)) if first[1:] else (first[0], second[0])
 
 
 def keeping_as(kind: type[PassSet]) -> Callable[[Iterable[PassSet]], PassSet]:

@@ -9,7 +9,7 @@ from numpy import ndarray
 
 Array = Any  # C-ordered, on the device that the steps run on
 
-MOST_PARTS = 1024
+MOST_PARTS = 256
 MOVE, MERGE, SPLIT, CROSS = range(4)
 
 
@@ -39,11 +39,13 @@ class FrontSteps(Protocol):
     def best_first(self, front: Array, crowding: Array, count: int) -> Array:
         """Each run's `count` best, for `take`: by front, and in a front the least crowded first."""
 
-    def score_groupings(self, groupings: Array, pairs: Array, rows: Array) -> Array:
-        """Each grouping's count of groups, and the sum over those of (sum of pairs) / (their rows).
+    def score_groupings(self, groupings: Array, edges: Array, volume: Array) -> Array:
+        """Each grouping's cut, the weight between its groups, and its concentration, the sum of
+        their squared volumes.
 
-        `groupings` holds an int16 name from 0 to `len(rows)` for each part, and `pairs` is
-        symmetric. Each group is renamed, in place, after its first part.
+        `edges` is symmetric and sums to 1, and `volume` holds its rows' sums. `groupings` has an
+        int16 name from 0 to `len(volume)` for each part. Each group is renamed, in place, after
+        its first part.
         """
 
     def regroup(self, mothers: Array, fathers: Array, changes: Array, apart: Array) -> Array:

@@ -24,6 +24,7 @@ AXIS_BINS = 64  # of a histogram along an axis
 
 TOP_K = 4  # only a row's likeliest components get a responsibility for it
 NEGLIGIBLE = 14.0  # nor does one whose log-density is this far below the best
+NEAREST_ANCHORS = 5  # in each set; the farthest of them only measures the others' lead
 
 
 class Components(Protocol):
@@ -43,6 +44,11 @@ class Components(Protocol):
     def noise_nll(self) -> float: ...
 
 
+class Labeller(Protocol):
+    def labels(self, rows: "Passes") -> ndarray:
+        """Each row's cluster, or -1 for noise, by way of other passes."""
+
+
 @dataclass(frozen=True)
 class Nearest:
     """Components whose nll is d² itself, so that the likeliest is the nearest."""
@@ -57,6 +63,20 @@ class Nearest:
     @property
     def rate(self) -> ndarray:
         return np.ones(len(self.centers))
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """Several sets of points, end to end. Each set covers all rows, and has NEAREST_ANCHORS points
+    or more.
+    """
+
+    centers: ndarray  # (anchors, columns) float32
+    starts: ndarray  # (sets + 1,) int64
+
+    @property
+    def sets(self) -> int:
+        return len(self.starts) - 1
 
 
 @dataclass(frozen=True)
@@ -177,6 +197,25 @@ class Passes(PassSet):
     @combined_by(adding)
     def owner_counts(self, mixture: Components) -> ndarray:
         """How often `mixture_owners` gives each owner, from -components up, as int64."""
+
+    @combined_by(concatenating)
+    def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ndarray]:
+        """Each row's nearest anchors (int32) and their weights (float32), set after set, both of
+        shape (rows, sets * NEAREST_ANCHORS).
+
+        Within a set, weights sum to 1 and follow how much less an anchor's d² is than that of the
+        farthest in the list. Those d² are measured in float64, so all backends agree on them.
+        """
+
+    @combined_by(concatenating)
+    def anchor_votes(self, anchors: Anchors, cluster: ndarray) -> tuple[ndarray, ndarray]:
+        """The cluster whose anchors hold most of each row's weight (int32), and the share that they
+        hold (float32). In a tie, that of the first anchor with any weight.
+        """
+
+    @combined_by(adding)
+    def label_counts(self, model: Labeller, clusters: int) -> ndarray:
+        """The rows that `model` gives each cluster, as int64."""
 
     @combined_by(keeping_as(Projection))
     def project(self, mixture: Components, directions: ndarray) -> Projection:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy import ndarray
@@ -11,8 +12,10 @@ from scipy.special import entr
 from .device import Backend
 from .passes import (
     AXIS_BINS,
+    NEAREST_ANCHORS,
     NEGLIGIBLE,
     TOP_K,
+    Anchors,
     BallSums,
     Components,
     HistogramAxes,
@@ -129,6 +132,25 @@ class ReferenceBackend(Backend):
         return np.bincount(
             self.mixture_owners(mixture, np.zeros(count))[0] + count, None, 2 * count
         )
+
+    def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ndarray]:
+        nearest, weights = [], []
+        for first, last in pairwise(anchors.starts):
+            d2 = self.distances2(anchors.centers[first:last]).T
+            order = np.argsort(d2, kind="stable")[:, :NEAREST_ANCHORS]
+            d2 = np.take_along_axis(d2, order, axis=1)
+            lead = np.where(d2[:, :1] < d2[:, -1:], d2[:, -1:] - d2, 1)
+            nearest.append(first + order)
+            weights.append(lead / lead.sum(axis=1, keepdims=True))
+        return np.hstack(nearest), np.hstack(weights)
+
+    def anchor_votes(self, anchors: Anchors, cluster: ndarray) -> tuple[ndarray, ndarray]:
+        nearest, weights = self.anchor_weights(anchors)
+        alike = cluster[nearest][:, :, None] == cluster[nearest][:, None]
+        held = (alike * weights[:, None]).sum(axis=2) * (weights > 0)
+        most = held.max(axis=1, keepdims=True)
+        winner = np.where(held == most, nearest, len(cluster)).min(axis=1)
+        return cluster[winner], most[:, 0] / anchors.sets
 
     def project(self, mixture: Components, directions: ndarray) -> ReferenceProjection:
         owner, _ = self.mixture_owners(mixture, np.zeros(len(mixture.centers)))

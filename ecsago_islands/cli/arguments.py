@@ -145,7 +145,7 @@ def parse_predict(arguments: Sequence[str]) -> PredictArguments:
     parser = _reuse_parser("predict", purpose, "LABELS.csv|.h5", "NAME.labels.csv")
     parser.add_argument("input", type=Path, metavar="INPUT")
     parser.add_argument(
-        "--clusters", type=int, metavar="K", help="label at this level of a run with --front"
+        "--clusters", type=int, metavar="K", help="label at the level with K clusters"
     )
     reading = ("dataset", "id_column", *TEXT_SETTINGS)
     _add_settings(parser.add_argument, (s for s in fields(Config) if s.name in reading))

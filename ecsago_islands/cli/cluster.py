@@ -18,6 +18,8 @@ from ..io.hdf5 import new_file
 from ..io.readers import read_table
 from ..io.result import Result
 from ..io.result_file import BYTES_PER_ROW, result_source, write_ids, write_labels, write_summary
+from ..linking.diagnosis import overall_stability
+from ..linking.scores import silhouette
 from ..mixture.labelling import Block
 from ..parallel.communicator import Communicator
 from ..parallel.devices import choose_device
@@ -26,10 +28,10 @@ from ..parallel.memory_needs import CUDA_LIBRARIES
 from ..parallel.plan import describe, make_plan
 from ..parallel.timer import Timer
 from ..preprocess.table import Table, Texts
-from ..report.scores import Agreement, silhouette
+from ..report.scores import Agreement
 from ..utils.errors import InputError
 from .arguments import ClusterArguments
-from .outputs import check_output, print_lines, same_file, tally
+from .outputs import check_output, listed, print_lines, same_file, tally
 from .progress import progress_style
 
 log = logging.getLogger(__name__)
@@ -62,7 +64,7 @@ def cluster_job(args: ClusterArguments, comm: Communicator, signalled: Callable[
             publishing.close()
     lines = tally(result.sizes, result.noise, result.skipped) | _scores(result, agreement)
     if result.front:
-        lines["levels"] = result.front.describe()
+        lines["levels"] = result.front.outline()
     ending = {"seed": str(result.config.seed), "time": f"{time.perf_counter() - start:.2f} s"}
     print_lines(lines | ending | {"result": str(output)})
 
@@ -142,6 +144,10 @@ def _check_paths(args: ClusterArguments) -> None:
 def _scores(result: Result, agreement: Agreement) -> dict[str, str]:
     score = silhouette(result.sample_rows, result.sample_labels)
     lines = {"silhouette": "none" if score is None else f"{score:.3f} (sampled, without noise)"}
+    if result.stability is not None:
+        overall, least = overall_stability(result.stability, result.sizes), result.stability.min()
+        each = listed([f"{value:.2f}" for value in result.stability])
+        lines["stability"] = f"{overall:.2f} (least {least:.2f}; by cluster: {each})"
     if agreement.pairs:
         lines |= dict(zip(("ARI", "NMI"), (f"{x:.3f}" for x in agreement.scores()), strict=True))
     elif result.config.truth is not None:

@@ -26,10 +26,14 @@ def same_file(path: Path, other: Path | None) -> bool:
     return other is not None and path.resolve() == other.resolve()
 
 
+def listed(texts: list[str]) -> str:
+    """One for each of the first clusters."""
+    return "  ".join(texts[:SIZES_SHOWN] + ["..."] * (len(texts) > SIZES_SHOWN))
+
+
 def tally(sizes: ndarray, noise: int, skipped: int) -> dict[str, str]:
     rows = int(sizes.sum()) + noise + skipped
-    shown = [f"{size:,}" for size in sizes[:SIZES_SHOWN]] + ["..."] * (len(sizes) > SIZES_SHOWN)
-    lines = {"clusters": f"{len(sizes):,}", "sizes": "  ".join(shown)}
+    lines = {"clusters": f"{len(sizes):,}", "sizes": listed([f"{size:,}" for size in sizes])}
     for name, count in (("noise", noise), ("skipped", skipped)):
         if count or name == "noise":
             lines[name] = f"{count:,} of {rows:,} rows ({count / rows:.1%})"

@@ -22,7 +22,7 @@ from .checkpoint_file import Checkpoint, Origin, decode_checkpoint, write_checkp
 
 log = logging.getLogger(__name__)
 
-AFTER_SEARCH = ("front",)  # settings that leave the search as it is
+AFTER_SEARCH = ("front", "clusters", "resolution")  # settings that leave the search as it is
 
 
 class NoCheckpoints:

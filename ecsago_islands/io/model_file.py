@@ -1,15 +1,17 @@
-"""A fitted model as the group /preparation/model of a result file."""
+"""The fitted models and their levels, as groups of a result file."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ..mixture.model import MixtureModel, Model, NearestModel
+from ..backends.passes import Anchors
+from ..linking.front.record import Front
+from ..mixture.model import BaseModel, GraphModel, MixtureModel, NearestModel
 from ..mixture.parameters import Mixture
 
 
-def model_contents(model: Model) -> dict[str, Any]:
+def model_contents(model: BaseModel) -> dict[str, Any]:
     """The file marks a `NearestModel` by rates of zero."""
     shared = {name: getattr(model, name) for name in ("centers", "sigma2", "fitness", "cluster")}
     if isinstance(model, NearestModel):
@@ -25,7 +27,7 @@ def model_contents(model: Model) -> dict[str, Any]:
     return shared | densities | {"labels_noise": model.labels_noise}
 
 
-def model_from(stored: Mapping[str, Any]) -> Model:
+def model_from(stored: Mapping[str, Any]) -> BaseModel:
     centers, sigma2, fitness = stored["centers"], stored["sigma2"], stored["fitness"]
     if not stored["rate"].any():
         return NearestModel(centers, sigma2, fitness, stored["cluster"])
@@ -39,3 +41,25 @@ def model_from(stored: Mapping[str, Any]) -> Model:
         noise_nll=float(stored["background"]),
     )
     return MixtureModel(mixture, stored["cluster"], bool(stored["labels_noise"]))
+
+
+def front_contents(front: Front) -> dict[str, Any]:
+    names = ("clusters", "misfit", "distinct", "groups", "rows")
+    contents = {name: getattr(front, name) for name in names}
+    if graph := front.graph:
+        measures = {"sigma2": graph.sigma2, "rows": graph.rows, "groups": front.anchor_groups}
+        contents["anchors"] = vars(graph.anchors) | measures
+    return contents
+
+
+def front_from(stored: dict[str, Any], base: BaseModel) -> Front:
+    if not (found := stored.pop("anchors", None)):
+        return Front(**stored)
+    if not isinstance(base, MixtureModel):
+        raise ValueError("it has anchors but no mixture")
+    anchors, together = (
+        Anchors(found["centers"], found["starts"]),
+        np.zeros(len(found["rows"]), np.int32),
+    )
+    graph = GraphModel(anchors, found["sigma2"], found["rows"], together, base)
+    return Front(**stored, graph=graph, anchor_groups=found["groups"])

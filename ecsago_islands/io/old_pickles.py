@@ -8,7 +8,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from ..config import Config
-from ..linking.front.levels import Front
+from ..linking.front.record import Front
 from ..preprocess.columns import Schema
 from ..preprocess.preparation import Preparation
 from .model_file import model_from

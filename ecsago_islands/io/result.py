@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from numpy import ndarray
 
 from ..config import Config
-from ..linking.front.levels import Front
+from ..linking.front.record import Front
 from ..mixture.model import Model, cluster_summary
 from ..preprocess.columns import Schema
 from ..preprocess.preparation import Preparation
@@ -30,7 +30,8 @@ class Result:
     history: dict[str, ndarray]
     migrations: dict[str, ndarray]
     timings: dict[str, ndarray]  # by stage: (ranks, seconds of compute, communication, waiting)
-    front: Front | None
+    front: Front | None  # a result of format 1 may have none
+    stability: ndarray | None = None  # of each cluster, under preset auto
 
     @property
     def noise(self) -> int:
@@ -43,6 +44,7 @@ class Result:
                 f"the result has only its {len(self.sizes)} clusters and no other levels; "
                 "cluster again with --front (front=True in Python)"
             )
-        model = replace(self.model, cluster=self.front.grouping(clusters))
-        centers, sizes = cluster_summary(model, self.front.rows)
-        return replace(self, model=model, centers=self.preparation.restore(centers), sizes=sizes)
+        model, owned = self.front.level(self.model, clusters)
+        centers, sizes = cluster_summary(model, owned)
+        centers = self.preparation.restore(centers)
+        return replace(self, model=model, centers=centers, sizes=sizes, stability=None)

@@ -12,17 +12,16 @@ import numpy as np
 
 from .. import __version__
 from ..config import Config
-from ..linking.front.levels import Front
-from ..mixture.model import Labelling
+from ..mixture.model import Labelling, Model, base_of
 from ..preprocess.columns import Schema
 from ..preprocess.preparation import Preparation
 from ..preprocess.table import Texts, held
 from ..utils.errors import InputError
 from .hdf5 import TEXT, check_version, read_group, storable, write_group
-from .model_file import model_contents, model_from
+from .model_file import front_contents, front_from, model_contents, model_from
 from .result import Result
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BYTES_PER_ROW = 8
 ID_BLOCK = 1 << 18
 _GROUPS = ("clusters", "preparation", "sample", "history", "migrations", "rank_timings")
@@ -79,8 +78,9 @@ def write_ids(file: h5py.File, rows: int, ids: Texts, name: str) -> None:
 def write_summary(file: h5py.File, result: Result) -> None:
     model, preparation = result.model, result.preparation
     unit2 = preparation.unit**2
+    stability = {} if result.stability is None else {"stability": result.stability}
     contents = {
-        "clusters": {"centers": result.centers, "sizes": result.sizes},
+        "clusters": {"centers": result.centers, "sizes": result.sizes, **stability},
         "prototypes": {
             "centers": preparation.restore(model.centers),
             "sigma2": model.sigma2 * unit2,
@@ -93,14 +93,14 @@ def write_summary(file: h5py.File, result: Result) -> None:
             "columns": np.array(result.schema.names, TEXT),
             "positions": np.array(result.schema.positions, np.int64),
             "width": result.schema.width,
-            "model": model_contents(model),
+            "model": model_contents(base_of(model)),
         },
         "sample": {"rows": result.sample_rows, "labels": result.sample_labels},
         "history": {**result.history, "operators": np.array(result.operators, TEXT)},
         "migrations": result.migrations,
         "timings": {stage: seconds[0].sum() for stage, seconds in result.timings.items()},
         "rank_timings": result.timings,
-        **({"front": vars(result.front)} if result.front else {}),
+        **({"front": front_contents(result.front)} if result.front else {}),
     }
     file.attrs.update(
         format_version=FORMAT_VERSION,
@@ -133,6 +133,11 @@ def read_summary(file: h5py.File) -> Result:
     stored = {name: read_group(file[name]) for name in _GROUPS}
     preparation, history = stored["preparation"], stored["history"]
     names, positions, width = (preparation.pop(key) for key in ("columns", "positions", "width"))
+    model: Model
+    model = base = model_from(preparation.pop("model"))
+    front = front_from(read_group(file["front"]), base) if "front" in file else None
+    if front and front.graph:  # the run's own level may be one of the anchors'
+        model = front.level(base, len(stored["clusters"]["sizes"]))[0]
     return Result(
         config=Config(**json.loads(file.attrs["config"])),
         source=file.attrs["input"],
@@ -142,7 +147,7 @@ def read_summary(file: h5py.File) -> Result:
         skipped=int(file.attrs["skipped"]),
         centers=stored["clusters"]["centers"],
         sizes=stored["clusters"]["sizes"],
-        model=model_from(preparation.pop("model")),
+        model=model,
         preparation=Preparation(**preparation),
         sample_rows=stored["sample"]["rows"],
         sample_labels=stored["sample"]["labels"],
@@ -150,7 +155,8 @@ def read_summary(file: h5py.File) -> Result:
         history=history,
         migrations=stored["migrations"],
         timings=stored["rank_timings"],
-        front=Front(**read_group(file["front"])) if "front" in file else None,
+        front=front,
+        stability=stored["clusters"].get("stability"),
     )
 
 

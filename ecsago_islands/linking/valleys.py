@@ -1,7 +1,5 @@
 """Tests for a valley between two sets of rows. Each works on many pairs at once."""
 
-import math
-
 import numpy as np
 from numpy import ndarray
 
@@ -9,11 +7,6 @@ from ..backends.passes import AXIS_BINS
 from ..tuning import Valley
 
 LEFT, RIGHT = AXIS_BINS // 4, 3 * AXIS_BINS // 4  # the bins on which a histogram puts the two means
-
-
-def at_resolution(valley: Valley, resolution: float) -> Valley:
-    """A higher resolution accepts shallower and less certain valleys."""
-    return Valley(valley.ratio ** (1 / resolution), valley.z / math.sqrt(resolution))
 
 
 def is_valley(valley: Valley, low: ndarray, high: ndarray, error: ndarray) -> ndarray:

@@ -22,6 +22,15 @@ def initial_mixture(centers: ndarray, sigma2: ndarray, n_rows: int, box: ndarray
     return make_mixture(centers.astype(float), variance, counts, noise * n_rows, box)
 
 
+def single_component(rows: ndarray, n_rows: int, box: ndarray) -> Mixture:
+    """The Gaussian of `rows`, which are some of `n_rows`, with no noise."""
+    mean = rows.mean(axis=0, dtype=float, keepdims=True)
+    variance = squared_norms(rows - as_float32(mean)).mean(dtype=float) / np.count_nonzero(box)
+    return make_mixture(
+        mean, np.array([max(variance, MIN_VARIANCE)]), np.array([n_rows * 1.0]), 0, box
+    )
+
+
 def fit_em(rows: Passes, initial: Mixture, penalty: float, probes: Passes) -> Mixture:
     """Run EM and `prune` until two rounds in a row change nothing.
 

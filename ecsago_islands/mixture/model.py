@@ -3,11 +3,13 @@ every prototype a cluster. A cluster may have several.
 """
 
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 from numpy import ndarray
 
-from ..backends.passes import Nearest, Passes
+from ..backends.passes import Anchors, Nearest, Passes
+from ..utils.geometry import distances2
 from .parameters import Mixture
 
 NOISE = -1
@@ -50,7 +52,8 @@ class MixtureModel:
         as_noise, owned = rows.owner_counts(self.mixture).reshape(2, -1)
         return owned if self.labels_noise else owned + as_noise[::-1]
 
-    def subset(self, kept: ndarray) -> "MixtureModel":
+    def keeping(self, kept: ndarray) -> "MixtureModel":
+        """With only the clusters of the `kept` prototypes."""
         return replace(self, mixture=self.mixture.subset(kept), cluster=self.cluster[kept])
 
 
@@ -71,26 +74,78 @@ class NearestModel:
     def count(self, rows: Passes) -> ndarray:
         return rows.owner_counts(Nearest(self.centers))[len(self.centers) :]
 
-    def subset(self, kept: ndarray) -> "NearestModel":
+    def keeping(self, kept: ndarray) -> "NearestModel":
         return NearestModel(*(array[kept] for array in vars(self).values()))
 
 
-Model = MixtureModel | NearestModel
+@dataclass(frozen=True)
+class GraphModel:
+    """Preset auto's, at a level of the anchor graph. Its prototypes are the anchors, which vote."""
+
+    anchors: Anchors
+    sigma2: ndarray
+    rows: ndarray  # each anchor's part of the rows, as estimated from the graph's
+    cluster: ndarray  # (anchors,) int32
+    base: MixtureModel  # says which rows are noise
+
+    @property
+    def centers(self) -> ndarray:
+        return self.anchors.centers
+
+    @property
+    def fitness(self) -> ndarray:
+        return np.divide(self.rows, self.sigma2, np.zeros(len(self.rows)), where=self.sigma2 > 0)
+
+    def label(self, rows: Passes) -> Labelling:
+        labels, votes = rows.anchor_votes(self.anchors, self.cluster)
+        owner, signal = rows.mixture_owners(self.base.mixture, np.zeros_like(self.base.cluster))
+        if self.base.labels_noise:
+            labels[owner < 0] = NOISE
+        return Labelling(labels, votes * signal)
+
+    def labels(self, rows: Passes) -> ndarray:
+        return self.label(rows).labels
+
+    def count(self, rows: Passes) -> ndarray:
+        """Each cluster's rows, divided among its anchors."""
+        sizes, parts = rows.label_counts(self, int(self.cluster.max()) + 1), self.rows + 1e-9
+        return parts * (sizes / np.bincount(self.cluster, parts))[self.cluster]
+
+    def keeping(self, kept: ndarray) -> "GraphModel":
+        """The other anchors join the cluster of the nearest that is kept."""
+        cluster = self.cluster.copy()
+        cluster[~kept] = cluster[kept][
+            distances2(self.centers[~kept], self.centers[kept]).argmin(1)
+        ]
+        return replace(self, cluster=cluster)
 
 
-def number_clusters(rows: Passes, model: Model, min_size: int) -> tuple[Model, ndarray]:
+BaseModel = MixtureModel | NearestModel
+Model = BaseModel | GraphModel
+AnyModel = TypeVar("AnyModel", MixtureModel, NearestModel, GraphModel)
+
+
+def base_of(model: Model) -> BaseModel:
+    return model.base if isinstance(model, GraphModel) else model
+
+
+def cluster_sizes(model: Model, owned: ndarray) -> ndarray:
+    return np.rint(np.bincount(model.cluster, owned)).astype(np.int64)
+
+
+def number_clusters(rows: Passes, model: AnyModel, min_size: int) -> tuple[AnyModel, ndarray]:
     """Number the clusters by falling size, and drop those under `min_size`, except the largest.
 
     Also returns the rows that each remaining prototype owns.
     """
     while True:
         owned = model.count(rows)
-        sizes = np.bincount(model.cluster, owned)
+        sizes = cluster_sizes(model, owned)
         large = sizes >= min(min_size, sizes.max())
         if not sizes.any() and isinstance(model, MixtureModel):  # every row is noise
             model = replace(model, mixture=replace(model.mixture, noise_nll=np.inf))
         elif not large.all():
-            model = model.subset(large[model.cluster])
+            model = model.keeping(large[model.cluster])
             model = replace(model, cluster=np.unique(model.cluster, return_inverse=True)[1])
         else:
             break
@@ -100,7 +155,7 @@ def number_clusters(rows: Passes, model: Model, min_size: int) -> tuple[Model, n
 
 def cluster_summary(model: Model, owned: ndarray) -> tuple[ndarray, ndarray]:
     """Each cluster's centre, as the mean of its prototypes by the rows they own, and its size."""
-    sizes = np.bincount(model.cluster, owned).astype(np.int64)
+    sizes = cluster_sizes(model, owned)
     centers = np.zeros((len(sizes), model.centers.shape[1]))
     np.add.at(centers, model.cluster, model.centers * owned[:, None])
-    return centers / sizes[:, None], sizes
+    return centers / np.maximum(np.bincount(model.cluster, owned), 1e-300)[:, None], sizes

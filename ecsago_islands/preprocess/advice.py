@@ -10,6 +10,9 @@ log = logging.getLogger(__name__)
 
 LEAST_ROWS = 12
 DOMINANT = 0.95  # of the variance
+UNLIKE_UNITS = (
+    100.0  # times the deviation of a quarter of the columns, which then count for nothing
+)
 
 
 def advise(rows: ndarray, names: Sequence[str], scaled: bool) -> None:
@@ -27,10 +30,21 @@ def advise(rows: ndarray, names: Sequence[str], scaled: bool) -> None:
         )
     variance = rows.var(axis=0)
     widest = int(variance.argmax())
-    if not scaled and not counting[widest] and variance[widest] > DOMINANT * variance.sum():
+    if scaled or counting[widest] or not variance.any():
+        return
+    narrow = np.quantile(variance[variance > 0], 0.25, method="lower")
+    if variance[widest] > DOMINANT * variance.sum():
         log.warning(
             "column %r holds %.1f%% of the variance, so it alone decides the clusters; "
             "unless that is meant, add --scale standard, or --exclude it",
             names[widest],
             100 * variance[widest] / variance.sum(),
+        )
+    elif variance[widest] > UNLIKE_UNITS**2 * narrow:
+        log.warning(
+            "the columns seem to be in very different units: %r varies %.0f times as much as %r, "
+            "which so counts for next to nothing; unless that is meant, add --scale standard",
+            names[widest],
+            np.sqrt(variance[widest] / narrow),
+            names[int(np.flatnonzero(variance == narrow)[0])],
         )

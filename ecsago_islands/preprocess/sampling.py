@@ -35,6 +35,14 @@ def draw_sample(rows: DistributedRows, size: int, rng: Generator) -> Sample:
     return Sample(sampled, partition.total(len(drawn)), repeats, *extent_of(kept).box(partition))
 
 
+def gather_rows(rows: DistributedRows, size: int, rng: Generator) -> ndarray:
+    """About `size` of the rows, or all, on every rank's host and in random order."""
+    local, shuffling = rows.local, np.random.default_rng(rng.integers(1 << 63))
+    share = -(-size * local.shape[0] // rows.shape[0])
+    gathered = rows.partition.concatenate(local.take(draw_indices(local.shape[0], share, rng)))
+    return gathered[shuffling.permutation(len(gathered))]
+
+
 def draw_indices(rows: int, size: int, rng: Generator) -> ndarray:
     """A stratified sample: one row number from each of `size` equal ranges, or all of them."""
     if size >= rows:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from ..backends.device import Device
 from ..config import Config
-from ..mixture.model import Model
+from ..linking.hierarchy import Clustering, Linked
 from ..parallel.rows import DistributedRows
 from ..search.population import Population
 from ..search.rules import SearchRules
@@ -13,9 +14,7 @@ from .thesis import Thesis
 
 
 class Preset(SearchRules, Protocol):
-    """The three stages here run inside `DistributedRows.lead`."""
-
-    min_size: int  # smaller clusters are dropped
+    """The stages here run inside `DistributedRows.lead`."""
 
     def merge(self, islands: Sequence[Population]) -> Population:
         """The distinct niches of all islands."""
@@ -23,8 +22,11 @@ class Preset(SearchRules, Protocol):
     def refine(self, niches: Population) -> Any:
         """The niches, fitted to the rows, in whatever form `link` takes."""
 
-    def link(self, refined: Any) -> Model:
+    def link(self, refined: Any) -> Linked:
         """Those prototypes, grouped into clusters."""
+
+    def levels(self, linked: Linked, niches: Population, device: Device) -> Clustering:
+        """Coarser and finer clusterings, and the run's own among them."""
 
 
 def make_preset(rows: DistributedRows, diagonal2: float, config: Config) -> Preset:

@@ -6,19 +6,25 @@ from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
+from numpy.random import Generator
 
 from .. import tuning
+from ..backends.device import Device
 from ..backends.passes import as_float32
 from ..config import Config
-from ..linking.agglomeration import link_by_valleys
-from ..mixture.em import em_step, fit_em, initial_mixture
-from ..mixture.model import MixtureModel
+from ..linking.graph import has_graph
+from ..linking.graph_linking import cluster_stability, finer_levels, link_by_graph
+from ..linking.hierarchy import Clustering, FinerLevels, Linked, choose_level
+from ..linking.valley_linking import link_by_valleys
+from ..mixture.em import em_step, fit_em, initial_mixture, single_component
+from ..mixture.model import MixtureModel, number_clusters
 from ..mixture.noise import uniform_probes, without_broad_noise
 from ..mixture.parameters import Mixture
 from ..mixture.pruning import bic_penalty
 from ..mixture.splitting import split
+from ..mixture.suitability import clusters_are_round, mixture_may_suit
 from ..parallel.rows import DistributedRows, Partition
-from ..preprocess.sampling import Sample, draw_sample
+from ..preprocess.sampling import Sample, draw_sample, gather_rows
 from ..search.fitness import BallFitness
 from ..search.generators import Generators, Purpose, generator
 from ..search.niching import most_prominent, niche_leaders
@@ -41,6 +47,9 @@ class Auto:
         self.sample, self.box = sample.rows, sample.high - sample.low
         self.probes = rows.local.with_rows(uniform_probes(sample.low, sample.high, rng))
         self.ends_on_all_rows = size < n_rows and sample.repeats < tuning.MAX_REPEATS
+        self.graph_rows = gather_rows(
+            sample.rows, tuning.GRAPH_ROWS, self._generator(Purpose.GRAPH_ROWS)
+        )
         self.merge_fitness = self.fitness = self._fitness(sample)
         if rows.partition.sharded:  # an island has only its rank's rows, so it samples those
             sample = draw_sample(DistributedRows(rows.for_islands(), Partition()), size, rng)
@@ -86,18 +95,40 @@ class Auto:
         return merged
 
     def refine(self, niches: Population) -> Mixture:
-        mixture = initial_mixture(niches.centers, niches.sigma2, self.sample.shape[0], self.box)
-        penalty = bic_penalty(mixture.dimensions, self.merge_fitness.neighbors)
-        penalty /= self.config.resolution
+        """Where EM would be wasted, one component stands for all rows."""
+        n_rows, rng = self.sample.shape[0], self._generator(Purpose.SUITABILITY)
+        mixture = initial_mixture(niches.centers, niches.sigma2, n_rows, self.box)
+        rows, dimensions = self.graph_rows, mixture.dimensions
+        if has_graph(len(rows)) and not mixture_may_suit(rows, self.rows.local, dimensions, rng):
+            return single_component(rows, n_rows, self.box)
+        penalty = bic_penalty(dimensions, self.merge_fitness.neighbors)
         mixture = fit_em(self.sample, mixture, penalty, self.probes)
-        return split(self.sample, mixture, penalty, generator(self.seed, 0, 0, Purpose.SPLITTING))
+        return split(self.sample, mixture, penalty, self._generator(Purpose.SPLITTING))
 
-    def link(self, mixture: Mixture) -> MixtureModel:
-        mixture, cluster = self._linked(mixture)
+    def link(self, mixture: Mixture) -> Linked:
+        """The valley tests' clusters stand if they are thin or round. Otherwise the mixture only
+        says which rows are noise.
+        """
+        mixture, cluster, thin = self._by_valleys(mixture)
         if self.ends_on_all_rows:
             mixture = em_step(self.rows, mixture)[0]
         mixture = replace(mixture, centers=as_float32(mixture.centers))
-        return MixtureModel(mixture, cluster, labels_noise=self.config.noise == "label")
+        model = MixtureModel(mixture, cluster, labels_noise=self.config.noise == "label")
+        final = thin or not has_graph(len(self.graph_rows)) or self._is_round(model)
+        model = model if final else replace(model, cluster=np.zeros_like(cluster))
+        return Linked(*number_clusters(self.rows, model, self.min_size), final)
+
+    def levels(self, linked: Linked, niches: Population, device: Device) -> Clustering:
+        assert isinstance(linked.model, MixtureModel)
+        rng, finer = self._generator(Purpose.GRAPH), FinerLevels()
+        graph = link_by_graph(linked.model, niches.centers, self.graph_rows, self.rows.local, rng)
+        if graph:
+            finer = finer_levels(graph, linked, self.config, self.min_size, device, rng)
+        chosen = choose_level(self.rows, linked, finer, self.config, self.min_size)
+        return replace(chosen, stability=cluster_stability(chosen.model, graph, self.sample))
+
+    def _generator(self, purpose: Purpose) -> Generator:
+        return generator(self.seed, 0, 0, purpose)
 
     def _fitness(self, sample: Sample) -> BallFitness:
         n_rows = sample.rows.shape[0]
@@ -105,10 +136,15 @@ class Auto:
         usual = tuning.NEIGHBOR_FACTOR * math.sqrt(n_rows * sample.drawn / self.rows.shape[0])
         return BallFitness(sample.rows, int(np.count_nonzero(self.box)), max(fewest, usual), fewest)
 
-    def _linked(self, mixture: Mixture) -> tuple[Mixture, ndarray]:
+    def _by_valleys(self, mixture: Mixture) -> tuple[Mixture, ndarray, bool]:
         """A broad component over several clusters is noise. Over one, it is that cluster's tail."""
         if narrow := without_broad_noise(mixture):
-            cluster = link_by_valleys(self.sample, narrow, self.config.resolution)
+            cluster, thin = link_by_valleys(self.sample, narrow)
             if cluster.any():
-                return narrow, cluster
-        return mixture, link_by_valleys(self.sample, mixture, self.config.resolution)
+                return narrow, cluster, thin
+        return mixture, *link_by_valleys(self.sample, mixture)
+
+    def _is_round(self, model: MixtureModel) -> bool:
+        rows, rng = self.graph_rows, self._generator(Purpose.ROUNDNESS)
+        labels = replace(model, labels_noise=True).label(self.rows.local.with_rows(rows)).labels
+        return clusters_are_round(rows, labels, model.mixture.dimensions, rng)

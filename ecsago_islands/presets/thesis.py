@@ -7,9 +7,11 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
+from ..backends.device import Device
 from ..backends.passes import Passes
 from ..config import Config
-from ..mixture.model import NearestModel
+from ..linking.hierarchy import Clustering, FinerLevels, Linked, choose_level
+from ..mixture.model import NearestModel, number_clusters
 from ..parallel.rows import DistributedRows
 from ..search.generators import Generators
 from ..search.niching import niche_leaders
@@ -24,7 +26,6 @@ CLIMB_STEPS = 10
 
 class Thesis:
     restarts = None
-    min_size = 1
 
     def __init__(self, rows: DistributedRows, diagonal2: float, config: Config) -> None:
         self.rows, self.searched, self.config = rows, rows.for_islands(), config
@@ -98,6 +99,10 @@ class Thesis:
             fitness = sums.weight / sigma2
         return NearestModel(centers, sigma2, fitness, np.arange(len(centers), dtype=np.int32))
 
-    def link(self, refined: NearestModel) -> NearestModel:
+    def link(self, refined: NearestModel) -> Linked:
         """Each prototype stays a cluster of its own."""
-        return refined
+        return Linked(*number_clusters(self.rows, refined, 1))
+
+    def levels(self, linked: Linked, niches: Population, device: Device) -> Clustering:
+        """Mergers of the clusters, and nothing finer."""
+        return choose_level(self.rows, linked, FinerLevels(), self.config, 1)

@@ -64,9 +64,9 @@ class Frame:
         )
 
 
-def scatter(projection: Projection, clusters: ndarray) -> str:
+def scatter(projection: Projection) -> str:
     """The rows as dots, the prototypes as rings, and each cluster's number."""
-    rows, labels = projection.rows, projection.labels
+    rows, labels, clusters = projection.rows, projection.labels, projection.clusters
     # A stray row far out would squeeze the rest into a corner.
     ends = np.vstack([np.quantile(rows, [0.001, 0.999], axis=0), projection.prototypes])
     x_name, y_name = projection.axes

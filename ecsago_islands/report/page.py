@@ -7,9 +7,10 @@ from importlib.resources import files
 import numpy as np
 
 from ..io.result import Result
+from ..linking.diagnosis import overall_stability
+from ..linking.scores import silhouette
 from . import charts
 from .projection import project
-from .scores import silhouette
 
 MOST_ISLANDS = 64
 MOST_ROUTES = 64
@@ -39,6 +40,8 @@ def _overview(result: Result) -> str:
         **({"rows skipped": f"{result.skipped:,}"} if result.skipped else {}),
         **({} if score is None else {"silhouette, sampled": f"{score:.2f}"}),
     }
+    if result.stability is not None:
+        figures["stability"] = f"{overall_stability(result.stability, result.sizes):.2f}"
     settings = ("preset", "scale", "metric", "missing", "seed", "islands", "scheme", "layout")
     run = ", ".join(f"{name} {getattr(config, name)}" for name in settings)
     return (
@@ -51,7 +54,7 @@ def _overview(result: Result) -> str:
 def _picture(result: Result) -> str:
     projection = project(result)
     return (
-        f"<figure>{charts.scatter(projection, result.model.cluster)}<figcaption>"
+        f"<figure>{charts.scatter(projection)}<figcaption>"
         f"{len(projection.rows):,} of the rows, {projection.method}. "
         "Noise is grey, and rings are prototypes.</figcaption></figure>"
     )
@@ -61,7 +64,7 @@ def _clusters(result: Result) -> str:
     sample = result.preparation.restore(result.sample_rows.astype(float))
     mean, deviation = sample.mean(axis=0), sample.std(axis=0)
     apart = (result.centers - mean) / np.where(deviation > 0, deviation, np.inf)
-    names = result.schema.titles
+    names, stability = result.schema.titles, result.stability
 
     def telling(cluster: int, column: int) -> str:
         far = apart[cluster, column]
@@ -76,12 +79,14 @@ def _clusters(result: Result) -> str:
             f"{charts.swatch(cluster)}{cluster}",
             f"{size:,}",
             f"{size / result.rows:.1%}",
+            *([] if stability is None else [f"{stability[cluster]:.2f}"]),
             *(telling(cluster, i) for i in np.argsort(-np.abs(apart[cluster]))[:TELLING_COLUMNS]),
         ]
         for cluster, size in enumerate(result.sizes)
     )
     more = f" The table scrolls through all {len(result.sizes):,}." * (len(result.sizes) > 12)
-    heads = ["Cluster", "Rows", "Share", "What sets it apart", "", ""][: 3 + len(names)]
+    heads = ["Cluster", "Rows", "Share", *([] if stability is None else ["Stability"])]
+    heads += ["What sets it apart", "", ""][: len(names)]
     return (
         "<h2>Clusters</h2><p>For each, the columns in which its centre lies farthest from the mean "
         f"of all rows, in standard deviations (sd).{more}</p>{_table(heads, rows)}"
@@ -98,13 +103,13 @@ def _front(result: Result) -> str:
     if not (front := result.front):
         return ""
     rows = (
-        [f"{count:,}", f"{misfit:.3g}", _sizes(np.bincount(front.grouping(count), front.rows))]
+        [f"{count:,}", f"{misfit:.3g}", _sizes(result.at_level(count).sizes)]
         for count, misfit in zip(
             front.clusters[front.distinct], front.misfit[front.distinct], strict=True
         )
     )
     return (
-        f"<h2>From coarse to fine</h2><p>Levels: {front.describe()}. The misfit is the spread "
+        f"<h2>From coarse to fine</h2><p>Levels: {front.outline()}. The misfit is the spread "
         "left within the clusters, as a share of that in one. Label at any level with "
         "<code>predict --clusters K</code>.</p>"
         + charts.front(front.clusters, front.misfit, front.distinct)

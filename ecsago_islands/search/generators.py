@@ -17,7 +17,10 @@ class Purpose(IntEnum):
     SAMPLE = 2
     RESTART = 3
     SPLITTING = 4
-    FRONT = 5
+    GRAPH = 5
+    GRAPH_ROWS = 6
+    SUITABILITY = 7
+    ROUNDNESS = 8
 
 
 def generator(seed: int, island: int, generation: int, purpose: Purpose) -> Generator:

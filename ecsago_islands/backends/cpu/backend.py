@@ -7,11 +7,13 @@ import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401  (Numba's BLAS: loaded now, so it can be limited)
 from numpy import ndarray
 
+from ..combining import concatenating
 from ..device import PART_ROWS, Backend, Device, RowSource
 from ..loading import copy_rows
 from ..passes import (
     RADIAL_BINS,
     TOP_K,
+    Anchors,
     BallSums,
     Components,
     MixtureSums,
@@ -20,6 +22,7 @@ from ..passes import (
     OverlapGraph,
     as_float32,
 )
+from . import anchors as anchor_kernels
 from . import balls, mixtures
 from .distances import PANEL
 from .projection import CpuProjection
@@ -145,6 +148,19 @@ class CpuBackend(Backend):
             counts += np.bincount(owner + count, minlength=2 * count)
 
         return self.slabs.total(add, (2 * count,), np.int64)
+
+    def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ndarray]:
+        arrays = as_float32(anchors.centers), anchors.starts.astype(np.intp)
+        return concatenating(self.slabs.map(lambda s: anchor_kernels.weigh(self.rows[s], *arrays)))
+
+    def anchor_votes(self, anchors: Anchors, cluster: ndarray) -> tuple[ndarray, ndarray]:
+        arrays = as_float32(anchors.centers), anchors.starts.astype(np.intp)
+        cluster = cluster.astype(np.int32)
+
+        def one(slab: slice) -> tuple[ndarray, ndarray]:
+            return anchor_kernels.vote(*anchor_kernels.weigh(self.rows[slab], *arrays), cluster)
+
+        return concatenating(self.slabs.map(one))
 
     def project(self, mixture: Components, directions: ndarray) -> CpuProjection:
         centers, directions = as_float32(mixture.centers), as_float32(directions)

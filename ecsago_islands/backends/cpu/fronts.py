@@ -55,8 +55,8 @@ def best_first(front: ndarray, crowding: ndarray, count: int) -> ndarray:
 
 
 @kernel
-def score_groupings(groupings: ndarray, pairs: ndarray, rows: ndarray) -> ndarray:
-    parts = len(rows)
+def score_groupings(groupings: ndarray, edges: ndarray, volume: ndarray) -> ndarray:
+    parts = len(volume)
     objectives = np.zeros((len(groupings), 2))
     starts, members = np.empty(parts + 2, np.int64), np.empty(parts, np.int64)
     for index, names in enumerate(groupings):
@@ -72,15 +72,16 @@ def score_groupings(groupings: ndarray, pairs: ndarray, rows: ndarray) -> ndarra
             start, stop = starts[names[part]], starts[names[part] + 1]
             names[part] = members[start]
             if members[start] == part:
-                cost = weight = 0.0
+                inside = weight = 0.0
                 for i in range(start, stop):
-                    line, others = pairs[members[i]], 0.0
+                    line, others = edges[members[i]], 0.0
                     for j in range(start, i):
                         others += line[members[j]]
-                    cost += 2 * others + line[members[i]]
-                    weight += rows[members[i]]
-                objectives[index, 0] += 1
-                objectives[index, 1] += cost / weight
+                    inside += 2 * others + line[members[i]]
+                    weight += volume[members[i]]
+                objectives[index, 0] += inside
+                objectives[index, 1] += weight * weight
+        objectives[index, 0] = 1 - objectives[index, 0]
     return objectives
 
 

@@ -7,8 +7,10 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
+from ..combining import concatenating
 from ..device import PART_ROWS, Backend, Device, RowSource
-from ..passes import BallSums, Components, MixtureSums, Moments, Nearest, OverlapGraph
+from ..passes import Anchors, BallSums, Components, MixtureSums, Moments, Nearest, OverlapGraph
+from .anchors import vote, weighed_chunks
 from .balls import CudaBalls
 from .loading import ROW_PADDING, load_rows
 from .projection import CudaProjection
@@ -108,6 +110,17 @@ class CudaBackend(Backend):
                 arguments = rankings, len(rankings), len(mixture.centers), COUNTER_COPIES, counts
                 self._launch("mixtures.cu:count_owners", len(rankings), *arguments)
             return counts.get().sum(axis=0)
+
+    def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ndarray]:
+        with self._device:
+            chunks = weighed_chunks(self.rows, self.shape[0], anchors)
+            return concatenating((nearest.get(), weights.get()) for nearest, weights in chunks)
+
+    def anchor_votes(self, anchors: Anchors, cluster: ndarray) -> tuple[ndarray, ndarray]:
+        with self._device:
+            chunks = weighed_chunks(self.rows, self.shape[0], anchors)
+            votes = (vote(*chunk, cluster, self.shape[1]) for chunk in chunks)
+            return concatenating((labels.get(), membership.get()) for labels, membership in votes)
 
     def project(self, mixture: Components, directions: ndarray) -> CudaProjection:
         n_rows, width = self.shape[0], directions.shape[1]

@@ -57,10 +57,10 @@ def best_first(front: Array, crowding: Array, count: int) -> Array:
     return order
 
 
-def score_groupings(groupings: Array, pairs: Array, rows: Array) -> Array:
-    assert len(rows) <= MOST_PARTS
+def score_groupings(groupings: Array, edges: Array, volume: Array) -> Array:
+    assert len(volume) <= MOST_PARTS
     objectives, threads = cupy.empty((len(groupings), 2)), len(groupings) * BLOCK
-    _launch("score_groupings", threads, groupings, pairs, rows, len(rows), objectives)
+    _launch("score_groupings", threads, groupings, edges, volume, len(volume), objectives)
     return objectives
 
 

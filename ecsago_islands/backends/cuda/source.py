@@ -7,7 +7,14 @@ from .. import front_steps, passes
 OPTIONS = ("-std=c++17",)
 FIXED_POINT = 2.0**28  # steps of a fixed-point sum, to a ball's radius or to one nat
 _CONSTANTS = {
-    passes: ("RADIAL_BINS", "RADIAL_BIN_BITS", "TOP_K", "NEGLIGIBLE", "AXIS_BINS"),
+    passes: (
+        "RADIAL_BINS",
+        "RADIAL_BIN_BITS",
+        "TOP_K",
+        "NEAREST_ANCHORS",
+        "NEGLIGIBLE",
+        "AXIS_BINS",
+    ),
     front_steps: ("MOST_PARTS", "MOVE", "MERGE", "SPLIT", "CROSS"),
 }
 _FOLDER = files(__package__) / "kernels"

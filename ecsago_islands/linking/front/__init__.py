@@ -1,1 +1,1 @@
-"""Clusterings from coarse to fine, found by NSGA-II among the groupings of the prototypes."""
+"""The front: the record of a run's levels, and the NSGA-II search that improves them."""

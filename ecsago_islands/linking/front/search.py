@@ -1,79 +1,58 @@
-"""Spreads the NSGA-II runs over the ranks. What is found does not depend on their number."""
+"""NSGA-II over groupings of a graph's nodes, on modularity's two terms: cut and concentration.
+
+A grouping's genes are its nodes' group names.
+"""
 
 import numpy as np
 from numpy import ndarray
+from numpy.random import Generator
 
-from ...backends.factory import open_front_steps
-from ...backends.front_steps import FrontSteps
-from ...mixture.model import Model
-from ...parallel.hosts import Hosts
-from ...parallel.job import Job
-from ...search.generators import Purpose, generator
-from .groupings import (
-    BREEDING_DRAWS,
-    breeder,
-    choose_changes,
-    greedy_merging,
-    neighbourhoods,
-    scorer,
-)
-from .levels import Front, make_front
+from ...backends.front_steps import Array, FrontSteps
 from .nsga import TOURNAMENT_DRAWS, Runs, evolve, survivors
-from .parts import Parts, make_parts
 
-RUNS, INDIVIDUALS, GENERATIONS = 30, 90, 50
-EXCHANGE_INTERVAL = 5
-
-
-def find_front(model: Model, owned: ndarray, min_size: int, job: Job) -> Front | None:
-    """The front, if the job asks for one. `owned` counts each prototype's rows."""
-    if not job.config.front:
-        return None
-    assert job.config.seed is not None
-    parts, part = job.on_root(lambda: make_parts(model, owned, min_size))
-    groupings = job.on_root(lambda: greedy_merging(parts))
-    with job.hosting(RUNS) as hosts, open_front_steps(job.device) as steps:
-        if hosts:
-            groupings = search_groupings(parts, groupings, job.config.seed, hosts, steps)
-    return job.on_root(lambda: make_front(groupings, parts, part, owned))
+RUNS, INDIVIDUALS, GENERATIONS = 8, 64, 20
+BREEDING_DRAWS = 3
+OPERATOR_SHARES = (0.4, 0.15, 0.15)  # of MOVE, MERGE and SPLIT; CROSS has the rest
 
 
 def search_groupings(
-    parts: Parts, greedy: ndarray, seed: int, hosts: Hosts, steps: FrontSteps
-) -> ndarray:
-    """The best grouping found for each count, on every rank. None is worse than `greedy`'s."""
-    rngs = [generator(seed, i, 0, Purpose.FRONT) for i in hosts.mine]
-    score, (apart, neighbours) = scorer(parts, steps), neighbourhoods(parts)
-    breed = breeder(score, apart, steps)
+    edges: ndarray, d2: ndarray, seeds: ndarray, rng: Generator, steps: FrontSteps
+) -> tuple[ndarray, ndarray]:
+    """The seeds and then the last generation of all runs, with each one's two objectives.
 
-    def dealt(pool: Runs, size: int) -> Runs:
-        return pool.picked(steps, steps.put(_levels(rngs, len(pool.genes), size)))
+    `edges` is the dense graph, `d2` holds the squared distances between its nodes, and `seeds` a
+    grouping for each level from coarse to fine. Each group comes back named after its first node.
+    """
+    edges = (edges + edges.T) / (2 * edges.sum(dtype=float))
+    on_device = steps.put(edges), steps.put(edges.sum(axis=1))
+    apart, nearest_first = steps.put(d2.astype(np.float32)), np.argsort(d2, kind="stable")
 
-    best = score(steps.put(greedy))
-    runs = survivors(steps, INDIVIDUALS, dealt(best, INDIVIDUALS))
-    for _ in range(GENERATIONS // EXCHANGE_INTERVAL):
-        shape = EXCHANGE_INTERVAL, INDIVIDUALS, TOURNAMENT_DRAWS + BREEDING_DRAWS
-        draws = np.stack([rng.random(shape) for rng in rngs], axis=1)
-        changes = choose_changes(draws[..., TOURNAMENT_DRAWS:], neighbours)
-        runs = evolve(steps, runs, breed, draws[..., :TOURNAMENT_DRAWS], changes)
+    def score(genes: Array) -> Runs:
+        objectives = steps.score_groupings(genes.reshape(-1, len(edges)), *on_device)
+        return Runs(genes, objectives.reshape(*genes.shape[:-1], 2))
 
-        offered = hosts.concatenate(steps.get(_best_by_count(runs, steps).genes))
-        pool = steps.join(best.genes[None], steps.put(offered[None]))
-        best = _best_by_count(score(pool), steps)
-        runs = survivors(steps, INDIVIDUALS, runs, dealt(best, INDIVIDUALS // 3))
-    return steps.get(best.genes)
+    def breed(mothers: Array, fathers: Array, changes: Array) -> Runs:
+        return score(steps.regroup(mothers, fathers, changes, apart))
 
-
-def _levels(rngs: list[np.random.Generator], count: int, size: int) -> ndarray:
-    """For each run, `size` levels out of `count`. Coarse ones are likelier."""
-    draws = (np.arange(size) + np.array([rng.random(size) for rng in rngs])) / size
-    return np.minimum((count + 1) ** draws, count).astype(np.int64) - 1
+    scored = score(steps.put(np.array(seeds, np.int16, order="C")))
+    runs = survivors(steps, INDIVIDUALS, scored.picked(steps, steps.put(_dealt(len(seeds), rng))))
+    draws = rng.random((GENERATIONS, RUNS, INDIVIDUALS, TOURNAMENT_DRAWS + BREEDING_DRAWS))
+    changes = _changes(draws[..., TOURNAMENT_DRAWS:], nearest_first)
+    runs = evolve(steps, runs, breed, draws[..., :TOURNAMENT_DRAWS], changes)
+    genes = np.vstack([steps.get(scored.genes), *steps.get(runs.genes)])
+    return genes, np.vstack([steps.get(scored.objectives), *steps.get(runs.objectives)])
 
 
-def _best_by_count(runs: Runs, steps: FrontSteps) -> Runs:
-    """One list for all runs, by rising count. The first wins a tie."""
-    counts, misfits = steps.get(runs.objectives).reshape(-1, 2).T
-    counts, least = counts.astype(np.int16), np.full(runs.genes.shape[-1] + 1, np.inf)
-    np.minimum.at(least, counts, misfits)
-    tied = np.flatnonzero(misfits == least[counts])
-    return runs.picked(steps, steps.put(tied[np.unique(counts[tied], return_index=True)[1]]))
+def _dealt(levels: int, rng: Generator) -> ndarray:
+    """Each run's first individuals, as numbers of levels. Coarse ones are likelier."""
+    draws = (np.arange(INDIVIDUALS) + rng.random((RUNS, INDIVIDUALS))) / INDIVIDUALS
+    return np.minimum((levels + 1) ** draws, levels).astype(np.int64) - 1
+
+
+def _changes(draws: ndarray, nearest_first: ndarray) -> ndarray:
+    """Each child differs from its mother around one node and one other, most often a near one."""
+    nodes = len(nearest_first)
+    operator = sum(draws[..., 0] > bound for bound in np.cumsum(OPERATOR_SHARES))
+    node = (nodes * draws[..., 1]).astype(np.int64)
+    nearness = np.minimum(nodes ** draws[..., 2], nodes - 1).astype(np.int64)
+    return np.stack([operator, node, nearest_first[node, nearness]], axis=-1)

@@ -53,3 +53,17 @@ __device__ __forceinline__ void distances(const Piece* __restrict__ own, index_t
     }
   }
 }
+
+// Keeps the least values seen, in order, with their names. The earlier of two equals stays ahead.
+template <int PLACES>
+__device__ __forceinline__ void insert_sorted(float value, int name, float (&least)[PLACES],
+                                              int (&names)[PLACES]) {
+  if (!(value < least[PLACES - 1])) return;
+#pragma unroll
+  for (int place = PLACES - 1; place >= 0; --place) {
+    const int above = max(place - 1, 0);
+    const bool shifts = place > 0 && value < least[above], lands = value < least[place];
+    names[place] = shifts ? names[above] : lands ? name : names[place];
+    least[place] = shifts ? least[above] : lands ? value : least[place];
+  }
+}

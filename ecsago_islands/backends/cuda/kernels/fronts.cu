@@ -90,15 +90,15 @@ extern "C" __global__ void sort_fronts(const double2* __restrict__ objectives,
   }
 }
 
-// A block per grouping. A thread sums each part's pairs with the earlier parts of its group, then
+// A block per grouping. A thread sums each part's edges with the earlier parts of its group, then
 // one sums each group, and the first thread adds the groups.
 extern "C" __global__ void score_groupings(short* __restrict__ groupings,
-                                           const double* __restrict__ pairs,
-                                           const double* __restrict__ rows, index_t n_parts,
+                                           const double* __restrict__ edges,
+                                           const double* __restrict__ volume, index_t n_parts,
                                            double2* __restrict__ objectives) {
   __shared__ int first[MOST_PARTS + 1];
   __shared__ short head[MOST_PARTS];  // the first part of each part's group
-  __shared__ double term[MOST_PARTS], misfit[MOST_PARTS];
+  __shared__ double term[MOST_PARTS], inside[MOST_PARTS], squared[MOST_PARTS];
   const int parts = n_parts;
   short* names = groupings + blockIdx.x * n_parts;
 
@@ -112,27 +112,27 @@ extern "C" __global__ void score_groupings(short* __restrict__ groupings,
   for (int i = threadIdx.x; i < parts; i += blockDim.x) {
     const int mine = head[i];
     double others = 0;
-    // Down a column of pairs, so that a warp reads neighbouring addresses.
+    // Down a column of edges, so that a warp reads neighbouring addresses.
 #pragma unroll 8
-    for (int j = 0; j < i; ++j) others += head[j] == mine ? pairs[j * parts + i] : 0.0;
-    term[i] = 2 * others + pairs[i * parts + i];
+    for (int j = 0; j < i; ++j) others += head[j] == mine ? edges[j * parts + i] : 0.0;
+    term[i] = 2 * others + edges[i * parts + i];
   }
   __syncthreads();
 
   for (int i = threadIdx.x; i < parts; i += blockDim.x) {
     if (head[i] != i) continue;
-    double cost = 0, weight = 0;
+    double sum = 0, weight = 0;
     for (int j = i; j < parts; ++j)
-      if (head[j] == i) cost += term[j], weight += rows[j];
-    misfit[i] = cost / weight;
+      if (head[j] == i) sum += term[j], weight += volume[j];
+    inside[i] = sum, squared[i] = weight * weight;
   }
   __syncthreads();
 
   if (threadIdx.x == 0) {
     double2 total = {0, 0};
     for (int i = 0; i < parts; ++i)
-      if (head[i] == i) total.x += 1, total.y += misfit[i];
-    objectives[blockIdx.x] = total;
+      if (head[i] == i) total.x += inside[i], total.y += squared[i];
+    objectives[blockIdx.x] = make_double2(1 - total.x, total.y);
   }
 }
 

@@ -43,18 +43,8 @@ extern "C" __global__ void __launch_bounds__(128, 3)
     for (int j = 0; j < TILE; ++j) {
       const float2 term = terms[k + j];
 #pragma unroll
-      for (int i = 0; i < OWN; ++i) {
-        const float c = fmaf(term.y, d2[i][j], term.x);
-        if (c < nll[i][TOP_K - 1]) {
-#pragma unroll
-          for (int place = TOP_K - 1; place >= 0; --place) {
-            const int above = max(place - 1, 0);
-            const bool shifts = place > 0 && c < nll[i][above], lands = c < nll[i][place];
-            component[i][place] = shifts ? component[i][above] : lands ? k + j : component[i][place];
-            nll[i][place] = shifts ? nll[i][above] : lands ? c : nll[i][place];
-          }
-        }
-      }
+      for (int i = 0; i < OWN; ++i)
+        insert_sorted(fmaf(term.y, d2[i][j], term.x), k + j, nll[i], component[i]);
     }
   }
 

@@ -17,23 +17,23 @@ from ..tuning import Valley
 from ..utils.geometry import squared_norms
 from .density import DensityProfile, measure_density
 from .scatter import HardAssignment, Scatters, hard_assignment
-from .valleys import at_resolution, dips, gaps, is_valley
+from .valleys import dips, gaps, is_valley
 
 
-def link_by_valleys(sample: Passes, mixture: Mixture, resolution: float) -> ndarray:
-    """Each component's cluster, numbered without gaps."""
+def link_by_valleys(sample: Passes, mixture: Mixture) -> tuple[ndarray, bool]:
+    """Each component's cluster, numbered without gaps, and whether the rows are thin."""
     group = np.arange(len(mixture))
     overlap = sample.mixture_sums(mixture).overlap
     touching = (overlap.second < len(group)) & (overlap.rows > 0)
     if not touching.any():
-        return group.astype(np.int32)
+        return group.astype(np.int32), False
     ends = np.stack([overlap.first[touching], overlap.second[touching]])
     shared = overlap.rows[touching]
 
     assignment = hard_assignment(sample, mixture)
     if assignment.scatters.are_thin():
         density = measure_density(sample, mixture, *ends)
-        open_edges = ~_have_gaps(assignment, density, ends, resolution)
+        open_edges = ~_have_gaps(assignment, density, ends)
     else:
         density = None
         open_edges = _can_be_tested(assignment, mixture, ends, overlap.entropy[touching])
@@ -51,13 +51,13 @@ def link_by_valleys(sample: Passes, mixture: Mixture, resolution: float) -> ndar
             long, reference = density.references(group, assignment.scatters.rows, extent)
             weak, strong = _by_strength(a, b, density.height[reference])
             priority = _greatest(pair_of, density.saddle[edges])
-            no_saddle = _no_saddle(density, edges, pair_of, reference[weak], long[weak], resolution)
+            no_saddle = _no_saddle(density, edges, pair_of, reference[weak], long[weak])
         else:
             weak, strong = _by_strength(a, b, groups.rows)
             size = np.sqrt(groups.rows[a] * groups.rows[b])
             priority = np.bincount(pair_of, shared[edges]) / size
             no_saddle = np.zeros(len(keys), bool)
-        dip = at_resolution(tuning.THIN_DIP if density else _wide_dip(len(group)), resolution)
+        dip = tuning.THIN_DIP if density else _wide_dip(len(group))
         order = np.argsort(-priority, kind="stable")
         joins = _first_choices(
             assignment, group, groups, weak[order], strong[order], no_saddle[order], dip
@@ -65,17 +65,15 @@ def link_by_valleys(sample: Passes, mixture: Mixture, resolution: float) -> ndar
         if not joins:
             break
         group = _joined(group, joins)
-    return group.astype(np.int32)
+    return group.astype(np.int32), density is not None
 
 
-def _have_gaps(
-    assignment: HardAssignment, density: DensityProfile, ends: ndarray, resolution: float
-) -> ndarray:
+def _have_gaps(assignment: HardAssignment, density: DensityProfile, ends: ndarray) -> ndarray:
     """Whether a narrow empty gap lies between each edge's two components."""
     alone = np.arange(len(assignment.centers))
     profiles, _ = assignment.profiles(alone, assignment.scatters, ends[0], ends[1], whiten=False)
     reach = tuning.GAP_REACH * density.neighbors
-    return gaps(profiles, reach, at_resolution(tuning.GAP, resolution))
+    return gaps(profiles, reach, tuning.GAP)
 
 
 def _can_be_tested(
@@ -113,13 +111,12 @@ def _no_saddle(
     pair_of: ndarray,
     reference: ndarray,
     long: ndarray,
-    resolution: float,
 ) -> ndarray:
     """Whether some edge between each pair of groups stays about as dense as the weaker group."""
     low = _greatest(pair_of, density.least_counts(edges, reference[pair_of]))
     high = density.probe_neighbors[reference]
     sunk = [
-        is_valley(at_resolution(v, resolution), low, high, np.sqrt(low + high))
+        is_valley(v, low, high, np.sqrt(low + high))
         for v in (tuning.LONG_SADDLE, tuning.BLOB_SADDLE)
     ]
     return ~np.where(long, *sunk)

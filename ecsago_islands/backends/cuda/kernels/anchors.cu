@@ -1,0 +1,94 @@
+// Finds each row's nearest anchors in each set, weighs them, and lets them vote.
+// nearest and weights are (rows, width), with NEAREST_ANCHORS places for each set.
+
+constexpr int OWN = 2;
+constexpr int TILE = 32;
+constexpr int PLACES = NEAREST_ANCHORS;
+
+// One set, whose anchors are numbered from `first` and end in NaN padding. A thread owns two rows
+// and walks over the anchors. The rows are padded too, so only the writes are guarded.
+extern "C" __global__ void __launch_bounds__(128, 3)
+    find_nearest(const Piece* __restrict__ rows, index_t n_rows, const Piece* __restrict__ centers,
+                 index_t n_centers, index_t first, index_t width, int* __restrict__ nearest) {
+  const index_t row = thread_index() / WARP * OWN * WARP + threadIdx.x % WARP;
+  if (row >= n_rows) return;
+
+  int name[OWN][PLACES] = {};
+  float least[OWN][PLACES];
+#pragma unroll
+  for (int i = 0; i < OWN; ++i)
+#pragma unroll
+    for (int place = 0; place < PLACES; ++place) least[i][place] = __int_as_float(0x7f800000);
+
+#pragma unroll 1
+  for (int k = 0; k < n_centers; k += TILE) {
+    float d2[OWN][TILE];
+    distances(rows + row * PIECES, (index_t)WARP * PIECES, 1, centers + (index_t)k * PIECES, d2);
+#pragma unroll
+    for (int j = 0; j < TILE; ++j)
+#pragma unroll
+      for (int i = 0; i < OWN; ++i) insert_sorted(d2[i][j], k + j, least[i], name[i]);
+  }
+
+#pragma unroll
+  for (int i = 0; i < OWN; ++i)
+#pragma unroll
+    for (int place = 0; place < PLACES; ++place)
+      if (row + i * WARP < n_rows)
+        nearest[(row + i * WARP) * width + place] = first + name[i][place];
+}
+
+// A thread per row and place measures d2 again, in float64.
+extern "C" __global__ void exact_distances(const Piece* __restrict__ rows, index_t n_rows,
+                                           const Piece* __restrict__ centers, index_t width,
+                                           const int* __restrict__ nearest, float* __restrict__ d2) {
+  const index_t row = thread_index() / width;
+  if (row >= n_rows) return;
+  const Piece* center = centers + (index_t)nearest[thread_index()] * PIECES;
+  double total = 0;
+#pragma unroll 4
+  for (int p = 0; p < PIECES; ++p) {
+    const Piece x = rows[row * PIECES + p], c = center[p];
+#pragma unroll
+    for (int k = 0; k < PIECE; ++k) {
+      const double gap = (double)x.x[k] - c.x[k];
+      total += gap * gap;
+    }
+  }
+  d2[thread_index()] = total;
+}
+
+// A thread per row and set turns that set's d2 into weights, in place.
+extern "C" __global__ void to_weights(index_t lists, float* __restrict__ values) {
+  if (thread_index() >= lists) return;
+  float* d2 = values + thread_index() * PLACES;
+  double farthest = 0, total = 0;
+  for (int place = 0; place < PLACES; ++place) farthest = fmax(farthest, (double)d2[place]);
+  for (int place = 0; place < PLACES; ++place) total += farthest - d2[place];
+  for (int place = 0; place < PLACES; ++place)
+    d2[place] = total ? (farthest - d2[place]) / total : 1.0 / PLACES;
+}
+
+// A thread per row. For each of its anchors it sums the weight of that anchor's cluster.
+extern "C" __global__ void vote(const int* __restrict__ nearest, const float* __restrict__ weights,
+                                index_t n_rows, index_t width, const int* __restrict__ cluster,
+                                int* __restrict__ labels, float* __restrict__ membership) {
+  const index_t row = thread_index();
+  if (row >= n_rows) return;
+  nearest += row * width, weights += row * width;
+  double most = -1;
+  int winner = 0;
+  for (int place = 0; place < width; ++place) {
+    const int anchor = nearest[place], own = cluster[anchor];
+    if (!weights[place]) continue;
+    double total = most;
+    if (most < 0 || own != cluster[winner]) {
+      total = 0;
+      for (int other = 0; other < width; ++other)
+        if (cluster[nearest[other]] == own) total += weights[other];
+    }
+    if (total > most || (total == most && anchor < winner)) most = total, winner = anchor;
+  }
+  labels[row] = cluster[winner];
+  membership[row] = fmin(most / (width / PLACES), 1.0);
+}

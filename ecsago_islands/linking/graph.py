@@ -1,0 +1,95 @@
+"""The anchor graph: its nodes are anchors, and the rows that two of them share are an edge.
+
+Each of several independent sets of anchors covers all rows. The graph of all sets gives the
+levels, and each set's own graph shows how far a level can be reproduced.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+from scipy.sparse import csr_array
+
+from .. import tuning
+from ..backends.cpu.anchors import vote
+from ..backends.device import Backend
+from ..backends.passes import NEAREST_ANCHORS, Anchors
+from ..utils.geometry import squared_norms
+
+
+@dataclass(frozen=True)
+class AnchorGraph:
+    anchors: Anchors
+    sigma2: ndarray  # the mean d² of each anchor's nearest rows
+    nearest: ndarray  # of each row, as `Passes.anchor_weights` gives them
+    weights: ndarray
+    edges: csr_array  # the sum of z zᵀ over the rows' weights z, without its lightest edges
+    volume: ndarray  # each anchor's weights, summed and averaged over the sets: its rows
+
+    def labels(self, cluster: ndarray, rows: int | None = None) -> ndarray:
+        """Of the first `rows` rows, or of all, given each anchor's cluster."""
+        return vote(self.nearest[:rows], self.weights[:rows], cluster)[0]
+
+    def by_set(self) -> list["AnchorGraph"]:
+        """The graph that each set of anchors makes alone."""
+        graphs = []
+        for i, (first, last) in enumerate(pairwise(self.anchors.starts.tolist())):
+            places = slice(i * NEAREST_ANCHORS, (i + 1) * NEAREST_ANCHORS)
+            anchors = Anchors(self.anchors.centers[first:last], np.array([0, last - first]))
+            lists = self.nearest[:, places] - first, self.weights[:, places].copy()
+            graphs.append(_graph(anchors, self.sigma2[first:last], *lists))
+        return graphs
+
+
+def anchor_count(rows: int) -> int:
+    """In each set."""
+    return min(tuning.MAX_ANCHORS, rows // tuning.ROWS_PER_ANCHOR)
+
+
+def has_graph(rows: int) -> bool:
+    return anchor_count(rows) >= NEAREST_ANCHORS
+
+
+def first_anchors(niche_rows: ndarray, rows: int, rng: Generator) -> list[ndarray]:
+    """Each set's row numbers: its share of the rows nearest the niches, and then random ones.
+
+    A niche's own centre is a mean of many rows. In many columns it is therefore near to all of
+    them, and as an anchor it would join everything to everything.
+    """
+    sets, dealt = [], rng.permutation(np.unique(niche_rows))
+    for index in range(tuning.ANCHOR_SETS):
+        own, others = dealt[index :: tuning.ANCHOR_SETS], rng.permutation(rows)
+        sets.append(np.append(own, others[~np.isin(others, own)])[: anchor_count(rows)])
+    return sets
+
+
+def build_graph(rows: Backend, starts: list[ndarray]) -> AnchorGraph:
+    """`starts` gives each set's first anchors, as row numbers."""
+    centers, sigma2 = zip(*(_lloyd(rows, rows.take(chosen)) for chosen in starts), strict=True)
+    anchors = Anchors(np.vstack(centers), np.cumsum([0, *map(len, starts)]))
+    return _graph(anchors, np.concatenate(sigma2), *rows.anchor_weights(anchors))
+
+
+def _lloyd(rows: Backend, centers: ndarray) -> tuple[ndarray, ndarray]:
+    """A few rounds of k-means. An anchor that has no rows stays where it is."""
+    for _ in range(tuning.LLOYD_ROUNDS):
+        sums = rows.nearest_moments(centers, np.full(len(centers), np.inf))  # all weights are 1
+        counts = np.maximum(sums.weight, 1)
+        means = np.where(sums.weight[:, None] > 0, sums.x / counts[:, None], centers)
+        sigma2 = np.maximum(sums.d2 / counts - squared_norms(means - centers), 0)
+        centers = means.astype(np.float32)
+    return centers, sigma2
+
+
+def _graph(anchors: Anchors, sigma2: ndarray, nearest: ndarray, weights: ndarray) -> AnchorGraph:
+    bounds = np.arange(len(nearest) + 1, dtype=np.int32) * nearest.shape[1]
+    z = csr_array((weights.flatten(), nearest.flatten(), bounds), (len(nearest), len(sigma2)))
+    z.eliminate_zeros()
+    edges = z.T.tocsr() @ z
+    degree = edges.sum(axis=1)
+    lighter = np.minimum(np.repeat(degree, np.diff(edges.indptr)), degree[edges.indices])
+    edges.data[edges.data < tuning.MIN_EDGE * lighter] = 0
+    edges.eliminate_zeros()
+    return AnchorGraph(anchors, sigma2, nearest, weights, edges, degree / anchors.sets**2)

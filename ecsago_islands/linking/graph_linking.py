@@ -1,0 +1,125 @@
+"""Linking through the anchor graph: the finer levels, the best of them, and cluster stability."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+
+from .. import tuning
+from ..backends.device import Backend, Device
+from ..backends.factory import open_front_steps
+from ..backends.passes import Nearest, Passes
+from ..config import Config
+from ..mixture.model import GraphModel, MixtureModel, Model
+from .choice import RESOLUTIONS, Communities, find_communities, is_one_cloud, stability
+from .front.improvement import improved_levels
+from .graph import AnchorGraph, anchor_count, build_graph, first_anchors, has_graph
+from .hierarchy import FinerLevels, Linked
+from .levels import anchor_levels, base_misfit, without_small
+from .scores import within_squares
+
+
+@dataclass(frozen=True)
+class GraphLinking:
+    base: MixtureModel
+    rows: ndarray  # the graph's, in random order and without noise
+    labels: ndarray  # the base model's, of those rows
+    resident: Backend  # the same rows
+    graph: AnchorGraph
+    found: Communities
+
+
+def link_by_graph(
+    base: MixtureModel, niches: ndarray, rows: ndarray, device: Backend, rng: Generator
+) -> GraphLinking | None:
+    """`rows` are in random order. Returns None if they are too few for a graph."""
+    labels = replace(base, labels_noise=True).label(device.with_rows(rows)).labels
+    rows, labels = rows[labels >= 0], labels[labels >= 0]
+    if not has_graph(len(rows)):
+        return None
+    resident, niche_rows = device.with_rows(rows), device.with_rows(niches).assign(Nearest(rows))[0]
+    graph = build_graph(resident, first_anchors(niche_rows, len(rows), rng))
+    return GraphLinking(base, rows, labels, resident, graph, find_communities(graph, rows, rng))
+
+
+def finer_levels(
+    linking: GraphLinking,
+    linked: Linked,
+    config: Config,
+    min_size: int,
+    device: Device,
+    rng: Generator,
+) -> FinerLevels:
+    """The graph's levels that have more clusters than the base model."""
+    graph, found, rows = linking.graph, linking.found, linking.rows
+    share, coarsest = len(rows) / linked.owned.sum(), int(linking.base.cluster.max()) + 2
+    fewest = max(1, min_size * share)
+    seeds, index = _seeds(graph, found, coarsest, fewest)
+    if not seeds:
+        return FinerLevels()
+    replaces = not linked.final and not is_one_cloud(found, rows, linking.resident, rng)
+    default = next(iter(seeds)) if replaces else None
+
+    if config.front:
+        with open_front_steps(device) as steps:
+            resolutions = {count: RESOLUTIONS[i] for count, i in index.items()}
+            better = improved_levels(graph, seeds, resolutions, rng, steps)
+        for count, grouping in better.items():
+            # The default level stays, so that a run's labels do not depend on this search.
+            if count != default and without_small(graph, grouping, fewest) is grouping:
+                seeds[count] = grouping
+
+    judged = rows[: tuning.JUDGED_ROWS]
+    scale = base_misfit(linking.base, linked.owned) / (within_squares(judged, linking.labels) or 1)
+    levels = anchor_levels(
+        graph,
+        seeds,
+        coarsest,
+        [config.clusters or 1],
+        lambda labels: scale * within_squares(judged, labels),
+    )
+    together = np.zeros(len(graph.volume), np.int32)
+    return FinerLevels(
+        GraphModel(graph.anchors, graph.sigma2, graph.volume / share, together, linking.base),
+        {count: level for count, level in levels.items() if level.sizes[-1] >= fewest},
+        [
+            count
+            for count, i in index.items()
+            if replaces or found.agreement[i] >= tuning.REPRODUCED
+        ],
+        default,
+    )
+
+
+def cluster_stability(model: Model, linking: GraphLinking | None, sample: Passes) -> ndarray:
+    """How far the independent sets of anchors agree on each cluster.
+
+    A cluster of the mixture may be too small for a set to resolve. It takes the mean membership of
+    its rows in the `sample` instead.
+    """
+    count = int(model.cluster.max()) + 1
+    if linking and isinstance(model, GraphModel):
+        return stability(linking.graph.labels(model.cluster), count, linking.found)
+    labelling = model.label(sample)
+    sizes = np.bincount(labelling.labels + 1, minlength=count + 1)[1:]
+    held = np.bincount(labelling.labels + 1, labelling.membership, count + 1)[1:]
+    membership = held / np.maximum(sizes, 1)
+    if not linking:
+        return membership
+    labels = np.maximum(model.label(linking.resident).labels, 0)  # the graph has no noise rows
+    anchors = np.bincount(labels, minlength=count) * anchor_count(len(labels)) / len(labels)
+    resolved = anchors >= tuning.RESOLVING_ANCHORS
+    return np.where(resolved, stability(labels, count, linking.found), membership)
+
+
+def _seeds(
+    graph: AnchorGraph, found: Communities, coarsest: int, fewest: float
+) -> tuple[dict[int, ndarray], dict[int, int]]:
+    """By count, the communities of greatest merit and their place in `found`, best first."""
+    seeds, index = {}, {}
+    for i in np.argsort(-found.merit, kind="stable").tolist():
+        community = without_small(graph, found.joint[i], fewest)
+        if (count := int(community.max()) + 1) >= coarsest and count not in seeds:
+            seeds[count], index[count] = community, i
+    return seeds, index

@@ -1,0 +1,60 @@
+"""Whether the mixture suits the rows. It does where they are locally thin, or in round clusters.
+
+Real data in many columns is neither: its rows vary in many directions, but not alike in all.
+"""
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+
+from .. import tuning
+from ..backends.device import Backend
+from ..backends.passes import NEAREST_ANCHORS, Anchors
+from ..utils.geometry import squared_norms
+from .noise import uniform_probes
+
+
+def mixture_may_suit(rows: ndarray, device: Backend, dimensions: int, rng: Generator) -> bool:
+    """Whether `rows`, in random order, are locally thin, locally round or in noise. Otherwise EM
+    would be wasted on them.
+    """
+    own = rows[: tuning.SUITABILITY_PROBES]
+    probes = np.vstack([own, uniform_probes(rows.min(axis=0), rows.max(axis=0), rng)[: len(own)]])
+    nearest = device.with_rows(probes).anchor_weights(Anchors(rows, np.array([0, len(rows)])))[0]
+    neighbors = rows[nearest[: len(own), 1:NEAREST_ANCHORS]]  # a row's nearest is itself
+    uniform_d2 = squared_norms(rows[nearest[len(own) :, 0]] - probes[len(own) :])
+    lone = np.mean(squared_norms(neighbors[:, 0] - own) >= np.quantile(uniform_d2, 0.1))
+    local = dimension(neighbors[:, :4])
+    is_round = local > tuning.LOCALLY_ROUND * dimensions
+    return bool(local < tuning.LOCALLY_THIN or is_round or lone > tuning.MIN_LONE_SHARE)
+
+
+def clusters_are_round(rows: ndarray, labels: ndarray, dimensions: int, rng: Generator) -> bool:
+    """Whether a cluster's rows vary alike in all `dimensions`, as the mixture takes them to."""
+    draws = -(-4 * tuning.QUARTETS // len(rows))
+    quartets = np.vstack([_quartets(labels, rng) for _ in range(draws)])
+    chosen = rng.permutation(quartets)[: tuning.QUARTETS]
+    return not len(chosen) or dimension(rows[chosen]) >= tuning.ROUND * dimensions
+
+
+def dimension(quartets: ndarray) -> float:
+    """The number of directions in which rows vary, from sets of four of shape (sets, 4, columns).
+
+    In a round cloud of d dimensions, the squared cosine between two independent differences has
+    the distribution Beta(1/2, (d - 1)/2), whose median is close to 0.455 / (d - 1.2).
+    """
+    first = quartets[:, [0, 0, 0]] - quartets[:, [1, 2, 3]]
+    second = quartets[:, [2, 1, 1]] - quartets[:, [3, 3, 2]]
+    product, norm1, norm2 = (
+        np.einsum("ijk,ijk->ij", a, b, dtype=float)
+        for a, b in ((first, second), (first, first), (second, second))
+    )
+    cosine2 = np.median(product**2 / np.maximum(norm1 * norm2, 1e-300))
+    return 1.2 + 0.455 / max(float(cosine2), 1e-9)
+
+
+def _quartets(labels: ndarray, rng: Generator) -> ndarray:
+    """Disjoint sets of four row numbers, each from one cluster. Noise is left out."""
+    order = np.lexsort((rng.random(len(labels)), labels))
+    order = order[len(order) % 4 :].reshape(-1, 4)
+    return order[(labels[order[:, 0]] == labels[order[:, 3]]) & (labels[order[:, 0]] >= 0)]
