@@ -25,6 +25,17 @@ def blobs(sizes=(300, 200, 100), columns=2, gap=20.0, seed=0):
     return rng.normal(size=(len(y), columns)) + gap * y[:, None], y
 
 
+def topics(rows, classes, columns=48):
+    """Unit-length rows in classes that touch, each spread mostly along directions of its own."""
+    rng = np.random.default_rng(0)
+    means = rng.normal(size=(classes, columns))
+    spreads = rng.normal(size=(classes, 8, columns)) / np.arange(2, 10)[:, None] ** 0.7
+    y = rng.integers(classes, size=rows)
+    X = means[y] + np.einsum("ij,ijk->ik", rng.normal(size=(rows, 8)), spreads[y])
+    X += 1.3 * rng.normal(size=X.shape)
+    return X / np.linalg.norm(X, axis=1, keepdims=True), y
+
+
 def line_population(places, fitness, sigma2=1.0):
     """Individuals on a line."""
     count = len(places)

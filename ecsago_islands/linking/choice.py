@@ -9,10 +9,11 @@ from numpy.random import Generator
 
 from .. import tuning
 from ..backends.device import Backend
+from ..utils.threads import thread_map
 from .communities import community_levels, cut_and_concentration
 from .graph import AnchorGraph, anchor_count, build_graph
 from .levels import agglomeration_of
-from .scores import agreement, best_jaccard, rms_silhouette
+from .scores import agreement, best_jaccard, quick_silhouette
 
 RESOLUTIONS = np.array(tuning.RESOLUTIONS)
 MAX_SPECTRUM = 2048  # directions in which a Gaussian imitates the rows, which bounds the time
@@ -29,51 +30,74 @@ class Communities:
     merit: ndarray
 
 
-def find_communities(graph: AnchorGraph, rows: ndarray, rng: Generator) -> Communities:
+def find_communities(
+    graph: AnchorGraph, rows: ndarray, rng: Generator, threads: int
+) -> Communities:
     """A level has merit if independent sets reproduce it, it cuts little of the graph, and its
     clusters are compact. `rows` are the graph's, in random order.
     """
-    sets, judged = graph.by_set(), tuning.JUDGED_ROWS
-    joint, *own = (community_levels(one.edges, RESOLUTIONS, rng) for one in (graph, *sets))
-    labels = [[one.labels(level, judged) for level in own[i]] for i, one in enumerate(sets)]
-    agreements = np.mean([list(map(agreement, a, b)) for a, b in combinations(labels, 2)], axis=0)
-    modularity = [1 - cut_and_concentration(graph.edges, level).sum() for level in joint]
-    silhouette = [rms_silhouette(rows[:judged], graph.labels(level, judged)) for level in joint]
+    judged = rows[: tuning.JUDGED_ROWS]
 
+    def detect(index: int, seed: int) -> tuple[AnchorGraph, ndarray, list[ndarray]]:
+        one = graph if index < 0 else graph.of_set(index)
+        levels = community_levels(one.edges, RESOLUTIONS, np.random.default_rng(seed))
+        return one, levels, [one.labels(level, len(judged)) for level in levels]
+
+    indices = range(-1, graph.anchors.sets)
+    found = thread_map(threads, detect, indices, rng.integers(1 << 63, size=len(indices)))
+    (_, *sets), (joint, *own), (joint_labels, *own_labels) = zip(*found, strict=True)
+
+    def judge(i: int) -> tuple[float, float, float]:
+        pairs = [agreement(a[i], b[i]) for a, b in combinations(own_labels, 2)]
+        modularity = 1 - cut_and_concentration(graph.edges, joint[i]).sum()
+        return float(np.mean(pairs)), modularity, quick_silhouette(judged, joint_labels[i])
+
+    agreed, modularity, silhouette = np.transpose(thread_map(threads, judge, range(len(joint))))
     # The sets make the same split at slightly different resolutions, so agreement is smoothed.
-    smoothed = np.convolve(np.pad(agreements, 1, mode="edge"), [0.25, 0.5, 0.25], "valid")
+    smoothed = np.convolve(np.pad(agreed, 1, mode="edge"), [0.25, 0.5, 0.25], "valid")
     compactness = np.maximum(silhouette, 0) + tuning.SILHOUETTE_NOISE
-    merit = np.maximum(smoothed, 0) * modularity * compactness
-    return Communities(joint, sets, own, agreements, merit)
+    return Communities(joint, sets, own, agreed, np.maximum(smoothed * modularity, 0) * compactness)
 
 
-def stability(labels: ndarray, clusters: int, found: Communities) -> ndarray:
+def ranked_levels(merit: ndarray) -> list[int]:
+    """By falling merit, but first the default: the best, or the finest of those next to it that
+    tie with it.
+    """
+    default = int(merit.argmax())
+    while default + 1 < len(merit) and merit[default + 1] >= tuning.TIED * merit.max():
+        default += 1
+    return list(dict.fromkeys([default, *np.argsort(-merit, kind="stable").tolist()]))
+
+
+def stability(labels: ndarray, clusters: int, found: Communities, threads: int) -> ndarray:
     """Each cluster's Jaccard index with its best match among one set's own communities, averaged
     over the sets. `labels` are those of the graph's rows.
     """
-    matches = []
-    for one, levels in zip(found.sets, found.own, strict=True):
+
+    def match(one: AnchorGraph, levels: ndarray) -> ndarray:
         # Even the coarsest communities may be finer than the clusters, as along a thin curve.
         merged = agglomeration_of(one, levels[0]).groupings(clusters, {clusters})
         groupings = [*levels, *(group[levels[0]] for _, group in merged)]
-        matches.append(best_jaccard(labels, clusters, np.array(list(map(one.labels, groupings)))))
-    return np.mean(matches, axis=0)
+        return best_jaccard(labels, clusters, map(one.labels, groupings))
+
+    return np.mean(thread_map(threads, match, found.sets, found.own), axis=0)
 
 
 def is_one_cloud(found: Communities, rows: ndarray, device: Backend, rng: Generator) -> bool:
-    """Whether the best level cuts nearly as much as a Gaussian's level with clusters of like size.
+    """Whether the best levels cut nearly as much as a Gaussian's with clusters of like size.
 
-    Any graph has communities, even that of a single cloud.
+    Any graph has communities, even that of a single cloud. One level alone would be a noisy
+    witness, so all count, by a steep power of their merit.
     """
-    best = found.merit.argmax()
     terms = [
-        cut_and_concentration(g.edges, own[best])
-        for g, own in zip(found.sets, found.own, strict=True)
+        [cut_and_concentration(one.edges, level) for level in levels]
+        for one, levels in zip(found.sets, found.own, strict=True)
     ]
-    cut, concentration = np.mean(terms, axis=0)
-    cuts, concentrations = _gaussian_levels(rows, device, rng).T
-    expected = np.interp(-np.log(concentration), -np.log(concentrations), cuts)
-    return bool(cut >= tuning.CLOUD_CUT * expected)
+    cuts, concentrations = np.mean(terms, axis=0).T
+    null_cuts, null_concentrations = _gaussian_levels(rows, device, rng).T
+    expected = np.interp(-np.log(concentrations), -np.log(null_concentrations), null_cuts)
+    weights = found.merit**4
+    return bool(weights @ cuts >= tuning.CLOUD_CUT * (weights @ expected))
 
 
 def _gaussian_levels(rows: ndarray, device: Backend, rng: Generator) -> ndarray:

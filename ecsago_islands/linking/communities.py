@@ -103,7 +103,7 @@ def _move_nodes(
     """
     nodes = len(volume)
     total, link = np.zeros(nodes), np.zeros(nodes)
-    settled = np.zeros(nodes, np.bool_)
+    settled, seen = np.zeros(nodes, np.bool_), np.zeros(nodes, np.uint32)
     for node in range(nodes):
         total[community[node]] += volume[node]
     for _ in range(sweeps):
@@ -111,25 +111,28 @@ def _move_nodes(
             if settled[node]:
                 continue
             settled[node] = True
-            for edge in range(starts[node], starts[node + 1]):
-                if ends[edge] != node and region[ends[edge]] == region[node]:
-                    link[community[ends[edge]]] += weights[edge]
+            neighbors = ends[starts[node] : starts[node + 1]]
+            strengths, mine = weights[starts[node] : starts[node + 1]], region[node]
+            for edge in range(len(neighbors)):
+                neighbor = np.uint32(neighbors[edge])  # unsigned, which Numba indexes faster by
+                counts = (neighbor != node) & (region[neighbor] == mine)
+                seen[edge] = community[neighbor]
+                link[seen[edge]] += strengths[edge] * counts
             home = best = community[node]
             total[home] -= volume[node]
-            most = link[home] - penalty * volume[node] * total[home]
-            for edge in range(starts[node], starts[node + 1]):
-                other = community[ends[edge]]
-                if link[other] > 0:
-                    gain = link[other] - penalty * volume[node] * total[other]
-                    link[other] = 0
-                    if gain > most:
-                        best, most = other, gain
+            cost = penalty * volume[node]
+            most = link[home] - cost * total[home]
+            for other in seen[: len(neighbors)]:
+                gain = link[other] - cost * total[other]
+                if gain > most and link[other] > 0:
+                    best, most = np.int32(other), gain
+                link[other] = 0
             total[best] += volume[node]
             if best != home:
                 community[node] = best
-                for edge in range(starts[node], starts[node + 1]):
-                    if community[ends[edge]] != best:
-                        settled[ends[edge]] = False
+                for edge in range(len(neighbors)):
+                    settled[np.uint32(neighbors[edge])] &= seen[edge] == best
+                settled[node] = True
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from .. import tuning
-from .scores import rms_silhouette, silhouette
+from .scores import quick_silhouette, silhouette
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def warn_if_doubtful(
     members = labels >= 0
     if len(sizes) < 2 or not members.any():
         return
-    if rms_silhouette(rows[members], labels[members]) < CLEARLY_POSITIVE and (
+    if quick_silhouette(rows[members], labels[members]) < CLEARLY_POSITIVE and (
         (score := silhouette(rows, labels) or 0) < 0
     ):
         log.warning(

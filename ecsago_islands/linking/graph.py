@@ -5,7 +5,6 @@ levels, and each set's own graph shows how far a level can be reproduced.
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from numpy import ndarray
@@ -32,15 +31,13 @@ class AnchorGraph:
         """Of the first `rows` rows, or of all, given each anchor's cluster."""
         return vote(self.nearest[:rows], self.weights[:rows], cluster)[0]
 
-    def by_set(self) -> list["AnchorGraph"]:
-        """The graph that each set of anchors makes alone."""
-        graphs = []
-        for i, (first, last) in enumerate(pairwise(self.anchors.starts.tolist())):
-            places = slice(i * NEAREST_ANCHORS, (i + 1) * NEAREST_ANCHORS)
-            anchors = Anchors(self.anchors.centers[first:last], np.array([0, last - first]))
-            lists = self.nearest[:, places] - first, self.weights[:, places].copy()
-            graphs.append(_graph(anchors, self.sigma2[first:last], *lists))
-        return graphs
+    def of_set(self, index: int) -> "AnchorGraph":
+        """The graph that one set of anchors makes alone."""
+        first, last = self.anchors.starts[index : index + 2].tolist()
+        places = slice(index * NEAREST_ANCHORS, (index + 1) * NEAREST_ANCHORS)
+        anchors = Anchors(self.anchors.centers[first:last], np.array([0, last - first]))
+        lists = self.nearest[:, places] - first, self.weights[:, places].copy()
+        return _graph(anchors, self.sigma2[first:last], *lists)
 
 
 def anchor_count(rows: int) -> int:
@@ -52,8 +49,8 @@ def has_graph(rows: int) -> bool:
     return anchor_count(rows) >= NEAREST_ANCHORS
 
 
-def first_anchors(niche_rows: ndarray, rows: int, rng: Generator) -> list[ndarray]:
-    """Each set's row numbers: its share of the rows nearest the niches, and then random ones.
+def first_anchors(niche_rows: ndarray, rows: int, count: int, rng: Generator) -> list[ndarray]:
+    """Each set's `count` row numbers: its share of those nearest the niches, then random ones.
 
     A niche's own centre is a mean of many rows. In many columns it is therefore near to all of
     them, and as an anchor it would join everything to everything.
@@ -61,7 +58,7 @@ def first_anchors(niche_rows: ndarray, rows: int, rng: Generator) -> list[ndarra
     sets, dealt = [], rng.permutation(np.unique(niche_rows))
     for index in range(tuning.ANCHOR_SETS):
         own, others = dealt[index :: tuning.ANCHOR_SETS], rng.permutation(rows)
-        sets.append(np.append(own, others[~np.isin(others, own)])[: anchor_count(rows)])
+        sets.append(np.append(own, others[~np.isin(others, own)])[:count])
     return sets
 
 

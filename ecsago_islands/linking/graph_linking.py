@@ -12,7 +12,15 @@ from ..backends.factory import open_front_steps
 from ..backends.passes import Nearest, Passes
 from ..config import Config
 from ..mixture.model import GraphModel, MixtureModel, Model
-from .choice import RESOLUTIONS, Communities, find_communities, is_one_cloud, stability
+from ..utils.threads import thread_map
+from .choice import (
+    RESOLUTIONS,
+    Communities,
+    find_communities,
+    is_one_cloud,
+    ranked_levels,
+    stability,
+)
 from .front.improvement import improved_levels
 from .graph import AnchorGraph, anchor_count, build_graph, first_anchors, has_graph
 from .hierarchy import FinerLevels, Linked
@@ -28,19 +36,34 @@ class GraphLinking:
     resident: Backend  # the same rows
     graph: AnchorGraph
     found: Communities
+    threads: int
 
 
 def link_by_graph(
-    base: MixtureModel, niches: ndarray, rows: ndarray, device: Backend, rng: Generator
+    linked: Linked,
+    niches: ndarray,
+    rows: ndarray,
+    backend: Backend,
+    config: Config,
+    threads: int,
+    rng: Generator,
 ) -> GraphLinking | None:
     """`rows` are in random order. Returns None if they are too few for a graph."""
-    labels = replace(base, labels_noise=True).label(device.with_rows(rows)).labels
+    base, most = linked.model, tuning.MAX_ANCHORS
+    assert isinstance(base, MixtureModel)
+    if linked.final:  # the graph then only adds finer levels and the stability, so less will do
+        clusters = max(int(base.cluster.max()) + 1, config.clusters or 0)
+        most = min(most, max(tuning.MIN_SIDE_ANCHORS, tuning.SIDE_ANCHORS_PER_CLUSTER * clusters))
+        rows = rows[: tuning.GRAPH_ROWS * most // tuning.MAX_ANCHORS]
+    labels = replace(base, labels_noise=True).label(backend.with_rows(rows)).labels
     rows, labels = rows[labels >= 0], labels[labels >= 0]
     if not has_graph(len(rows)):
         return None
-    resident, niche_rows = device.with_rows(rows), device.with_rows(niches).assign(Nearest(rows))[0]
-    graph = build_graph(resident, first_anchors(niche_rows, len(rows), rng))
-    return GraphLinking(base, rows, labels, resident, graph, find_communities(graph, rows, rng))
+    resident, count = backend.with_rows(rows), min(most, anchor_count(len(rows)))
+    niche_rows = backend.with_rows(niches).assign(Nearest(rows))[0]
+    graph = build_graph(resident, first_anchors(niche_rows, len(rows), count, rng))
+    found = find_communities(graph, rows, rng, threads)
+    return GraphLinking(base, rows, labels, resident, graph, found, threads)
 
 
 def finer_levels(
@@ -55,7 +78,7 @@ def finer_levels(
     graph, found, rows = linking.graph, linking.found, linking.rows
     share, coarsest = len(rows) / linked.owned.sum(), int(linking.base.cluster.max()) + 2
     fewest = max(1, min_size * share)
-    seeds, index = _seeds(graph, found, coarsest, fewest)
+    seeds, index = _seeds(linking, coarsest, fewest)
     if not seeds:
         return FinerLevels()
     replaces = not linked.final and not is_one_cloud(found, rows, linking.resident, rng)
@@ -78,6 +101,7 @@ def finer_levels(
         coarsest,
         [config.clusters or 1],
         lambda labels: scale * within_squares(judged, labels),
+        linking.threads,
     )
     together = np.zeros(len(graph.volume), np.int32)
     return FinerLevels(
@@ -100,7 +124,7 @@ def cluster_stability(model: Model, linking: GraphLinking | None, sample: Passes
     """
     count = int(model.cluster.max()) + 1
     if linking and isinstance(model, GraphModel):
-        return stability(linking.graph.labels(model.cluster), count, linking.found)
+        return stability(linking.graph.labels(model.cluster), count, linking.found, linking.threads)
     labelling = model.label(sample)
     sizes = np.bincount(labelling.labels + 1, minlength=count + 1)[1:]
     held = np.bincount(labelling.labels + 1, labelling.membership, count + 1)[1:]
@@ -108,18 +132,20 @@ def cluster_stability(model: Model, linking: GraphLinking | None, sample: Passes
     if not linking:
         return membership
     labels = np.maximum(model.label(linking.resident).labels, 0)  # the graph has no noise rows
-    anchors = np.bincount(labels, minlength=count) * anchor_count(len(labels)) / len(labels)
+    anchors = np.bincount(labels, minlength=count) * linking.graph.anchors.starts[1] / len(labels)
     resolved = anchors >= tuning.RESOLVING_ANCHORS
-    return np.where(resolved, stability(labels, count, linking.found), membership)
+    return np.where(resolved, stability(labels, count, linking.found, linking.threads), membership)
 
 
 def _seeds(
-    graph: AnchorGraph, found: Communities, coarsest: int, fewest: float
+    linking: GraphLinking, coarsest: int, fewest: float
 ) -> tuple[dict[int, ndarray], dict[int, int]]:
     """By count, the communities of greatest merit and their place in `found`, best first."""
-    seeds, index = {}, {}
-    for i in np.argsort(-found.merit, kind="stable").tolist():
-        community = without_small(graph, found.joint[i], fewest)
-        if (count := int(community.max()) + 1) >= coarsest and count not in seeds:
-            seeds[count], index[count] = community, i
+    graph, found, seeds, index = linking.graph, linking.found, {}, {}
+    cleaned = thread_map(
+        linking.threads, lambda one: without_small(graph, one, fewest), found.joint
+    )
+    for i in ranked_levels(found.merit):
+        if (count := int(cleaned[i].max()) + 1) >= coarsest and count not in seeds:
+            seeds[count], index[count] = cleaned[i], i
     return seeds, index

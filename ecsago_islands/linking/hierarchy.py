@@ -87,11 +87,16 @@ def _sharp_bends(levels: dict[int, Level]) -> list[int]:
 
 
 def _marked(levels: dict[int, Level], default: int, bends: list[int], best: list[int]) -> list[int]:
-    """The default, the bends, and then the best of the graph's levels that differ from those."""
+    """The default, the bends, and then the best of the graph's levels that differ from those.
+
+    Each further mark must lie farther from the others. So the first makes up for a near miss of
+    the default, and the last for a far one.
+    """
     marked = [default, *bends]
-    for count in best:
+    for count in (count for count in best if count in levels):
         others = np.array([entropy(levels[other].sizes) for other in marked])
-        if np.abs(others - entropy(levels[count].sizes)).min() >= np.log(tuning.MARKED_APART):
+        apart = np.abs(others - entropy(levels[count].sizes)).min()
+        if apart >= len(marked) * np.log(tuning.MARKED_APART):
             marked.append(count)
     return marked[:MAX_MARKED]
 

@@ -13,6 +13,7 @@ from numpy import ndarray
 from ..backends.cpu.anchors import vote
 from ..mixture.model import BaseModel
 from ..utils.geometry import squared_norms
+from ..utils.threads import thread_map
 from .communities import contracted
 from .graph import AnchorGraph
 from .merging import Agglomeration, group_centers
@@ -72,25 +73,30 @@ def anchor_levels(
     coarsest: int,
     asked: Iterable[int],
     misfit: Callable[[ndarray], float],
+    threads: int = 1,
 ) -> dict[int, Level]:
     """`seeds`, by their counts, and mergers of each down to the next, or to `coarsest`.
 
     `misfit` scores the labels of the graph's rows.
     """
-    levels, counts = {}, sorted(seeds)
+    counts = sorted(seeds)
     wanted = wanted_counts(MAX_EVERY_ANCHOR_LEVEL, counts[-1], [*counts, *asked])
-    for below, finest in zip([coarsest - 1, *counts], counts, strict=False):
-        seed, merging = seeds[finest], agglomeration_of(graph, seeds[finest])
+
+    def mergers(below: int, finest: int) -> dict[int, Level]:
+        seed, levels = seeds[finest], {}
         seed_labels, membership = vote(graph.nearest, graph.weights, seed)
         # No merge takes a row from a cluster that holds over half of it.
         unsure = np.flatnonzero(membership < 0.501)
         lists = graph.nearest[unsure], graph.weights[unsure]
-        for count, group in merging.groupings(below + 1, wanted):
+        for count, group in agglomeration_of(graph, seed).groupings(below + 1, wanted):
             labels = group[seed_labels]
             labels[unsure] = vote(*lists, group[seed])[0]
             sizes = np.bincount(labels, minlength=count)
             levels[count] = _by_size(group[seed], sizes, misfit(labels), of_anchors=True)
-    return levels
+        return levels
+
+    found = thread_map(threads, mergers, [coarsest - 1, *counts], counts)
+    return {count: level for levels in found for count, level in levels.items()}
 
 
 def _squares(model: BaseModel, owned: ndarray) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """Scores of a clustering, on a bounded number of rows. Labels are numbered from 0."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -33,7 +34,7 @@ def agreement(a: ndarray, b: ndarray) -> float:
     return adjusted_rand(both, np.bincount(a), np.bincount(b))
 
 
-def best_jaccard(labels: ndarray, clusters: int, others: ndarray) -> ndarray:
+def best_jaccard(labels: ndarray, clusters: int, others: Iterable[ndarray]) -> ndarray:
     """Each cluster's Jaccard index with its best match in any of the labellings `others`."""
     sizes, best = np.bincount(labels), np.zeros(clusters)
     for other in others:
@@ -86,15 +87,18 @@ def silhouette(rows: ndarray, labels: ndarray) -> float | None:
     return float(np.where(sizes[cluster] > 1, _widths(inside, outside), 0).mean())
 
 
-def rms_silhouette(rows: ndarray, labels: ndarray) -> float:
-    """The silhouette with root mean square distances, which need no pairs of rows."""
+def quick_silhouette(rows: ndarray, labels: ndarray) -> float:
+    """The silhouette without pairs of rows. A row's squared distance to a cluster is that to its
+    mean, plus its squared mean radius.
+    """
     _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     large, own = sizes >= MIN_SILHOUETTE_CLUSTER, (np.arange(len(rows)), labels)
     if large.sum() < 2:
         return 0.0
     means = (_indicator(labels, rows.dtype) @ rows) / sizes[:, None].astype(rows.dtype)
     d2 = squared_norms(rows)[:, None] - rows @ (2 * means.T) + squared_norms(means)
-    d2 += (np.bincount(labels, d2[own]) / sizes).astype(d2.dtype)
+    radii = np.bincount(labels, np.sqrt(np.maximum(d2[own], 0))) / sizes
+    d2 += np.square(radii).astype(d2.dtype)
     inside = d2[own] * (sizes / np.maximum(sizes - 1, 1))[labels]
     d2[own] = d2[:, ~large] = np.inf
     inside, outside = (np.sqrt(np.maximum(d, 0), dtype=float) for d in (inside, d2.min(axis=1)))

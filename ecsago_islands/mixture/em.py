@@ -1,5 +1,7 @@
 """Preset auto's MDE refinement: expectation-maximisation (EM) of the mixture, with pruning."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy import ndarray
 
@@ -23,12 +25,15 @@ def initial_mixture(centers: ndarray, sigma2: ndarray, n_rows: int, box: ndarray
 
 
 def single_component(rows: ndarray, n_rows: int, box: ndarray) -> Mixture:
-    """The Gaussian of `rows`, which are some of `n_rows`, with no noise."""
+    """The Gaussian of `rows`, which are some of `n_rows`.
+
+    It stands for clusters of any shape, so only a row twice as far out as any of these is noise.
+    """
     mean = rows.mean(axis=0, dtype=float, keepdims=True)
-    variance = squared_norms(rows - as_float32(mean)).mean(dtype=float) / np.count_nonzero(box)
-    return make_mixture(
-        mean, np.array([max(variance, MIN_VARIANCE)]), np.array([n_rows * 1.0]), 0, box
-    )
+    d2 = squared_norms(rows - as_float32(mean)).astype(float)
+    variance = np.array([max(d2.mean() / np.count_nonzero(box), MIN_VARIANCE)])
+    mixture = make_mixture(mean, variance, np.array([float(n_rows)]), 0, box)
+    return replace(mixture, noise_nll=max(mixture.noise_nll, 4 * d2.max() * mixture.rate[0]))
 
 
 def fit_em(rows: Passes, initial: Mixture, penalty: float, probes: Passes) -> Mixture:

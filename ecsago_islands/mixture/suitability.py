@@ -3,6 +3,8 @@
 Real data in many columns is neither: its rows vary in many directions, but not alike in all.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
@@ -14,10 +16,13 @@ from ..utils.geometry import squared_norms
 from .noise import uniform_probes
 
 
-def mixture_may_suit(rows: ndarray, device: Backend, dimensions: int, rng: Generator) -> bool:
-    """Whether `rows`, in random order, are locally thin, locally round or in noise. Otherwise EM
-    would be wasted on them.
-    """
+class LocalShape(NamedTuple):
+    thin_or_round: bool
+    noisy: bool  # some rows are as far from any other as uniform points would be
+
+
+def local_shape(rows: ndarray, device: Backend, dimensions: int, rng: Generator) -> LocalShape:
+    """What the neighbourhoods of `rows`, which are in random order, are like."""
     own = rows[: tuning.SUITABILITY_PROBES]
     probes = np.vstack([own, uniform_probes(rows.min(axis=0), rows.max(axis=0), rng)[: len(own)]])
     nearest = device.with_rows(probes).anchor_weights(Anchors(rows, np.array([0, len(rows)])))[0]
@@ -26,7 +31,7 @@ def mixture_may_suit(rows: ndarray, device: Backend, dimensions: int, rng: Gener
     lone = np.mean(squared_norms(neighbors[:, 0] - own) >= np.quantile(uniform_d2, 0.1))
     local = dimension(neighbors[:, :4])
     is_round = local > tuning.LOCALLY_ROUND * dimensions
-    return bool(local < tuning.LOCALLY_THIN or is_round or lone > tuning.MIN_LONE_SHARE)
+    return LocalShape(local < tuning.LOCALLY_THIN or is_round, bool(lone > tuning.MIN_LONE_SHARE))
 
 
 def clusters_are_round(rows: ndarray, labels: ndarray, dimensions: int, rng: Generator) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
@@ -22,7 +23,7 @@ from ..mixture.noise import uniform_probes, without_broad_noise
 from ..mixture.parameters import Mixture
 from ..mixture.pruning import bic_penalty
 from ..mixture.splitting import split
-from ..mixture.suitability import clusters_are_round, mixture_may_suit
+from ..mixture.suitability import LocalShape, clusters_are_round, local_shape
 from ..parallel.rows import DistributedRows, Partition
 from ..preprocess.sampling import Sample, draw_sample, gather_rows
 from ..search.fitness import BallFitness
@@ -96,36 +97,52 @@ class Auto:
 
     def refine(self, niches: Population) -> Mixture:
         """Where EM would be wasted, one component stands for all rows."""
-        n_rows, rng = self.sample.shape[0], self._generator(Purpose.SUITABILITY)
-        mixture = initial_mixture(niches.centers, niches.sigma2, n_rows, self.box)
-        rows, dimensions = self.graph_rows, mixture.dimensions
-        if has_graph(len(rows)) and not mixture_may_suit(rows, self.rows.local, dimensions, rng):
-            return single_component(rows, n_rows, self.box)
-        penalty = bic_penalty(dimensions, self.merge_fitness.neighbors)
+        if not any(self._local_shape):
+            return self._single_component()
+        mixture = initial_mixture(niches.centers, niches.sigma2, self.sample.shape[0], self.box)
+        penalty = bic_penalty(mixture.dimensions, self.merge_fitness.neighbors)
         mixture = fit_em(self.sample, mixture, penalty, self.probes)
         return split(self.sample, mixture, penalty, self._generator(Purpose.SPLITTING))
 
     def link(self, mixture: Mixture) -> Linked:
-        """The valley tests' clusters stand if they are thin or round. Otherwise the mixture only
-        says which rows are noise.
+        """The valley tests' clusters are final if the rows are thin, or in several round clusters.
+        Otherwise the graph will decide, and the mixture only says which rows are noise.
         """
-        mixture, cluster, thin = self._by_valleys(mixture)
-        if self.ends_on_all_rows:
+        cluster, final, fits = np.zeros(1, np.int32), False, False
+        if any(self._local_shape):
+            mixture, cluster, thin = self._by_valleys(mixture)
+            trusted = thin or not has_graph(len(self.graph_rows))
+            fits = trusted or self._is_round(mixture, cluster)
+            final = trusted or (fits and bool(cluster.any()))
+        if not fits and not self._local_shape.noisy:
+            mixture = self._single_component()
+        elif self.ends_on_all_rows:
             mixture = em_step(self.rows, mixture)[0]
-        mixture = replace(mixture, centers=as_float32(mixture.centers))
-        model = MixtureModel(mixture, cluster, labels_noise=self.config.noise == "label")
-        final = thin or not has_graph(len(self.graph_rows)) or self._is_round(model)
-        model = model if final else replace(model, cluster=np.zeros_like(cluster))
+        model = MixtureModel(
+            replace(mixture, centers=as_float32(mixture.centers)),
+            cluster if final else np.zeros(len(mixture), np.int32),
+            labels_noise=self.config.noise == "label",
+        )
         return Linked(*number_clusters(self.rows, model, self.min_size), final)
 
     def levels(self, linked: Linked, niches: Population, device: Device) -> Clustering:
-        assert isinstance(linked.model, MixtureModel)
-        rng, finer = self._generator(Purpose.GRAPH), FinerLevels()
-        graph = link_by_graph(linked.model, niches.centers, self.graph_rows, self.rows.local, rng)
+        config, rng, finer = self.config, self._generator(Purpose.GRAPH), FinerLevels()
+        rows, backend = self.graph_rows, self.rows.local
+        graph = link_by_graph(linked, niches.centers, rows, backend, config, device.threads, rng)
         if graph:
-            finer = finer_levels(graph, linked, self.config, self.min_size, device, rng)
-        chosen = choose_level(self.rows, linked, finer, self.config, self.min_size)
+            finer = finer_levels(graph, linked, config, self.min_size, device, rng)
+        chosen = choose_level(self.rows, linked, finer, config, self.min_size)
         return replace(chosen, stability=cluster_stability(chosen.model, graph, self.sample))
+
+    @cached_property
+    def _local_shape(self) -> LocalShape:
+        if not has_graph(len(self.graph_rows)):  # then there is only the mixture
+            return LocalShape(thin_or_round=True, noisy=False)
+        rng = self._generator(Purpose.SUITABILITY)
+        return local_shape(self.graph_rows, self.rows.local, self.fitness.dimensions, rng)
+
+    def _single_component(self) -> Mixture:
+        return single_component(self.graph_rows, self.sample.shape[0], self.box)
 
     def _generator(self, purpose: Purpose) -> Generator:
         return generator(self.seed, 0, 0, purpose)
@@ -144,7 +161,7 @@ class Auto:
                 return narrow, cluster, thin
         return mixture, *link_by_valleys(self.sample, mixture)
 
-    def _is_round(self, model: MixtureModel) -> bool:
+    def _is_round(self, mixture: Mixture, cluster: ndarray) -> bool:
         rows, rng = self.graph_rows, self._generator(Purpose.ROUNDNESS)
-        labels = replace(model, labels_noise=True).label(self.rows.local.with_rows(rows)).labels
-        return clusters_are_round(rows, labels, model.mixture.dimensions, rng)
+        labels = MixtureModel(mixture, cluster, True).label(self.rows.local.with_rows(rows)).labels
+        return clusters_are_round(rows, labels, mixture.dimensions, rng)

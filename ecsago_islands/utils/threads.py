@@ -1,11 +1,23 @@
-"""Keeps BLAS to one thread during a run."""
+"""Our own threads on the host, and BLAS's."""
 
 import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+
+def thread_map(threads: int, work: Callable[..., T], *items: Iterable[Any]) -> list[T]:
+    """As `map`. It gains where `work` spends its time in compiled code."""
+    if threads == 1:
+        return list(map(work, *items))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, *items))
 
 
 def serial_blas() -> AbstractContextManager[Any]:

@@ -1,0 +1,142 @@
+"""The anchor graph, its communities and their scores, mostly worked by hand."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+from sklearn.metrics import adjusted_rand_score
+from test_backends import opened
+from test_front import all_groupings
+
+from ecsago_islands.backends.passes import Anchors
+from ecsago_islands.backends.reference import ReferenceBackend
+from ecsago_islands.linking.communities import community_levels, contracted, cut_and_concentration
+from ecsago_islands.linking.graph import build_graph, first_anchors
+from ecsago_islands.linking.levels import anchor_levels, without_small
+from ecsago_islands.linking.merging import Agglomeration
+from ecsago_islands.linking.scores import agreement, best_jaccard, quick_silhouette, within_squares
+from ecsago_islands.mixture.suitability import dimension
+
+seeds = st.integers(0, 2**32)
+
+
+def two_triangles():
+    """Nodes 0 to 2 and 3 to 5, with one more edge from 2 to 3."""
+    edges = np.kron(np.eye(2), 1 - np.eye(3))
+    edges[2, 3] = edges[3, 2] = 1
+    return csr_array(np.float32(edges))
+
+
+def random_graph(seed):
+    rows = np.random.default_rng(seed).random((300, 2), np.float32)
+    return build_graph(ReferenceBackend(rows), [np.arange(40), np.arange(40, 80)]), rows
+
+
+def test_a_row_weighs_its_anchors_by_their_lead_over_the_fifth(backend_name):
+    # From 0, the d² are 1, 4, 9, 16 and 25, so the leads are 24, 21, 16, 9 and 0.
+    anchors = Anchors(np.float32([[9], [1], [-2], [3], [4], [-5]]), np.array([0, 6]))
+    with opened(backend_name, np.zeros((1, 1), np.float32)) as rows:
+        nearest, weights = rows.anchor_weights(anchors)
+        label, share = rows.anchor_votes(anchors, np.array([0, 0, 1, 1, 2, 0]))
+    assert nearest.tolist() == [[1, 2, 3, 4, 5]]
+    assert np.allclose(weights, np.array([[24, 21, 16, 9, 0]]) / 70)
+    assert (label[0], share[0]) == (1, pytest.approx(37 / 70))
+
+
+def test_equally_far_anchors_share_a_row_and_the_first_wins_the_tie(backend_name):
+    anchors = Anchors(np.eye(6, dtype=np.float32), np.array([0, 6]))
+    with opened(backend_name, np.zeros((1, 6), np.float32)) as rows:
+        label, share = rows.anchor_votes(anchors, np.array([2, 0, 0, 2, 1, 1]))
+    assert (label[0], share[0]) == (2, pytest.approx(0.4))
+
+
+def test_every_set_gets_its_own_share_of_the_niches():
+    sets = first_anchors(np.arange(8), 30, 10, np.random.default_rng(0))
+    assert [len(set(rows)) for rows in sets] == [10] * 4
+    assert sorted(np.concatenate([rows[:2] for rows in sets])) == list(range(8))
+
+
+def test_the_anchors_volumes_sum_to_the_rows():
+    graph = random_graph(0)[0]
+    assert [one.volume.sum() for one in (graph, graph.of_set(0), graph.of_set(1))] == pytest.approx(
+        [300] * 3
+    )
+
+
+def test_the_communities_of_two_triangles():
+    graph, rng = two_triangles(), np.random.default_rng(0)
+    coarse, usual, fine = community_levels(graph, np.array([0.1, 1, 10]), rng)
+    assert (len(set(coarse)), len(set(fine))) == (1, 6)
+    assert adjusted_rand_score(usual, [0, 0, 0, 1, 1, 1]) == 1
+    assert contracted(graph, usual).toarray().tolist() == [[6, 1], [1, 6]]
+    assert np.allclose(cut_and_concentration(graph, usual), [1 / 7, 1 / 2])
+    losses = [cut_and_concentration(graph, np.int32(names)).sum() for names in all_groupings(6)]
+    assert min(losses) == pytest.approx(1 / 7 + 1 / 2)
+
+
+@given(seeds)
+def test_the_count_of_communities_never_falls_as_the_resolution_rises(seed):
+    graph, rng = random_graph(seed)[0], np.random.default_rng(seed)
+    levels = community_levels(graph.edges, 2.0 ** np.arange(-3, 5), rng)
+    assert np.all(np.diff(levels.max(axis=1)) >= 0)
+    assert all(len(set(level)) == level.max() + 1 for level in levels)
+
+
+def test_groups_that_share_rows_merge_before_near_ones_that_do_not():
+    edges = np.zeros((4, 4))
+    edges[0, 3] = edges[3, 0] = 0.1
+    merging = Agglomeration(np.c_[[0.0, 1, 3, 50]], np.ones(4), edges)
+    found = [group[:, None] == group for _, group in merging.groupings(2, {3, 2})]
+    assert [np.argwhere(np.triu(same, 1)).tolist() for same in found] == [
+        [[0, 3]],
+        [[0, 3], [1, 2]],
+    ]
+
+
+@given(seeds, st.integers(2, 9))
+def test_unconnected_groups_merge_by_the_least_rise_in_the_sum_of_squares(seed, count):
+    points, finer = np.random.default_rng(seed).random((count, 3)), np.arange(count)
+    for _, group in list(Agglomeration(points, np.ones(count)).groupings(1, {*range(count)})):
+        merges = (np.where(finer == a, b, finer) for a, b in combinations(set(finer), 2))
+        least = min(within_squares(points, merged) for merged in merges)
+        assert within_squares(points, group) == pytest.approx(least)
+        finer = group
+
+
+@given(seeds)
+def test_the_levels_between_two_resolutions_have_the_sizes_that_their_votes_give(seed):
+    graph, rng = random_graph(seed)[0], np.random.default_rng(seed)
+    fine = without_small(graph, community_levels(graph.edges, np.array([8.0]), rng)[0], 12)
+    levels = anchor_levels(graph, {fine.max() + 1: fine}, 2, [], lambda labels: 0.0)
+    assert sorted(levels) == list(range(2, fine.max() + 2))
+    assert levels[fine.max() + 1].sizes.min() >= 12
+    for level in levels.values():
+        assert np.array_equal(np.bincount(graph.labels(level.cluster)), level.sizes)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=30))
+def test_agreement_is_scikit_learns_adjusted_rand_index(pairs):
+    a, b = np.array(pairs).T
+    assert agreement(a, b) == pytest.approx(adjusted_rand_score(a, b), abs=1e-9)
+
+
+def test_a_cluster_is_matched_at_whichever_level_suits_it():
+    others = np.array([[0, 0, 0, 0, 0, 1], [0, 0, 1, 1, 2, 2]])
+    assert best_jaccard(np.array([0, 0, 1, 1, 1, 2]), 4, others).tolist() == [1, 2 / 3, 1, 0]
+
+
+def test_the_silhouette_without_pairs_of_rows():
+    # Each row is at 0 from its own cluster, and at 4 from the other.
+    rows, labels = np.c_[[0.0, 0, 0, 4, 4, 4]], np.repeat([0, 1], 3)
+    assert quick_silhouette(rows, labels) == 1
+    assert quick_silhouette(rows, np.tile([0, 1], 3)) < 0
+
+
+@pytest.mark.parametrize("directions", [2, 3, 10, 100])
+def test_the_dimension_of_a_round_cloud_in_more_columns(directions):
+    quartets = np.random.default_rng(0).normal(size=(4096, 4, directions))
+    padded = np.pad(quartets, ((0, 0), (0, 0), (0, 20)))
+    assert dimension(padded) == pytest.approx(directions, rel=0.08)
