@@ -142,6 +142,7 @@ ROWS_PER_ANCHOR = 3  # at least; with more, small inputs score less
 LLOYD_ROUNDS = 2  # that move the anchors from single rows to local means
 MIN_EDGE = 0.003  # of its lighter end's degree; lighter edges cost time and change no score
 RESOLUTIONS = tuple(2 ** (step / 2) for step in range(-10, 13))  # the best lie from 1/16 to 32
+WALK_STEPS = 3  # that membership looks ahead; with none, nearly every row would have 1
 JUDGED_ROWS = 4096  # on which agreement and silhouettes are measured
 SILHOUETTE_NOISE = 0.05  # is added to a silhouette, or chance would favour levels of fragments
 TIED = 0.97  # merits this close are a tie; modularity joins small classes, so the finer wins

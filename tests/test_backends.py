@@ -248,6 +248,7 @@ def test_anchor_passes_match_the_reference(backend_name, shape, offset, block_ro
     rows, centers, _ = problem(shape[0], shape[1], shape[2] + 3 * NEAREST_ANCHORS, offset)
     anchors = Anchors(centers, np.array([0, NEAREST_ANCHORS, len(centers) // 2 + 3, len(centers)]))
     cluster, reference = np.arange(len(centers)) % 7, ReferenceBackend(rows)
+    depth = np.linspace(0.5, 1, len(centers))
     # A weight is a difference of float32 distances, so its error grows as that shrinks.
     nearest, weights = reference.anchor_weights(anchors)
     d2 = np.take_along_axis(reference.distances2(centers).T, nearest, 1).reshape(len(rows), 3, -1)
@@ -255,11 +256,13 @@ def test_anchor_passes_match_the_reference(backend_name, shape, offset, block_ro
     with opened(backend_name, rows, block_rows=block_rows) as backend:
         ours = weight_table(*backend.anchor_weights(anchors), len(centers))
         assert_close(ours, weight_table(nearest, weights, len(centers)), scale[:, None])
-        (labels, share), expected = (b.anchor_votes(anchors, cluster) for b in (backend, reference))
-    assert_close(share, expected[1], scale)
+        (labels, share), expected = (
+            b.anchor_votes(anchors, cluster, depth) for b in (backend, reference)
+        )
     held = np.sort(ours @ (cluster[:, None] == np.arange(7)), axis=1)
     clear = held[:, -1] - held[:, -2] > TOLERANCE * scale
     assert np.array_equal(labels[clear], expected[0][clear])
+    assert_close(share[clear], expected[1][clear], scale[clear])
 
 
 @given(

@@ -1,5 +1,6 @@
 """The anchor graph, its communities and their scores, mostly worked by hand."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -38,18 +39,19 @@ def random_graph(seed):
 def test_a_row_weighs_its_anchors_by_their_lead_over_the_fifth(backend_name):
     # From 0, the d² are 1, 4, 9, 16 and 25, so the leads are 24, 21, 16, 9 and 0.
     anchors = Anchors(np.float32([[9], [1], [-2], [3], [4], [-5]]), np.array([0, 6]))
+    depth = np.array([1, 1, 1, 0.5, 1, 1])
     with opened(backend_name, np.zeros((1, 1), np.float32)) as rows:
         nearest, weights = rows.anchor_weights(anchors)
-        label, share = rows.anchor_votes(anchors, np.array([0, 0, 1, 1, 2, 0]))
+        label, share = rows.anchor_votes(anchors, np.array([0, 0, 1, 1, 2, 0]), depth)
     assert nearest.tolist() == [[1, 2, 3, 4, 5]]
     assert np.allclose(weights, np.array([[24, 21, 16, 9, 0]]) / 70)
-    assert (label[0], share[0]) == (1, pytest.approx(37 / 70))
+    assert (label[0], share[0]) == (1, pytest.approx((21 + 16 / 2) / 70))
 
 
 def test_equally_far_anchors_share_a_row_and_the_first_wins_the_tie(backend_name):
     anchors = Anchors(np.eye(6, dtype=np.float32), np.array([0, 6]))
     with opened(backend_name, np.zeros((1, 6), np.float32)) as rows:
-        label, share = rows.anchor_votes(anchors, np.array([2, 0, 0, 2, 1, 1]))
+        label, share = rows.anchor_votes(anchors, np.array([2, 0, 0, 2, 1, 1]), np.ones(6))
     assert (label[0], share[0]) == (2, pytest.approx(0.4))
 
 
@@ -64,6 +66,13 @@ def test_the_anchors_volumes_sum_to_the_rows():
     assert [one.volume.sum() for one in (graph, graph.of_set(0), graph.of_set(1))] == pytest.approx(
         [300] * 3
     )
+
+
+def test_an_anchors_depth_is_the_chance_that_three_steps_stay_in_its_cluster():
+    # For an inner node and the one on the border: 1 and 2/3 after one step, then 5/6 and 2/3.
+    graph = replace(random_graph(0)[0], edges=two_triangles())
+    depth = graph.depth(np.int32([0, 0, 0, 1, 1, 1]))
+    assert np.allclose(depth[:3], [3 / 4, 3 / 4, 5 / 9], atol=1e-3)
 
 
 def test_the_communities_of_two_triangles():

@@ -10,6 +10,8 @@ from support import COMMAND, ROOT, assert_same_run, blobs, execute, read, topics
 
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
+from ecsago_islands.predict import Predictor
+from ecsago_islands.preprocess.table import Table
 
 X, Y = topics(2400, 12)
 
@@ -72,8 +74,11 @@ def test_levels_run_from_one_cluster_to_parts_of_every_class(model):
 
 
 def test_membership_falls_towards_a_border(model):
-    wrong = model.labels_ != np.array([np.bincount(model.labels_[k == Y]).argmax() for k in Y])
-    assert np.median(model.membership_[wrong]) < 0.7 < np.median(model.membership_)
+    first, second = (X[model.labels_ == k].mean(axis=0) for k in (0, 1))
+    path = first + np.linspace(0, 1, 21)[:, None] * (second - first)
+    membership = Predictor(model._result)(Table(path, "path")).membership
+    assert membership[7:14].min() < 0.6 < min(membership[0], membership[-1])
+    assert np.mean(model.membership_ > 0.99) < 0.5
 
 
 @pytest.mark.parametrize("rows", [X, blobs()[0]], ids=["graph", "mixture"])
@@ -162,7 +167,7 @@ def test_sharded_rows_sorted_by_class_give_the_classes(backend_name):
 
 
 def test_a_stored_graph_of_format_2_still_labels():
-    rows, truth = topics(150, 3, columns=8)
+    rows, truth = topics(120, 3, columns=40)
     stored = ECSAGO.load(shutil.copy(ROOT / "tests/formats/result-2.h5", "result.h5"))
     assert np.array_equal(stored.predict(rows), stored.labels_)
     assert adjusted_rand_score(truth, stored.predict(rows, n_clusters=3)) > 0.9

@@ -208,9 +208,12 @@ class Passes(PassSet):
         """
 
     @combined_by(concatenating)
-    def anchor_votes(self, anchors: Anchors, cluster: ndarray) -> tuple[ndarray, ndarray]:
-        """The cluster whose anchors hold most of each row's weight (int32), and the share that they
-        hold (float32). In a tie, that of the first anchor with any weight.
+    def anchor_votes(
+        self, anchors: Anchors, cluster: ndarray, depth: ndarray
+    ) -> tuple[ndarray, ndarray]:
+        """The cluster whose anchors hold most of each row's weight (int32); in a tie, that of the
+        first anchor with any weight. Also the row's membership (float32): the share of its weight
+        that those anchors hold, each counted by its `depth`.
         """
 
     @combined_by(adding)

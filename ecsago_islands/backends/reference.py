@@ -144,13 +144,16 @@ class ReferenceBackend(Backend):
             weights.append(lead / lead.sum(axis=1, keepdims=True))
         return np.hstack(nearest), np.hstack(weights)
 
-    def anchor_votes(self, anchors: Anchors, cluster: ndarray) -> tuple[ndarray, ndarray]:
+    def anchor_votes(
+        self, anchors: Anchors, cluster: ndarray, depth: ndarray
+    ) -> tuple[ndarray, ndarray]:
         nearest, weights = self.anchor_weights(anchors)
         alike = cluster[nearest][:, :, None] == cluster[nearest][:, None]
         held = (alike * weights[:, None]).sum(axis=2) * (weights > 0)
         most = held.max(axis=1, keepdims=True)
         winner = np.where(held == most, nearest, len(cluster)).min(axis=1)
-        return cluster[winner], most[:, 0] / anchors.sets
+        own = cluster[nearest] == cluster[winner, None]
+        return cluster[winner], (own * weights * depth[nearest]).sum(axis=1) / anchors.sets
 
     def project(self, mixture: Components, directions: ndarray) -> ReferenceProjection:
         owner, _ = self.mixture_owners(mixture, np.zeros(len(mixture.centers)))

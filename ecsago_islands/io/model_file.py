@@ -47,8 +47,9 @@ def front_contents(front: Front) -> dict[str, Any]:
     names = ("clusters", "misfit", "distinct", "groups", "rows")
     contents = {name: getattr(front, name) for name in names}
     if graph := front.graph:
-        measures = {"sigma2": graph.sigma2, "rows": graph.rows, "groups": front.anchor_groups}
-        contents["anchors"] = vars(graph.anchors) | measures
+        measures = {"sigma2": graph.sigma2, "rows": graph.rows}
+        by_level = {"groups": front.anchor_groups, "depth": front.depths}
+        contents["anchors"] = vars(graph.anchors) | measures | by_level
     return contents
 
 
@@ -57,9 +58,6 @@ def front_from(stored: dict[str, Any], base: BaseModel) -> Front:
         return Front(**stored)
     if not isinstance(base, MixtureModel):
         raise ValueError("it has anchors but no mixture")
-    anchors, together = (
-        Anchors(found["centers"], found["starts"]),
-        np.zeros(len(found["rows"]), np.int32),
-    )
-    graph = GraphModel(anchors, found["sigma2"], found["rows"], together, base)
-    return Front(**stored, graph=graph, anchor_groups=found["groups"])
+    anchors = Anchors(found["centers"], found["starts"])
+    graph = GraphModel.undivided(anchors, found["sigma2"], found["rows"], base)
+    return Front(**stored, graph=graph, anchor_groups=found["groups"], depths=found["depth"])

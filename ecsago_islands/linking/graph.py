@@ -16,6 +16,7 @@ from ..backends.cpu.anchors import vote
 from ..backends.device import Backend
 from ..backends.passes import NEAREST_ANCHORS, Anchors
 from ..utils.geometry import squared_norms
+from ..utils.jit import kernel
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,13 @@ class AnchorGraph:
     def labels(self, cluster: ndarray, rows: int | None = None) -> ndarray:
         """Of the first `rows` rows, or of all, given each anchor's cluster."""
         return vote(self.nearest[:rows], self.weights[:rows], cluster)[0]
+
+    def depth(self, cluster: ndarray) -> ndarray:
+        """For each anchor, the chance that a short random walk from it stays in its cluster."""
+        chance, edges = np.ones(len(cluster), np.float32), self.edges
+        for _ in range(tuning.WALK_STEPS):
+            chance = _walk_step(edges.indptr, edges.indices, edges.data, cluster, chance)
+        return chance.astype(np.float16)
 
     def of_set(self, index: int) -> "AnchorGraph":
         """The graph that one set of anchors makes alone."""
@@ -90,3 +98,19 @@ def _graph(anchors: Anchors, sigma2: ndarray, nearest: ndarray, weights: ndarray
     edges.data[edges.data < tuning.MIN_EDGE * lighter] = 0
     edges.eliminate_zeros()
     return AnchorGraph(anchors, sigma2, nearest, weights, edges, degree / anchors.sets**2)
+
+
+@kernel
+def _walk_step(
+    starts: ndarray, ends: ndarray, weights: ndarray, cluster: ndarray, chance: ndarray
+) -> ndarray:
+    after = np.ones_like(chance)
+    for node in range(len(chance)):
+        total = inside = np.float32(0)
+        for edge in range(starts[node], starts[node + 1]):
+            end, weight = np.uint32(ends[np.uint32(edge)]), weights[np.uint32(edge)]
+            total += weight
+            inside += weight * chance[end] * (cluster[end] == cluster[node])
+        if total:
+            after[node] = inside / total
+    return after

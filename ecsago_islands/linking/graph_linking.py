@@ -103,9 +103,8 @@ def finer_levels(
         lambda labels: scale * within_squares(judged, labels),
         linking.threads,
     )
-    together = np.zeros(len(graph.volume), np.int32)
     return FinerLevels(
-        GraphModel(graph.anchors, graph.sigma2, graph.volume / share, together, linking.base),
+        GraphModel.undivided(graph.anchors, graph.sigma2, graph.volume / share, linking.base),
         {count: level for count, level in levels.items() if level.sizes[-1] >= fewest},
         [
             count

@@ -63,8 +63,9 @@ def choose_level(
     if count in coarse:
         model, owned = replace(base.model, cluster=levels[count].cluster), base.owned
     else:
-        assert finer.graph
-        graph = replace(finer.graph, cluster=levels[count].cluster)
+        depth = levels[count].depth
+        assert finer.graph and depth is not None
+        graph = replace(finer.graph, cluster=levels[count].cluster, depth=depth)
         model, owned = number_clusters(rows, graph, min_size)  # on all rows, a few may be too small
         own = replace(levels.pop(count), cluster=model.cluster)
         marked = [other for other in marked if other != count]
@@ -117,8 +118,14 @@ def _front(
     counts = np.array(sorted(levels), np.int32)
     groups = np.full((len(counts), len(base.owned)), -1, np.int32)
     anchor_groups = np.full((len(counts), len(graph.rows) if graph else 0), -1, np.int16)
-    for i, count in enumerate(counts.tolist()):
-        (anchor_groups if levels[count].of_anchors else groups)[i] = levels[count].cluster
+    depths = np.zeros(anchor_groups.shape, np.float16)
+    for i, level in enumerate(levels[count] for count in counts.tolist()):
+        if level.depth is None:
+            groups[i] = level.cluster
+        else:
+            anchor_groups[i], depths[i] = level.cluster, level.depth
     misfit = np.array([levels[count].misfit for count in counts.tolist()])
     front = Front(counts, misfit, np.isin(counts, marked), groups, base.owned)
-    return replace(front, graph=graph, anchor_groups=anchor_groups) if graph else front
+    return (
+        replace(front, graph=graph, anchor_groups=anchor_groups, depths=depths) if graph else front
+    )

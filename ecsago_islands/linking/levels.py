@@ -28,7 +28,7 @@ class Level:
     cluster: ndarray  # of each prototype or anchor, by falling size
     sizes: ndarray  # in the rows that the level was made from
     misfit: float  # the sum of squares within the clusters, as a share of that in a single one
-    of_anchors: bool = False
+    depth: ndarray | None = None  # of each anchor, where the level groups anchors
 
 
 def wanted_counts(every: int, finest: int, asked: Iterable[int]) -> set[int]:
@@ -92,7 +92,7 @@ def anchor_levels(
             labels = group[seed_labels]
             labels[unsure] = vote(*lists, group[seed])[0]
             sizes = np.bincount(labels, minlength=count)
-            levels[count] = _by_size(group[seed], sizes, misfit(labels), of_anchors=True)
+            levels[count] = _by_size(group[seed], sizes, misfit(labels), graph.depth(group[seed]))
         return levels
 
     found = thread_map(threads, mergers, [coarsest - 1, *counts], counts)
@@ -112,6 +112,8 @@ def agglomeration_of(graph: AnchorGraph, community: ndarray) -> Agglomeration:
     return Agglomeration(centers, np.bincount(community, graph.volume), edges)
 
 
-def _by_size(cluster: ndarray, sizes: ndarray, misfit: float, of_anchors: bool = False) -> Level:
+def _by_size(
+    cluster: ndarray, sizes: ndarray, misfit: float, depth: ndarray | None = None
+) -> Level:
     order = np.argsort(-sizes, kind="stable")
-    return Level(np.argsort(order).astype(np.int32)[cluster], sizes[order], misfit, of_anchors)
+    return Level(np.argsort(order).astype(np.int32)[cluster], sizes[order], misfit, depth)

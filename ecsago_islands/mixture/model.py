@@ -86,7 +86,14 @@ class GraphModel:
     sigma2: ndarray
     rows: ndarray  # each anchor's part of the rows, as estimated from the graph's
     cluster: ndarray  # (anchors,) int32
+    depth: ndarray  # of each anchor in its cluster: 1 far inside, and less towards a border
     base: MixtureModel  # says which rows are noise
+
+    @classmethod
+    def undivided(
+        cls, anchors: Anchors, sigma2: ndarray, rows: ndarray, base: MixtureModel
+    ) -> "GraphModel":
+        return cls(anchors, sigma2, rows, np.zeros(len(rows), np.int32), np.ones(len(rows)), base)
 
     @property
     def centers(self) -> ndarray:
@@ -97,7 +104,7 @@ class GraphModel:
         return np.divide(self.rows, self.sigma2, np.zeros(len(self.rows)), where=self.sigma2 > 0)
 
     def label(self, rows: Passes) -> Labelling:
-        labels, votes = rows.anchor_votes(self.anchors, self.cluster)
+        labels, votes = rows.anchor_votes(self.anchors, self.cluster, self.depth)
         owner, signal = rows.mixture_owners(self.base.mixture, np.zeros_like(self.base.cluster))
         if self.base.labels_noise:
             labels[owner < 0] = NOISE

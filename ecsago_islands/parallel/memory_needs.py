@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from .. import tuning
 from ..config import Config
-from ..tuning import sample_size
 
 MB = 1 << 20
 CUDA_CONTEXT = 600 * MB  # on the GPU, before any array
@@ -21,15 +21,19 @@ def needs(config: Config, shape: tuple[int, int], share: int, block_rows: int) -
     """For a rank with `share` of the rows, all resident or else streamed in blocks."""
     rows, columns = shape
     held = min(share, 2 * block_rows) if block_rows else share
-    searched = sampled = 0
+    searched = sampled = linked = 0
     if config.preset == "auto":
-        size = sample_size(rows, config)
+        size = tuning.sample_size(rows, config)
         searched = min(share, size)
         sampled = searched + (size * share // rows if share < rows and size < rows else 0)
+        linked = min(size, tuning.GRAPH_ROWS)
     row_bytes = 4 * columns
     # An island's arrays and their copies, for every island that rank 0 gathers.
     individuals = (config.islands or 1) * (config.population or 1024)
     host = LOADED_LATER[config.backend] + individuals * (5 * row_bytes + 200)
+    # The graph's rows with their weights, a Gaussian like them, and the anchors' sums.
+    anchors = tuning.ANCHOR_SETS * min(tuning.MAX_ANCHORS, linked // tuning.ROWS_PER_ANCHOR)
+    host += linked * (3 * row_bytes + 1000) + anchors * 4 * row_bytes
     if config.backend == "cpu":
         per_sampled_row = row_bytes + 4 * min(columns, 16) + 24
         return Needs(held * row_bytes + sampled * per_sampled_row + 16 * MB, host)
@@ -37,7 +41,7 @@ def needs(config: Config, shape: tuple[int, int], share: int, block_rows: int) -
     rounded = 2 * (columns + -columns % 32) + 4 if columns >= 16 else 0
     scored = searched if config.preset == "auto" else min(share, block_rows or share)
     sums = min(128 * MB, 256 * held * (columns + 2))
-    kept = sampled * row_bytes + scored * rounded + 64 * min(held, 1 << 21) + sums
+    kept = (sampled + 2 * linked) * row_bytes + scored * rounded + 64 * min(held, 1 << 21) + sums
     transient = [held * row_bytes, sampled * (4 * min(columns, 16) + 12) + 2 * sums + 32 * MB]
     # Streamed blocks are gone while the sample is worked on, so the two share their memory.
     device = kept + (max(transient) if block_rows else sum(transient))

@@ -80,7 +80,7 @@ def _to_weights(d2: ndarray, row: int, first: int) -> None:
 
 @kernel
 def vote(nearest: ndarray, weights: ndarray, cluster: ndarray) -> tuple[ndarray, ndarray]:
-    """As `Passes.anchor_votes`, given the rows' anchors and weights."""
+    """The labels of `Passes.anchor_votes`, and the share of each row's weight that wins it."""
     labels, membership = np.empty(len(nearest), np.int32), np.empty(len(nearest), np.float32)
     held, sets = np.zeros(len(cluster)), nearest.shape[1] // NEAREST_ANCHORS
     for row in range(len(nearest)):

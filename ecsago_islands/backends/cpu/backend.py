@@ -153,12 +153,17 @@ class CpuBackend(Backend):
         arrays = as_float32(anchors.centers), anchors.starts.astype(np.intp)
         return concatenating(self.slabs.map(lambda s: anchor_kernels.weigh(self.rows[s], *arrays)))
 
-    def anchor_votes(self, anchors: Anchors, cluster: ndarray) -> tuple[ndarray, ndarray]:
+    def anchor_votes(
+        self, anchors: Anchors, cluster: ndarray, depth: ndarray
+    ) -> tuple[ndarray, ndarray]:
         arrays = as_float32(anchors.centers), anchors.starts.astype(np.intp)
-        cluster = cluster.astype(np.int32)
+        cluster, depth = cluster.astype(np.int32), as_float32(depth)
 
         def one(slab: slice) -> tuple[ndarray, ndarray]:
-            return anchor_kernels.vote(*anchor_kernels.weigh(self.rows[slab], *arrays), cluster)
+            nearest, weights = anchor_kernels.weigh(self.rows[slab], *arrays)
+            labels = anchor_kernels.vote(nearest, weights, cluster)[0]
+            counted = (cluster[nearest] == labels[:, None]) * weights * depth[nearest]
+            return labels, np.minimum(counted.sum(axis=1) / anchors.sets, 1)
 
         return concatenating(self.slabs.map(one))
 

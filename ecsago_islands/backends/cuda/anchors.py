@@ -36,8 +36,10 @@ def weighed_chunks(rows: Any, n_rows: int, anchors: Anchors) -> Iterator[tuple[A
         yield nearest, weights
 
 
-def vote(nearest: Any, weights: Any, cluster: ndarray, columns: int) -> tuple[Any, Any]:
+def vote(
+    nearest: Any, weights: Any, cluster: ndarray, depth: ndarray, columns: int
+) -> tuple[Any, Any]:
     labels, membership = cupy.empty(len(nearest), np.int32), cupy.empty(len(nearest), np.float32)
-    inputs = nearest, weights, *nearest.shape, upload(cluster, np.int32)
+    inputs = nearest, weights, *nearest.shape, upload(cluster, np.int32), upload(depth)
     launch("anchors.cu:vote", columns, len(nearest), *inputs, labels, membership)
     return labels, membership

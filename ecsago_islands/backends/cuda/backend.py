@@ -116,10 +116,12 @@ class CudaBackend(Backend):
             chunks = weighed_chunks(self.rows, self.shape[0], anchors)
             return concatenating((nearest.get(), weights.get()) for nearest, weights in chunks)
 
-    def anchor_votes(self, anchors: Anchors, cluster: ndarray) -> tuple[ndarray, ndarray]:
+    def anchor_votes(
+        self, anchors: Anchors, cluster: ndarray, depth: ndarray
+    ) -> tuple[ndarray, ndarray]:
         with self._device:
             chunks = weighed_chunks(self.rows, self.shape[0], anchors)
-            votes = (vote(*chunk, cluster, self.shape[1]) for chunk in chunks)
+            votes = (vote(*chunk, cluster, depth, self.shape[1]) for chunk in chunks)
             return concatenating((labels.get(), membership.get()) for labels, membership in votes)
 
     def project(self, mixture: Components, directions: ndarray) -> CudaProjection:

@@ -25,6 +25,7 @@ class Front:
     rows: ndarray  # (prototypes,) that each owns
     graph: GraphModel | None = None
     anchor_groups: ndarray | None = None  # (levels, anchors) int16
+    depths: ndarray | None = None  # (levels, anchors) float16
 
     def level(self, model: Model, clusters: int) -> tuple[Model, ndarray]:
         """The run's `model` at the level with so many clusters, and its prototypes' rows."""
@@ -35,9 +36,9 @@ class Front:
         level = np.searchsorted(self.clusters, clusters)
         if self.groups[level, 0] >= 0:
             return replace(base_of(model), cluster=self.groups[level]), self.rows
-        assert self.graph and self.anchor_groups is not None
+        assert self.graph and self.anchor_groups is not None and self.depths is not None
         cluster = self.anchor_groups[level].astype(np.int32)
-        return replace(self.graph, cluster=cluster), self.graph.rows
+        return replace(self.graph, cluster=cluster, depth=self.depths[level]), self.graph.rows
 
     def describe(self) -> str:
         runs = np.split(self.clusters, np.flatnonzero(np.diff(self.clusters) > 1) + 1)

@@ -72,7 +72,8 @@ extern "C" __global__ void to_weights(index_t lists, float* __restrict__ values)
 // A thread per row. For each of its anchors it sums the weight of that anchor's cluster.
 extern "C" __global__ void vote(const int* __restrict__ nearest, const float* __restrict__ weights,
                                 index_t n_rows, index_t width, const int* __restrict__ cluster,
-                                int* __restrict__ labels, float* __restrict__ membership) {
+                                const float* __restrict__ depth, int* __restrict__ labels,
+                                float* __restrict__ membership) {
   const index_t row = thread_index();
   if (row >= n_rows) return;
   nearest += row * width, weights += row * width;
@@ -89,6 +90,9 @@ extern "C" __global__ void vote(const int* __restrict__ nearest, const float* __
     }
     if (total > most || (total == most && anchor < winner)) most = total, winner = anchor;
   }
+  float held = 0;
+  for (int place = 0; place < width; ++place)
+    if (cluster[nearest[place]] == cluster[winner]) held += weights[place] * depth[nearest[place]];
   labels[row] = cluster[winner];
-  membership[row] = fmin(most / (width / PLACES), 1.0);
+  membership[row] = fminf(held / (width / PLACES), 1);
 }
