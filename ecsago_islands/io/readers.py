@@ -22,6 +22,10 @@ from .numpy_reader import read_npy, read_npz
 
 BATCH_VALUES = 1 << 23
 _MAGIC = {b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"PK\x05\x06": "npz", b"PAR1": "Parquet"}
+_REFUSED = {
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "pickled, and that is never loaded",
+    (b"\xd0\xcf\x11\xe0",): "an Excel workbook",
+}
 _SUFFIXES = {".npy": "NumPy", ".npz": "NumPy", ".parquet": "Parquet", ".pq": "Parquet"}
 _SUFFIXES |= dict.fromkeys((".h5", ".hdf5", ".h5ad"), "HDF5")
 # What the libraries raise on a damaged file.
@@ -69,6 +73,9 @@ def _kind(path: Path, config: Config) -> str:
         kind = kind or ("HDF5" if h5py.is_hdf5(path) else "text")
     if kind == "text" and (promised := _SUFFIXES.get(path.suffix.lower())):
         raise InputError(f"{path} is cut short, pickled, or no {promised} file")
+    for magic, name in _REFUSED.items() if kind == "text" else ():
+        if start.startswith(magic):
+            raise InputError(f"{path} is {name}; save a plain table as CSV, Parquet or .npy")
     if config.dataset is not None and kind not in ("HDF5", "npz"):
         raise InputError(f"--dataset is for HDF5 and .npz files, and {path} is neither")
     for name in TEXT_SETTINGS if kind != "text" else ():

@@ -70,6 +70,8 @@ def is_boolean(cells: pa.Array) -> bool:
 
 def parse(cells: pa.Array, decimal: str) -> tuple[ndarray, ndarray]:
     """The numbers, with NaN for all else, and which cells are neither numbers nor missing."""
+    if decimal == "." and (values := plain_numbers(cells)) is not None:
+        return values, np.zeros(len(values), bool)
     simple = pc.utf8_trim_whitespace(without_nulls(cells))
     if decimal == ",":  # a point must not pass for a decimal one
         simple = pc.replace_substring(pc.replace_substring(simple, ".", ";"), ",", ".")

@@ -10,23 +10,23 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from numpy import ndarray
 
 from ...preprocess.columns import Request, Roles, assign_roles, listing
 from ...preprocess.table import Table, held
 from ...utils.errors import InputError
 from ...utils.limits import check_room
 from . import numbers
-from .cells import Columns, line_of, text_columns, typed_columns
+from .as_run import decimal_as_run, encoding_as_run, layout_as_run
+from .cells import find_rows, split_columns
+from .chunks import Chunk, chunks, count_line_ends
 from .decimal_mark import find_decimal
-from .layout import Layout, find_layout, given_delimiter, without_footer
-from .source import Chunk, chunks
+from .footer import without_footer
+from .layout import Layout, find_layout
 
 log = logging.getLogger(__name__)
 
 JUDGED_CELLS = 1000  # of a column, in deciding whether it is text
 WARNED_COLUMNS = 10  # that get a warning for words among their numbers
-_NO_MARK = "\x01"  # as Arrow's decimal mark, it lets only whole numbers pass
 
 
 def read_text(path: Path, request: Request) -> Table:
@@ -47,36 +47,35 @@ def read_text(path: Path, request: Request) -> Table:
 
 
 def text_batches(path: Path, request: Request) -> Iterator[Table]:
-    source = (c.from_line((request.config.skip_rows or 0) + 1) for c in chunks(path, request))
-    first = next(chunk for chunk in source if chunk.text or chunk.last)
-    layout = find_layout(first, request)
-    roles, decimal = None, request.config.decimal
-    types: dict[int, pa.DataType] = {}
+    config, run = request.config, request.earlier
+    source = chunks(path, config.encoding, encoding_as_run(run) or "Windows-1252")
+    first = next(c for c in source if c.last or c.from_line((config.skip_rows or 0) + 1).text)
+    layout = layout_as_run(first, request) or find_layout(first, config)
+    roles, decimal = None, config.decimal
     first_words: dict[str, str] = {}  # by column: its first cell that is no number, and where
     word_counts: Counter[str] = Counter()
     for chunk in chain([first], source):
-        chunk = without_footer(chunk.from_line(layout.line), layout)
-        mark = _NO_MARK if decimal == "auto" else decimal
-        typed = roles and typed_columns(chunk, layout.delimiter, layout.width, types, mark)
-        columns = typed or text_columns(chunk, layout.delimiter, layout.width)
-        if not (rows := len(next(iter(columns.values())))):
+        chunk = chunk.from_line(layout.line)
+        if chunk.last and layout.width > 1:
+            chunk = without_footer(chunk, layout.delimiter)
+        columns = split_columns(chunk, layout.delimiter, layout.width)
+        if not (rows := len(columns[0])):
             continue
-        if roles is None:
-            roles = _roles(columns, layout, request, chunk)
-            types = _types(columns, roles)
+        roles = roles or _roles(columns, layout, request, chunk)
         features = [columns[position] for position in roles.schema.positions]
         where = partial(_where, features, chunk, layout)
-        if decimal == "auto" and not typed:
-            decimal = find_decimal(features, layout.delimiter, _run_mark(layout, request), where)
+        if decimal == "auto":
+            earlier = decimal_as_run(layout.delimiter, run)
+            decimal = find_decimal(features, layout.delimiter, earlier, where)
 
         values = np.empty((len(features), rows))
         for place, (label, cells) in enumerate(zip(roles.schema.labels, features, strict=True)):
-            values[place], words = _numbers(cells, decimal)
+            values[place], words = numbers.parse(cells, "," if decimal == "," else ".")
             word_counts[label] += int(words.sum())
             if words.any() and label not in first_words and len(first_words) < WARNED_COLUMNS:
                 cell = where(place * rows + int(words.argmax()))
                 first_words[label] = f"{cell}, in column {label!r}, is not a number"
-                if request.config.missing == "error":
+                if config.missing == "error":
                     raise InputError(first_words[label])
         ids, truth = (
             None if i is None else held(columns[i].to_numpy(zero_copy_only=False))
@@ -93,7 +92,7 @@ def text_batches(path: Path, request: Request) -> Iterator[Table]:
         log.warning("%s, so it counts as missing%s", problem, others)
 
 
-def _roles(columns: Columns, layout: Layout, request: Request, chunk: Chunk) -> Roles:
+def _roles(columns: list[pa.Array], layout: Layout, request: Request, chunk: Chunk) -> Roles:
     @cache
     def numeric(position: int) -> bool:
         judged = _sample(columns[position])
@@ -115,37 +114,13 @@ def _sample(cells: pa.Array) -> pa.Array:
     return filled.take(np.arange(0, len(filled), len(filled) // JUDGED_CELLS + 1))
 
 
-def _types(columns: Columns, roles: Roles) -> dict[int, pa.DataType]:
-    """What Arrow is to make of each column in use, from the second chunk on."""
-    types = {position: pa.string() for position in (roles.id, roles.truth) if position is not None}
-    for position in roles.schema.positions:
-        top = columns[position][:JUDGED_CELLS]
-        boolean = numbers.plain_numbers(top) is None and numbers.is_boolean(top)
-        types.setdefault(position, pa.bool_() if boolean else pa.float64())
-    return types
-
-
-def _run_mark(layout: Layout, request: Request) -> str:
-    """The decimal mark of the run, for `predict`. Another delimiter means another format."""
-    if (run := request.earlier) is None:
-        return "auto"
-    if run.delimiter is None:  # older results do not record it
-        return "auto" if run.decimal == layout.delimiter else run.decimal
-    return run.decimal if given_delimiter(run.delimiter) == layout.delimiter else "auto"
-
-
-def _numbers(cells: pa.Array, decimal: str) -> tuple[ndarray, ndarray]:
-    plain = decimal != "," or not pa.types.is_string(cells.type)
-    if plain and (values := numbers.plain_numbers(cells)) is not None:
-        return values, np.zeros(len(values), bool)
-    return numbers.parse(cells, "," if decimal == "," else ".")
-
-
 def _where(features: list[pa.Array], chunk: Chunk, layout: Layout, index: int) -> str:
     """A cell and its line, by its index among the columns laid end to end."""
     rows = len(features[0])
     place, row = divmod(index, rows)
-    line = line_of(chunk, layout.delimiter, layout.width, row, rows)
+    line = chunk.line + row
+    if count_line_ends(chunk.text.removesuffix("\n").removesuffix("\r")) + 1 != rows:
+        line = [r.line for r in find_rows(chunk, layout.delimiter) if r.width == layout.width][row]
     return f"{features[place][row].as_py()[:40]!r} on line {line} of {chunk.path}"
 
 
