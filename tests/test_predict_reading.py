@@ -102,3 +102,15 @@ def test_a_result_that_records_only_its_flags():
         file.attrs["config"] = json.dumps(json.loads(file.attrs["config"]) | {"delimiter": None})
     assert predict("rows.csv") == labels
     assert predict(write("new.csv", (WHOLE + 0.125).to_csv(index=False))) == labels
+
+
+@pytest.mark.parametrize("top", ["a:b\n", ""])
+def test_a_new_file_may_lack_the_title_and_the_header(top):
+    rows = ROWS.replace(",", ":")
+    labels = run(write("rows.csv", "Survey:final\na:b\n" + rows), "--delimiter=:", "--skip-rows=1")
+    assert predict(write("new.csv", top + rows)) == labels
+
+
+def test_a_new_file_may_gain_a_header():
+    labels = run(write("rows.csv", ROWS), "--header", "no")
+    assert predict(write("new.csv", "a,b\n" + ROWS)) == labels

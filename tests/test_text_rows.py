@@ -203,3 +203,24 @@ def test_the_text_libraries_load_only_for_text():
     script = "import sys, ecsago_islands.io.readers; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
     assert not {"xopen", "charset_normalizer"} & set(loaded)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("name", ["東京\u3000", "上不", "Москва", "😊", "€"])
+@pytest.mark.parametrize("end", ["\n", "\r"])
+def test_unicode_is_found_wherever_the_sample_ends(read, small_chunks, encoding, name, end):
+    for length in range(30, 34):
+        text = f"id,a{end}" + f"{name * length},1.5{end}" * 3
+        assert read(text.encode(encoding), id_column="id").ids(2, 3) == [name * length]
+
+
+def test_doubled_line_ends_add_no_rows(read, caplog):
+    table = read("a\r\r\n1.5\r\r\n3\r\r\noops\r\r\n")
+    np.testing.assert_array_equal(table.values[:, 0], [1.5, 3, NAN])
+    assert "'oops' on line 7" in caplog.text
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_padding_titles_and_footers_suit_any_line_end(read, end):
+    text = "Survey 2024 of the shops\n\n  a  b \n  \n 1.5  2 \n 3  4\nTotal 4.5 6\n"
+    assert read(text.replace("\n", end)).values.tolist() == [[1.5, 2], [3, 4]]

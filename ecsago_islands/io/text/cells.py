@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 
 import pyarrow as pa
@@ -28,11 +29,11 @@ class Row:
     cells: tuple[str, ...] = ()
     judged: tuple[str, ...] = ()  # its cells in the numeric columns, once those are known
 
-    @property
+    @cached_property
     def words(self) -> list[str]:
         return list(filter(is_word, self.judged))
 
-    @property
+    @cached_property
     def numbers(self) -> list[str]:
         return list(filter(is_number, self.judged))
 
@@ -45,11 +46,12 @@ def split_columns(chunk: Chunk, delimiter: str, width: int) -> list[pa.Array]:
 
     text = _without_padding(chunk.text, delimiter)
     line_end = "" if not text or text.endswith(("\n", "\r")) else "\n"
-    text += line_end + delimiter.join([_SENTINEL] * width)
+    text += line_end + delimiter.join([_SENTINEL] * width) + "\n"
+    keep_blank = _blank_lines_are_rows(chunk, width)
     with suppress(pa.ArrowInvalid):
-        table = _parse(text, delimiter, width, lambda row: is_filler(row.text))
+        table = _parse(text, delimiter, width, lambda row: is_filler(row.text), keep_blank)
         if table.num_rows and table[-1][-1].as_py() == _SENTINEL:
-            return [column.combine_chunks()[:-1] for column in table.columns]
+            return [column.chunk(0)[:-1] for column in table.combine_chunks().columns]
     for row in find_rows(chunk, delimiter):
         if row.width != width and not is_filler(row.text):
             raise InputError(
@@ -68,7 +70,8 @@ def find_rows(chunk: Chunk, delimiter: str) -> list[Row]:
         wider[row.number] = row
         return True
 
-    single = _parse(_without_padding(chunk.text, delimiter), delimiter, 1, note)[0].to_pylist()
+    text = _without_padding(chunk.text, delimiter)
+    single = _parse(text, delimiter, 1, note, keep_blank=True)[0].to_pylist()
     rows, line, cells = [], chunk.line, iter(single)
     for number in range(1, len(single) + len(wider) + 1):
         found = wider.get(number)
@@ -93,15 +96,32 @@ def split_rows(chunk: Chunk, delimiter: str) -> list[Row]:
     return sorted((row for row in rows if "".join(row.cells).strip()), key=lambda row: row.line)
 
 
+def line_of(chunk: Chunk, delimiter: str, width: int, row: int, rows: int) -> int:
+    """The line on which one of a chunk's `rows` starts."""
+    if count_line_ends(chunk.text.removesuffix("\n").removesuffix("\r")) + 1 == rows:
+        return chunk.line + row
+    keep_blank, found = _blank_lines_are_rows(chunk, width), find_rows(chunk, delimiter)
+    return [r.line for r in found if r.width == width and (r.text or keep_blank)][row]
+
+
 def is_comment(line: str) -> bool:
     """An ID such as #12, or a spreadsheet's #DIV/0!, is not a comment."""
     return bool(re.match(r"\s*#+(\s|$)", line))
 
 
+def _blank_lines_are_rows(chunk: Chunk, width: int) -> bool:
+    """In one column they are missing values, unless Windows has doubled every line end."""
+    return width == 1 and "\r\r\n" not in chunk.text
+
+
 def _parse(
-    text: str, delimiter: str, width: int, skip: Callable[[arrow_csv.InvalidRow], bool] = bool
+    text: str,
+    delimiter: str,
+    width: int,
+    skip: Callable[[arrow_csv.InvalidRow], bool] = lambda row: False,
+    keep_blank: bool = False,
 ) -> pa.Table:
-    """Every cell as text. A row of another width is an error, unless `skip` says otherwise."""
+    """Every cell as text. A row of another width is an error, unless `skip` lets it pass."""
     data, names = text.encode() or b"\n", list(map(str, range(width)))
     return arrow_csv.read_csv(
         pa.BufferReader(data),
@@ -109,7 +129,7 @@ def _parse(
         arrow_csv.ParseOptions(
             delimiter=delimiter,
             newlines_in_values=True,
-            ignore_empty_lines=width > 1,  # in one column, a blank line is a missing value
+            ignore_empty_lines=not keep_blank,
             invalid_row_handler=lambda row: "skip" if skip(row) else "error",
         ),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
@@ -120,8 +140,8 @@ def _without_padding(text: str, delimiter: str) -> str:
     """Drop the spaces between cells that Arrow would misread. Quoted cells stay as they are."""
     if delimiter == SPACES:
         # A space goes before each tab, so that every gap starts with the one character to keep.
-        gaps = r'(\B"[^"]*")|[ \t]*([\r\n])[ \t]*|^[ \t]+|[ \t]+$|( )[ \t]+'
-        return _replaced(text.replace("\t", " \t"), gaps, r"\1\2\3").replace(" \t", "\t")
+        gaps = r'(\B"[^"]*")|(^|[\r\n])[ \t]+|[ \t]+$|[ \t]+([\r\n])[ \t]*|( )[ \t]+'
+        return _replaced(text.replace("\t", " \t"), gaps, r"\1\2\3\4").replace(" \t", "\t")
     if '"' in text and f'{delimiter} "' in text:
         quoted = f'(^|[\r\n]|{re.escape(delimiter)}) ?((?:"[^"]*")+)'
         return _replaced(text, quoted, r"\1\2")

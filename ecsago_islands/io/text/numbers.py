@@ -1,6 +1,7 @@
 """What people mean as a number: decimal commas, grouped digits, currency and percent signs."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,10 @@ from pyarrow.csv import ConvertOptions
 _NULLS = pa.array([*ConvertOptions().null_values, "None"])
 _MISSING = {*map(str.lower, _NULLS.to_pylist()), "-", "--", "\u2013", "\u2014", "?", ".", "<na>"}
 _SPACES = " \u00a0\u202f\u2009"
-_GROUPING = {".": f"[,{_SPACES}'\u2019]", ",": f"[.{_SPACES}'\u2019]"}  # by decimal mark
+_SWAP = bytes.maketrans(b".,", b",.")  # makes a number with a decimal comma one with a point
+_GROUPING = f"[,{_SPACES}'\u2019]"
+_WHOLE = f"([0-9]+|[1-9][0-9]{{0,2}}({_GROUPING}[0-9]{{2,3}})*{_GROUPING}[0-9]{{3}})"
+_NUMBER = re.compile(rf"(?i)^[-+]?(({_WHOLE}(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$")
 
 # These strip a number down to its sign, digits and marks. They suit both Python and Arrow.
 _CLEANING = (
@@ -25,23 +29,13 @@ _CLEANING = (
 )
 
 
-def _pattern(decimal: str) -> str:
-    group = _GROUPING[decimal]
-    whole = f"([0-9]+|[1-9][0-9]{{0,2}}({group}[0-9]{{2,3}})*{group}[0-9]{{3}})"
-    body = f"({whole}([{decimal}][0-9]*)?|[{decimal}][0-9]+)(e[-+]?[0-9]+)?"
-    return f"(?i:^[-+]?({body}|inf|infinity)$)"
-
-
-_NUMBER = re.compile(f"{_pattern('.')}|{_pattern(',')}")
-
-
 def is_number(cell: str) -> bool:
     """With either decimal mark."""
     if _NUMBER.match(cell):
         return True
     for pattern, replacement in _CLEANING if len(cell) < 100 else ():
         cell = re.sub(pattern, replacement, cell)
-    return bool(_NUMBER.match(cell))
+    return any(_NUMBER.match(text) for text in (cell, cell.encode().translate(_SWAP).decode()))
 
 
 def is_word(cell: str) -> bool:
@@ -54,44 +48,27 @@ def without_nulls(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(cells, _NULLS), None, cells)
 
 
-def plain_numbers(cells: pa.Array) -> ndarray | None:
-    """The values of a column as a program writes it, or None if it needs `parse`."""
-    try:
-        return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    except pa.ArrowInvalid:
-        return None
-
-
-def is_boolean(cells: pa.Array) -> bool:
-    """Whether True and False are all that a column holds, apart from missing values."""
-    truth = matches(cells, r"(?i)^\s*(true|false)\s*$")
-    return bool(truth.any() and (truth | _is_missing(cells)).all())
-
-
 def parse(cells: pa.Array, decimal: str) -> tuple[ndarray, ndarray]:
     """The numbers, with NaN for all else, and which cells are neither numbers nor missing."""
-    if decimal == "." and (values := plain_numbers(cells)) is not None:
-        return values, np.zeros(len(values), bool)
-    simple = pc.utf8_trim_whitespace(without_nulls(cells))
-    if decimal == ",":  # a point must not pass for a decimal one
-        simple = pc.replace_substring(pc.replace_substring(simple, ".", ";"), ",", ".")
-    if (values := plain_numbers(simple)) is not None:
-        return values, np.zeros(len(values), bool)
-    if is_boolean(cells):
-        values = np.where(_is_missing(cells), np.nan, matches(cells, "(?i)true"))
-        return values, np.zeros(len(values), bool)
-    clean = _cleaned(cells)
-    valid = matches(clean, _pattern(decimal))
-    digits = pc.replace_substring_regex(clean, _GROUPING[decimal], "")
-    values = plain_numbers(pc.if_else(valid, pc.replace_substring(digits, ",", "."), None))
-    assert values is not None
-    return np.where(contains(cells, "%"), values / 100, values), ~valid & ~_is_missing(cells)
+    simple, no_words = _swapped(cells) if decimal == "," else cells, np.zeros(len(cells), bool)
+    with suppress(pa.ArrowInvalid):  # as programs write them
+        return _floats(simple), no_words
+    simple = without_nulls(pc.utf8_trim_whitespace(simple))
+    with suppress(pa.ArrowInvalid):  # the same, with padding or missing values
+        return _floats(simple), no_words
+    missing = _is_missing(cells)
+    if (matches(simple, "(?i)^(true|false)$") | missing).all():
+        return np.where(missing, np.nan, matches(simple, "(?i)^true")), no_words
+    clean = _cleaned(simple)
+    valid = matches(clean, _NUMBER.pattern)
+    values = _floats(pc.if_else(valid, pc.replace_substring_regex(clean, _GROUPING, ""), None))
+    return np.where(matches(cells, "%"), values / 100, values), ~valid & ~missing
 
 
 def readable_with(cells: pa.Array) -> tuple[ndarray, ndarray]:
     """Which cells are numbers with a decimal point, and which are with a decimal comma."""
     clean = _cleaned(cells)
-    return matches(clean, _pattern(".")), matches(clean, _pattern(","))
+    return matches(clean, _NUMBER.pattern), matches(_swapped(clean), _NUMBER.pattern)
 
 
 def matches(cells: pa.Array, pattern: str) -> ndarray:
@@ -99,12 +76,19 @@ def matches(cells: pa.Array, pattern: str) -> ndarray:
     return found.fill_null(False).to_numpy(zero_copy_only=False)
 
 
-def contains(cells: pa.Array, mark: str) -> ndarray:
-    return pc.match_substring(cells, mark).to_numpy(zero_copy_only=False)
+def _floats(cells: pa.Array) -> ndarray:
+    return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _swapped(cells: pa.Array) -> pa.Array:
+    """With points for commas and commas for points. Arrow keeps all cells' text in one buffer."""
+    nulls, offsets, text = cells.buffers()
+    buffers = [nulls, offsets, pa.py_buffer(text.to_pybytes().translate(_SWAP))]
+    return pa.Array.from_buffers(cells.type, len(cells), buffers, offset=cells.offset)
 
 
 def _is_missing(cells: pa.Array) -> ndarray:
-    lower = pc.utf8_lower(pc.utf8_trim_whitespace(cells.fill_null("")))
+    lower = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
     return pc.is_in(lower, pa.array(_MISSING)).to_numpy(zero_copy_only=False)
 
 

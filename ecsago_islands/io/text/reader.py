@@ -17,8 +17,8 @@ from ...utils.errors import InputError
 from ...utils.limits import check_room
 from . import numbers
 from .as_run import decimal_as_run, encoding_as_run, layout_as_run
-from .cells import find_rows, split_columns
-from .chunks import Chunk, chunks, count_line_ends
+from .cells import line_of, split_columns
+from .chunks import Chunk, chunks
 from .decimal_mark import find_decimal
 from .footer import without_footer
 from .layout import Layout, find_layout
@@ -70,7 +70,7 @@ def text_batches(path: Path, request: Request) -> Iterator[Table]:
 
         values = np.empty((len(features), rows))
         for place, (label, cells) in enumerate(zip(roles.schema.labels, features, strict=True)):
-            values[place], words = numbers.parse(cells, "," if decimal == "," else ".")
+            values[place], words = numbers.parse(cells, decimal)
             word_counts[label] += int(words.sum())
             if words.any() and label not in first_words and len(first_words) < WARNED_COLUMNS:
                 cell = where(place * rows + int(words.argmax()))
@@ -96,14 +96,14 @@ def _roles(columns: list[pa.Array], layout: Layout, request: Request, chunk: Chu
     @cache
     def numeric(position: int) -> bool:
         judged = _sample(columns[position])
-        if len(judged) and numbers.plain_numbers(judged) is not None:
-            return True
-        point, comma = (numbers.parse(judged, mark) for mark in ".,")
-        found = (~np.isnan(point[0]) | ~np.isnan(comma[0])).sum()
-        words = (point[1] & comma[1]).sum()
+        values, words = numbers.parse(judged, ".")
+        if words.any():  # they may be numbers with a decimal comma
+            other_values, other_words = numbers.parse(judged, ",")
+            values, words = np.fmax(values, other_values), words & other_words
+        found = (~np.isnan(values)).sum()
         if request.fitted or request.config.columns:  # it was asked for, so words are reported
-            return found > 0 or not words
-        return found >= words and (found > 0 or not chunk.last)  # numbers may yet come
+            return found > 0 or not words.any()
+        return found >= words.sum() and (found > 0 or not chunk.last)  # numbers may yet come
 
     return assign_roles(layout.names, layout.width, numeric, request, str(chunk.path))
 
@@ -118,9 +118,7 @@ def _where(features: list[pa.Array], chunk: Chunk, layout: Layout, index: int) -
     """A cell and its line, by its index among the columns laid end to end."""
     rows = len(features[0])
     place, row = divmod(index, rows)
-    line = chunk.line + row
-    if count_line_ends(chunk.text.removesuffix("\n").removesuffix("\r")) + 1 != rows:
-        line = [r.line for r in find_rows(chunk, layout.delimiter) if r.width == layout.width][row]
+    line = line_of(chunk, layout.delimiter, layout.width, row, rows)
     return f"{features[place][row].as_py()[:40]!r} on line {line} of {chunk.path}"
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from charset_normalizer import CharsetMatch, from_bytes
+from charset_normalizer import from_bytes
 from xopen import xopen
 
 from ...utils.limits import MOST_LINE, check_expansion
@@ -25,9 +25,9 @@ Check = Callable[[], None]  # refuses a file that has so far unpacked to too muc
 @contextmanager
 def open_text(path: Path, encoding: str | None, assumed: str) -> Iterator[tuple[TextIO, Check]]:
     """With no `encoding` given, a file that is not Unicode is read in the `assumed` one."""
-    with io.FileIO(path) as file:
-        file.name = ""  # with no extension to go by, xopen goes by the contents
-        with xopen(io.BufferedReader(file), "rb", threads=0) as stream:
+    with io.FileIO(path) as raw, io.BufferedReader(raw) as file:
+        raw.name = ""  # with no extension to go by, xopen goes by the contents
+        with xopen(file, "rb", threads=0) as stream:
 
             def check() -> None:
                 check_expansion(stream.tell(), file.tell(), path)
@@ -51,18 +51,17 @@ def _sample(stream: BinaryIO, check: Check) -> bytes:
 
 
 def _encoding(sample: bytes, assumed: str, path: Path) -> str:
-    # The library ranks its matches as prose, which a table is not. So rank them by their digits:
-    # a wrong encoding either hides those, or makes more characters around them.
+    # The library ranks its matches as prose, and then may prefer Windows-1252 to valid UTF-8.
+    # So any Unicode match that shows a table goes first.
     matches = from_bytes(sample, cp_isolation=[*UNICODE, "cp1252"], threshold=math.inf)
-    best = max(filter(_share_of_digits, matches), key=_share_of_digits, default=None)
-    if best and (best.bom or best.encoding == "utf_8"):
-        return best.encoding
-    guess = best.encoding if best and best.encoding in UNICODE else assumed
-    log.warning("assuming that %s is in %s; if its text looks wrong, give --encoding", path, guess)
-    return guess
+    tables = {m.encoding: m for m in matches if m.bom or _looks_like_a_table(str(m))}
+    name = next((name for name in UNICODE if name in tables), None)
+    if name != "utf_8" and not (name and tables[name].bom):
+        notice = "assuming that %s is in %s; if its text looks wrong, give --encoding"
+        log.warning(notice, path, name or assumed)
+    return name or assumed
 
 
-def _share_of_digits(match: CharsetMatch) -> float:
-    """Line ends count as digits, so that text with no numbers has a share too."""
-    text = str(match)
-    return sum(map(text.count, "0123456789\r\n")) / max(len(text), 1)
+def _looks_like_a_table(text: str) -> bool:
+    """Characters of the wrong size or byte order give NULs, or hide the separators."""
+    return "\0" not in text and any(mark in text for mark in "\n\r\t ,;")
