@@ -1,7 +1,7 @@
 """Splits text into cells with Arrow: into rows for a look at a few lines, or into columns."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +17,8 @@ from .chunks import Chunk, count_line_ends
 from .numbers import is_number, is_word
 
 SPACES = " "  # as a delimiter, any run of spaces and tabs
-_SENTINEL = "end"  # fills one more row, which a quote that is never closed would swallow
+THREAD_BYTES = 1 << 20  # the least that one of Arrow's threads parses
+_SENTINEL = "0"  # fills one more row, which a quote that is never closed would swallow
 
 
 @dataclass(frozen=True)
@@ -38,22 +39,27 @@ class Row:
         return list(filter(is_number, self.judged))
 
 
-def split_columns(chunk: Chunk, delimiter: str, width: int) -> list[pa.Array]:
-    """Comments, and rows of empty cells that lack the width, are skipped."""
+def split_columns(chunk: Chunk, delimiter: str, width: int, floats: set[int]) -> list[pa.Array]:
+    """The columns as text, or those in `floats` as numbers if the whole chunk is plain.
 
-    def is_filler(text: str) -> bool:
-        return not text.strip(delimiter + ' "\t\x0c\x1a') or is_comment(text)
+    Comments, and rows of empty cells that lack the width, are skipped.
+    """
+
+    def is_filler(row: Row | arrow_csv.InvalidRow) -> bool:
+        return not row.text.strip(delimiter + ' "\t\x0c\x1a') or is_comment(row.text)
 
     text = _without_padding(chunk.text, delimiter)
     line_end = "" if not text or text.endswith(("\n", "\r")) else "\n"
     text += line_end + delimiter.join([_SENTINEL] * width) + "\n"
     keep_blank = _blank_lines_are_rows(chunk, width)
-    with suppress(pa.ArrowInvalid):
-        table = _parse(text, delimiter, width, lambda row: is_filler(row.text), keep_blank)
-        if table.num_rows and table[-1][-1].as_py() == _SENTINEL:
-            return [column.chunk(0)[:-1] for column in table.combine_chunks().columns]
+    # The quick way comes first, and fails on any word or odd row.
+    for skip, numeric in ((None, floats), (is_filler, set())):
+        with suppress(pa.ArrowInvalid):
+            table = _parse(text, delimiter, width, skip, keep_blank, numeric).combine_chunks()
+            if table.num_rows and table[-1][-1].as_py() in (_SENTINEL, 0):
+                return [column.chunk(0)[:-1] for column in table.columns]
     for row in find_rows(chunk, delimiter):
-        if row.width != width and not is_filler(row.text):
+        if row.width != width and not is_filler(row):
             raise InputError(
                 f"{chunk.path} is ragged or cut short: line {row.line} has {row.width} cells, "
                 f"not {width}, with {delimiter!r} between them. Mend it, or set --delimiter"
@@ -118,21 +124,25 @@ def _parse(
     text: str,
     delimiter: str,
     width: int,
-    skip: Callable[[arrow_csv.InvalidRow], bool] = lambda row: False,
+    skip: Callable[[arrow_csv.InvalidRow], bool] | None = None,
     keep_blank: bool = False,
+    floats: Collection[int] = (),
 ) -> pa.Table:
-    """Every cell as text. A row of another width is an error, unless `skip` lets it pass."""
-    data, names = text.encode() or b"\n", list(map(str, range(width)))
+    """A row of another width is an error, unless `skip` lets it pass."""
+    data = text.encode() or b"\n"
+    types = {str(i): pa.float64() if i in floats else pa.string() for i in range(width)}
+    threads = bool(floats)  # never with `skip`: a thread left behind must not call Python
+    block = max(THREAD_BYTES, 4096 * width) if threads else len(data) + 1
     return arrow_csv.read_csv(
         pa.BufferReader(data),
-        arrow_csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+        arrow_csv.ReadOptions(column_names=list(types), block_size=block, use_threads=threads),
         arrow_csv.ParseOptions(
             delimiter=delimiter,
-            newlines_in_values=True,
+            newlines_in_values='"' in text,
             ignore_empty_lines=not keep_blank,
-            invalid_row_handler=lambda row: "skip" if skip(row) else "error",
+            invalid_row_handler=(lambda row: "skip" if skip(row) else "error") if skip else None,
         ),
-        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        arrow_csv.ConvertOptions(column_types=types),
     )
 
 

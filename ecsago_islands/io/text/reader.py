@@ -52,13 +52,14 @@ def text_batches(path: Path, request: Request) -> Iterator[Table]:
     first = next(c for c in source if c.last or c.from_line((config.skip_rows or 0) + 1).text)
     layout = layout_as_run(first, request) or find_layout(first, config)
     roles, decimal = None, config.decimal
+    floats: set[int] = set()  # the columns that Arrow may convert by itself
     first_words: dict[str, str] = {}  # by column: its first cell that is no number, and where
     word_counts: Counter[str] = Counter()
     for chunk in chain([first], source):
         chunk = chunk.from_line(layout.line)
         if chunk.last and layout.width > 1:
             chunk = without_footer(chunk, layout.delimiter)
-        columns = split_columns(chunk, layout.delimiter, layout.width)
+        columns = split_columns(chunk, layout.delimiter, layout.width, floats)
         if not (rows := len(columns[0])):
             continue
         roles = roles or _roles(columns, layout, request, chunk)
@@ -67,6 +68,8 @@ def text_batches(path: Path, request: Request) -> Iterator[Table]:
         if decimal == "auto":
             earlier = decimal_as_run(layout.delimiter, run)
             decimal = find_decimal(features, layout.delimiter, earlier, where)
+        if decimal == ".":
+            floats = set(roles.schema.positions) - {roles.id, roles.truth}
 
         values = np.empty((len(features), rows))
         for place, (label, cells) in enumerate(zip(roles.schema.labels, features, strict=True)):
