@@ -18,7 +18,6 @@ CLUSTER_DIVISOR = 8  # clusters of √rows / 8 are sought, so the sample grows o
 MAX_OUTLIERS = 4  # up to this many far rows are mistakes, and more are data
 GRID_REPEATS = 0.25  # where this share of the distinct rows recur, they may have been rounded
 MAX_CATEGORIES = 4  # a column with no more values holds categories, which must stay apart
-MAX_REPEATS = 0.01  # with a larger share of repeated rows, EM on all rows would follow the copies
 
 
 def min_cluster_size(n_rows: int, config: Config) -> int:
@@ -66,14 +65,12 @@ FINAL_ROUNDS = 4  # without pruning, so that the last merges settle
 CONVERGED = 1e-3  # a mean squared step, in variances, that no longer changes the labels
 PRIOR_ROWS = 2.0  # that pull a variance towards its neighbours', so a small one cannot collapse
 OWN_PRIOR_WEIGHT = 0.1  # of its own variance among those, so an isolated one keeps it
-MAX_SHRINKING = 1e-3  # of a variance in one round, against collapse onto a few rows
 
 # ---- Noise
 
 INITIAL_NOISE_SHARE = 0.1  # EM can shrink the noise, but cannot grow it from nothing
 NOISE_CHECK_ROUND = 12  # late enough for the noise to have settled, early enough to start again
 HARMLESS_NOISE_SHARE = 0.02  # false noise that took more rows may have hidden a sparse cluster
-MIN_CONTRAST = 3.0  # of the typical cluster's density to the noise's, or the two are one cloud
 NOISE_PROBES = 1024  # uniform points, enough to estimate how far true noise would reach
 CLEAR_NOISE_MARGIN = 3.0  # in log-density: a row this much likelier as noise is no cluster's tail
 MIN_CLEAR_NOISE = 5  # fewer such rows are outliers, and no background
@@ -85,11 +82,9 @@ BROAD_NOISE_OFFSET = 3.0  # deviations within which a wide component lies over t
 
 BIC_FACTOR = 1.5  # plain BIC keeps components that only fit a cluster's shape
 MIN_COUNT = 3.0  # rows; fewer give no variance
-SMALL_GAIN = 0.25  # of its count: a component that gains less is unchanged, and may merge again
 SPLIT_DIMENSIONS = 16  # in more, balls miss loose clusters, so components are tried as two
 SPLIT_EM_ROUNDS = 3  # each turns the two halves further towards the long axis of their rows
-EASY_SPLITS, MAX_SPLITS = 4, 16  # rounds of splitting; each at most doubles the components
-LATE_SPLIT_FACTOR = 4.0  # times the penalty after the easy rounds, or long clusters would shatter
+MAX_SPLITS = 16  # rounds of splitting; each at most doubles the components
 
 # ---- Linking by valleys
 
@@ -104,9 +99,6 @@ class Valley(NamedTuple):
 MAX_DIRECTIONS = 16  # that rows are projected on; scatter matrices grow as the square
 SHRINKAGE = 0.4  # of a covariance towards a round one, since few rows estimate it badly
 THIN_SHARE = 0.95  # of the local variance in three directions, where balls can see a valley
-MIN_PROJECTED_GAP = 0.5  # of a squared gap must lie in the projection, or no dip could show
-BORDER_ENTROPY = 0.25  # shows rows on a border; one that is divided equally gives 0.69
-LINK_TRIES = 4  # neighbours that a group is tested with in a round; later ones rarely join
 MAX_LINK_ROUNDS = 200  # a bound only, as groups about halve in number each round
 WIDE_DIP_RATIO = 0.85  # a shallower dip between two groups is only their shape
 THIN_DIP = Valley(0.85, 2.8)  # thin data has more components, and so more chance dips

@@ -81,10 +81,9 @@ def test_a_pair_merges_only_if_it_loses_less_than_the_penalty():
     assert (merged.centers[0, 0], merged.variance[0], merged.counts[0]) == (3, 10, 20)
 
 
-def test_a_component_merges_once_a_round_except_with_very_small_ones():
+def test_a_component_merges_once_a_round():
     pairs = overlapping((0, 1), (0, 2))
     assert sorted(prune(on_a_line([0, 0, 0], 1, 40), pairs, 1).counts) == [40, 80]
-    assert prune(on_a_line([0, 0, 0], 1, [40, 5, 5]), pairs, 1).counts.tolist() == [50]
 
 
 def test_a_component_no_denser_than_the_noise_joins_it():

@@ -22,8 +22,7 @@ def column(values):
 
 
 def distinct(values):
-    rows, repeats = without_repeats(column(values), np.random.default_rng(0), Partition())
-    return rows.ravel(), repeats
+    return without_repeats(column(values), np.random.default_rng(0), Partition()).ravel()
 
 
 @pytest.mark.parametrize(
@@ -42,20 +41,20 @@ def test_each_equal_range_of_rows_gives_one(size, width, seed):
 
 
 def test_copies_are_dropped_and_the_order_is_kept():
-    rows, repeats = distinct([7, 0.5, 7, -0.0, 3, 0, 11, 7, 20, 21.5, 40, 90])
-    assert (rows.tolist(), repeats) == ([7, 0.5, 0, 3, 11, 20, 21.5, 40, 90], 0.25)
+    rows = distinct([7, 0.5, 7, -0.0, 3, 0, 11, 7, 20, 21.5, 40, 90])
+    assert rows.tolist() == [7, 0.5, 0, 3, 11, 20, 21.5, 40, 90]
 
 
 def test_copies_on_a_grid_are_spread_over_their_cells():
     grid = np.repeat([0, 2, 4, 6, 8], 50)
-    rows, repeats = distinct(grid)
-    assert (len(set(rows)), repeats) == (250, 0.98)
+    rows = distinct(grid)
+    assert len(set(rows)) == 250
     assert 0.9 < np.abs(rows - grid).max() <= 1
 
 
 def test_a_few_categories_keep_narrow_cells():
     categories = np.repeat([0, 8], 50)
-    assert 0.4 < np.abs(distinct(categories)[0] - categories).max() <= 0.5
+    assert 0.4 < np.abs(distinct(categories) - categories).max() <= 0.5
 
 
 def test_up_to_four_far_rows_are_dropped():
@@ -70,5 +69,5 @@ def test_up_to_four_far_rows_are_dropped():
 def test_a_sample_reports_what_was_drawn_and_its_box():
     rows = DistributedRows(ReferenceBackend(column([1, 2, 2, 2, 5, 9, 14, 30])), Partition())
     sample = draw_sample(rows, 8, np.random.default_rng(0))
-    assert (sample.rows.shape, sample.drawn, sample.repeats) == ((6, 1), 8, 0.25)
+    assert (sample.rows.shape, sample.drawn) == ((6, 1), 8)
     assert (sample.low[0], sample.high[0]) == (1, 30)

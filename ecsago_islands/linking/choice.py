@@ -11,7 +11,7 @@ from .. import tuning
 from ..backends.device import Backend
 from ..utils.threads import thread_map
 from .communities import community_levels, cut_and_concentration
-from .graph import AnchorGraph, anchor_count, build_graph
+from .graph import AnchorGraph, build_graph
 from .levels import agglomeration_of
 from .scores import agreement, best_jaccard, quick_silhouette
 
@@ -94,13 +94,13 @@ def is_one_cloud(found: Communities, rows: ndarray, device: Backend, rng: Genera
         for one, levels in zip(found.sets, found.own, strict=True)
     ]
     cuts, concentrations = np.mean(terms, axis=0).T
-    null_cuts, null_concentrations = _gaussian_levels(rows, device, rng).T
+    null_cuts, null_concentrations = _gaussian_levels(rows, len(found.own[0][0]), device, rng).T
     expected = np.interp(-np.log(concentrations), -np.log(null_concentrations), null_cuts)
     weights = found.merit**4
     return bool(weights @ cuts >= tuning.CLOUD_CUT * (weights @ expected))
 
 
-def _gaussian_levels(rows: ndarray, device: Backend, rng: Generator) -> ndarray:
+def _gaussian_levels(rows: ndarray, anchors: int, device: Backend, rng: Generator) -> ndarray:
     """The cut and the concentration at each resolution, for as many Gaussian rows with the same
     covariance up to a rotation. A small cloud is drawn several times.
     """
@@ -112,7 +112,7 @@ def _gaussian_levels(rows: ndarray, device: Backend, rng: Generator) -> ndarray:
     terms = []
     for _ in range(np.clip(tuning.JUDGED_ROWS // len(rows), 1, tuning.ANCHOR_SETS)):
         cloud = device.with_rows(rng.standard_normal(rows.shape, np.float32) * spread)
-        edges = build_graph(cloud, [np.arange(anchor_count(len(rows)))]).edges
+        edges = build_graph(cloud, [np.arange(anchors)]).edges
         levels = community_levels(edges, RESOLUTIONS, rng)
         terms.append([cut_and_concentration(edges, level) for level in levels])
     return np.mean(terms, axis=0)

@@ -81,8 +81,10 @@ def finer_levels(
     seeds, index = _seeds(linking, coarsest, fewest)
     if not seeds:
         return FinerLevels()
-    replaces = not linked.final and not is_one_cloud(found, rows, linking.resident, rng)
-    default = next(iter(seeds)) if replaces else None
+    tested = not linked.final or (not linked.thin and _base_is_unstable(linking))
+    one_cloud = tested and is_one_cloud(found, rows, linking.resident, rng)
+    replaces = not linked.final and not one_cloud
+    default = next(iter(seeds)) if replaces else 1 if one_cloud else None
 
     if config.front:
         with open_front_steps(device) as steps:
@@ -134,6 +136,12 @@ def cluster_stability(model: Model, linking: GraphLinking | None, sample: Passes
     anchors = np.bincount(labels, minlength=count) * linking.graph.anchors.starts[1] / len(labels)
     resolved = anchors >= tuning.RESOLVING_ANCHORS
     return np.where(resolved, stability(labels, count, linking.found, linking.threads), membership)
+
+
+def _base_is_unstable(linking: GraphLinking) -> bool:
+    labels = linking.labels
+    each = stability(labels, labels.max() + 1, linking.found, linking.threads)
+    return bool(each[labels].mean() < tuning.UNSTABLE)
 
 
 def _seeds(

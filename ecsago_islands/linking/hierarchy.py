@@ -26,6 +26,7 @@ class Linked:
     model: BaseModel
     owned: ndarray  # each prototype's rows
     final: bool = True  # or else the graph's best level replaces these clusters
+    thin: bool = True  # or else even final clusters may be mere parts of one cloud
 
 
 @dataclass(frozen=True)

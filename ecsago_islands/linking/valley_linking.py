@@ -14,7 +14,6 @@ from .. import tuning
 from ..backends.passes import Passes
 from ..mixture.parameters import Mixture
 from ..tuning import Valley
-from ..utils.geometry import squared_norms
 from .density import DensityProfile, measure_density
 from .scatter import HardAssignment, Scatters, hard_assignment
 from .valleys import dips, gaps, is_valley
@@ -36,7 +35,7 @@ def link_by_valleys(sample: Passes, mixture: Mixture) -> tuple[ndarray, bool]:
         open_edges = ~_have_gaps(assignment, density, ends)
     else:
         density = None
-        open_edges = _can_be_tested(assignment, mixture, ends, overlap.entropy[touching])
+        open_edges = np.ones(len(shared), bool)
 
     for _ in range(tuning.MAX_LINK_ROUNDS):
         edges = np.flatnonzero(open_edges & (group[ends[0]] != group[ends[1]]))
@@ -74,19 +73,6 @@ def _have_gaps(assignment: HardAssignment, density: DensityProfile, ends: ndarra
     profiles, _ = assignment.profiles(alone, assignment.scatters, ends[0], ends[1], whiten=False)
     reach = tuning.GAP_REACH * density.neighbors
     return gaps(profiles, reach, tuning.GAP)
-
-
-def _can_be_tested(
-    assignment: HardAssignment, mixture: Mixture, ends: ndarray, entropy: ndarray
-) -> ndarray:
-    """Where the projection misses most of the distance between two components, no dip could show.
-    Such a pair may join only if it has rows on its border.
-    """
-    projected, whole = (
-        squared_norms(centers[ends[0]] - centers[ends[1]])
-        for centers in (assignment.centers, mixture.centers)
-    )
-    return (projected >= tuning.MIN_PROJECTED_GAP * whole) | (entropy > tuning.BORDER_ENTROPY)
 
 
 def _wide_dip(components: int) -> Valley:
@@ -131,23 +117,13 @@ def _first_choices(
     no_saddle: ndarray,
     dip: Valley,
 ) -> list[tuple[int, int]]:
-    """Of pairs in falling priority, each weak group's first that no valley parts."""
-    waiting = np.arange(len(weak))
-    chosen: list[int] = []
-    for _ in range(tuning.LINK_TRIES):
-        if not len(waiting):
-            break
-        places = np.unique(weak[waiting], return_index=True)[1]
-        tried, waiting = waiting[places], np.delete(waiting, places)
-        joins, doubtful = no_saddle[tried], tried[~no_saddle[tried]]
-        if len(doubtful):
-            profiles = assignment.profiles(
-                group, groups, weak[doubtful], strong[doubtful], whiten=True
-            )
-            joins[~joins] = ~dips(*profiles, dip)
-        chosen += tried[joins].tolist()
-        waiting = waiting[~np.isin(weak[waiting], weak[tried[joins]])]
-    return [(weak[pair], strong[pair]) for pair in sorted(chosen)]
+    """Of pairs in falling priority, each weak group's first, unless a valley parts it."""
+    tried = np.sort(np.unique(weak, return_index=True)[1])
+    joins, doubtful = no_saddle[tried], tried[~no_saddle[tried]]
+    if len(doubtful):
+        profiles = assignment.profiles(group, groups, weak[doubtful], strong[doubtful], whiten=True)
+        joins[~joins] = ~dips(*profiles, dip)
+    return [(weak[pair], strong[pair]) for pair in tried[joins]]
 
 
 def _joined(group: ndarray, joins: list[tuple[int, int]]) -> ndarray:

@@ -75,10 +75,7 @@ def m_step(mixture: Mixture, sums: MixtureSums) -> Mixture:
     # The pass measured d² from the old centres, in float32.
     squares = moments.d2 - counts * squared_norms(centers - as_float32(mixture.centers))
     variance = np.maximum(squares, 0) / (counts * mixture.dimensions)
-    variance = np.where(has_rows, variance, mixture.variance)
-
-    floor = tuning.MAX_SHRINKING * np.minimum(mixture.variance, mixture.typical_variance)
-    variance = np.maximum(np.maximum(variance, floor), MIN_VARIANCE)
+    variance = np.maximum(np.where(has_rows, variance, mixture.variance), MIN_VARIANCE)
     prior = _neighbors_variance(variance, sums.overlap)
     variance = (counts * variance + tuning.PRIOR_ROWS * prior) / (counts + tuning.PRIOR_ROWS)
     noise = float(sums.noise) if mixture.noise_count else 0.0

@@ -1,7 +1,5 @@
 """Decides what is noise: whether the uniform component is real, and which Gaussians are noise."""
 
-import math
-
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
@@ -9,7 +7,7 @@ from numpy.random import Generator
 from .. import tuning
 from ..backends.passes import Passes
 from ..utils.geometry import squared_norms
-from .parameters import Mixture, log_likelihood, uniform_width, weighted_median
+from .parameters import Mixture, uniform_width
 
 
 def uniform_probes(low: ndarray, high: ndarray, rng: Generator) -> ndarray:
@@ -19,24 +17,12 @@ def uniform_probes(low: ndarray, high: ndarray, rng: Generator) -> ndarray:
 
 
 def noise_is_real(rows: Passes, mixture: Mixture, probes: Passes) -> bool:
-    """Whether the components stand out from the noise, and it fills the space between them."""
-    return len(mixture) > 0 and _components_stand_out(mixture) and _reaches(rows, mixture, probes)
-
-
-def _components_stand_out(mixture: Mixture) -> bool:
-    counts, dimensions = mixture.counts, mixture.dimensions
-    noise_level = math.log(mixture.noise_count) - mixture.log_volume
-    gain = log_likelihood(counts, mixture.variance, dimensions) - noise_level * counts
-    bic = len(gain) * (dimensions + 2) / 2 * math.log(mixture.noise_count + counts.sum())
-    contrast = weighted_median(gain / counts, counts)
-    return contrast > math.log(tuning.MIN_CONTRAST) and gain.sum() > 2 * bic
-
-
-def _reaches(rows: Passes, mixture: Mixture, probes: Passes) -> bool:
     """Whether about as many rows lie far from all components as uniform noise would put there.
 
     The noise component also collects the tails of clusters, but those keep near the components.
     """
+    if not len(mixture):
+        return False
     row_nll, probe_nll = rows.assign(mixture)[1], probes.assign(mixture)[1]
     clear = mixture.noise_nll + tuning.CLEAR_NOISE_MARGIN
     levels = np.maximum(np.quantile(probe_nll, [0, 0.5, 0.75, 0.9]), clear)[:, None]

@@ -63,23 +63,21 @@ def _log_count(counts: ndarray) -> ndarray:
 def _merge_targets(mixture: Mixture, first: list[int], second: list[int]) -> tuple[ndarray, float]:
     """What each component becomes part of, taking the pairs in order, and the noise's new count.
 
-    A merge outdates the losses of its two components. So each merges at most once a round, except
-    with very small ones.
+    A merge outdates the losses of its two components, so each merges at most once a round.
     """
     noise, noise_count = len(mixture), mixture.noise_count
-    counts, target = mixture.counts.tolist(), list(range(len(mixture)))
-    gained = [0.0] * len(mixture)  # infinite once it is absorbed
+    target, merged = np.arange(len(mixture)), set()
     for i, j in zip(first, second, strict=True):
-        if j == noise:
-            if not gained[i]:
-                noise_count, target[i], gained[i] = noise_count + counts[i], noise, math.inf
+        if i in merged or j in merged:
             continue
-        large, small = (i, j) if counts[i] >= counts[j] else (j, i)
-        slight = gained[large] + counts[small] <= tuning.SMALL_GAIN * counts[large]
-        if not gained[small] and (slight or not gained[large]):
-            target[small], gained[small] = large, math.inf
-            gained[large] += counts[small]
-    return np.array(target), noise_count
+        if j == noise:
+            noise_count, target[i] = noise_count + mixture.counts[i], noise
+            merged.add(i)
+        else:
+            large, small = (i, j) if mixture.counts[i] >= mixture.counts[j] else (j, i)
+            target[small] = large
+            merged |= {i, j}
+    return target, noise_count
 
 
 def _merged(mixture: Mixture, target: ndarray, noise_count: float) -> Mixture:

@@ -18,7 +18,7 @@ def split(rows: Passes, mixture: Mixture, penalty: float, rng: Generator) -> Mix
     """Try every component as two, and keep the pairs that `prune` would not merge again."""
     if mixture.dimensions <= tuning.SPLIT_DIMENSIONS:
         return mixture
-    for round_ in range(tuning.MAX_SPLITS):
+    for _ in range(tuning.MAX_SPLITS):
         size = len(mixture)
         halves = _halved(mixture, rng)
         for _ in range(tuning.SPLIT_EM_ROUNDS):
@@ -27,8 +27,7 @@ def split(rows: Passes, mixture: Mixture, penalty: float, rng: Generator) -> Mix
         first = np.arange(size)
         paired = (overlap.second == overlap.first + size) & (overlap.first < size)
         entropy = np.bincount(overlap.first[paired], overlap.entropy[paired], size)
-        needed = penalty if round_ < tuning.EASY_SPLITS else tuning.LATE_SPLIT_FACTOR * penalty
-        kept = merging_loss(halves, first, first + size, entropy) >= needed
+        kept = merging_loss(halves, first, first + size, entropy) >= penalty
         kept &= halves.counts.reshape(2, size).min(axis=0) >= tuning.MIN_COUNT
         if not kept.any():
             break

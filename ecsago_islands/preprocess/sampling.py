@@ -18,7 +18,6 @@ NEGATIVE_ZERO = 0x80000000  # the bits of a float32
 class Sample:
     rows: DistributedRows
     drawn: int  # rows, before any were dropped
-    repeats: float  # the share of those that were copies
     low: ndarray  # the bounding box
     high: ndarray
 
@@ -28,11 +27,11 @@ def draw_sample(rows: DistributedRows, size: int, rng: Generator) -> Sample:
     local, partition = rows.local, rows.partition
     share = -(-size * local.shape[0] // rows.shape[0])
     drawn = local.take(draw_indices(local.shape[0], share, rng))
-    kept, repeats = without_repeats(drawn, rng, partition)
+    kept = without_repeats(drawn, rng, partition)
     kept = without_outliers(kept, partition)
     unchanged = kept is drawn and share >= local.shape[0]
     sampled = rows.with_local(local if unchanged else local.with_rows(kept))
-    return Sample(sampled, partition.total(len(drawn)), repeats, *extent_of(kept).box(partition))
+    return Sample(sampled, partition.total(len(drawn)), *extent_of(kept).box(partition))
 
 
 def gather_rows(rows: DistributedRows, size: int, rng: Generator) -> ndarray:
@@ -73,28 +72,28 @@ def without_outliers(rows: ndarray, partition: Partition) -> ndarray:
     return rows[~far] if partition.total(int(far.sum())) <= tuning.MAX_OUTLIERS else rows
 
 
-def without_repeats(rows: ndarray, rng: Generator, partition: Partition) -> tuple[ndarray, float]:
+def without_repeats(rows: ndarray, rng: Generator, partition: Partition) -> ndarray:
     """Rows that are all different, since copies of one row would be an infinitely dense cluster.
 
     Copies are normally dropped. Where they come from rounding to a grid they carry the density,
-    so they are kept and spread over their cell. Also returns the share of rows that were copies.
+    so they are kept and spread over their cell.
     """
     factors = partition.broadcast(rng.integers(1 << 63, size=(rows.shape[1],), dtype=np.uint64))
     keys = partition.concatenate(_hashes(rows.view(np.uint32), 2 * factors + 1))
     ordered = np.sort(keys)
     if len(keys) > 1 and np.all(ordered[1:] != ordered[:-1]):
-        return rows, 0.0
+        return rows
     _, first, copies = np.unique(keys, return_index=True, return_counts=True)
     first = np.sort(first) - sum(partition.allgather(len(rows))[: partition.index])
-    distinct, repeats = rows[first[(first >= 0) & (first < len(rows))]], 1 - len(first) / len(keys)
+    distinct = rows[first[(first >= 0) & (first < len(rows))]]
     if len(first) == 1:  # all rows are equal, and any two points near them will do
         pair = distinct.repeat(2, axis=0)
-        return pair + rng.uniform(-0.5, 0.5, pair.shape).astype(np.float32), 1.0
+        return pair + rng.uniform(-0.5, 0.5, pair.shape).astype(np.float32)
     if np.mean(copies > 1) >= tuning.GRID_REPEATS:
         steps = np.array([_grid_step(partition.concatenate(np.unique(x))) for x in distinct.T])
         if not np.isnan(steps).any():
-            return (rows + rng.uniform(-0.5, 0.5, rows.shape) * steps).astype(np.float32), repeats
-    return distinct, repeats
+            return (rows + rng.uniform(-0.5, 0.5, rows.shape) * steps).astype(np.float32)
+    return distinct
 
 
 @kernel

@@ -17,7 +17,7 @@ from ..linking.graph import has_graph
 from ..linking.graph_linking import cluster_stability, finer_levels, link_by_graph
 from ..linking.hierarchy import Clustering, FinerLevels, Linked, choose_level
 from ..linking.valley_linking import link_by_valleys
-from ..mixture.em import em_step, fit_em, initial_mixture, single_component
+from ..mixture.em import fit_em, initial_mixture, single_component
 from ..mixture.model import MixtureModel, number_clusters
 from ..mixture.noise import uniform_probes, without_broad_noise
 from ..mixture.parameters import Mixture
@@ -47,7 +47,6 @@ class Auto:
         sample = draw_sample(rows, size, rng)
         self.sample, self.box = sample.rows, sample.high - sample.low
         self.probes = rows.local.with_rows(uniform_probes(sample.low, sample.high, rng))
-        self.ends_on_all_rows = size < n_rows and sample.repeats < tuning.MAX_REPEATS
         self.graph_rows = gather_rows(
             sample.rows, tuning.GRAPH_ROWS, self._generator(Purpose.GRAPH_ROWS)
         )
@@ -108,7 +107,7 @@ class Auto:
         """The valley tests' clusters are final if the rows are thin, or in several round clusters.
         Otherwise the graph will decide, and the mixture only says which rows are noise.
         """
-        cluster, final, fits = np.zeros(1, np.int32), False, False
+        cluster, trusted, final, fits = np.zeros(1, np.int32), False, False, False
         if any(self._local_shape):
             mixture, cluster, thin = self._by_valleys(mixture)
             trusted = thin or not has_graph(len(self.graph_rows))
@@ -116,14 +115,12 @@ class Auto:
             final = trusted or (fits and bool(cluster.any()))
         if not fits and not self._local_shape.noisy:
             mixture = self._single_component()
-        elif self.ends_on_all_rows:
-            mixture = em_step(self.rows, mixture)[0]
         model = MixtureModel(
             replace(mixture, centers=as_float32(mixture.centers)),
             cluster if final else np.zeros(len(mixture), np.int32),
             labels_noise=self.config.noise == "label",
         )
-        return Linked(*number_clusters(self.rows, model, self.min_size), final)
+        return Linked(*number_clusters(self.rows, model, self.min_size), final, thin=trusted)
 
     def levels(self, linked: Linked, niches: Population, device: Device) -> Clustering:
         config, rng, finer = self.config, self._generator(Purpose.GRAPH), FinerLevels()
