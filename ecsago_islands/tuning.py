@@ -116,7 +116,7 @@ PEAK, PLATEAU, FOOT = 0.15, 0.4, 0.7  # quantiles of a group's rows; the very de
 
 # ---- Whether the mixture suits the rows
 
-ROUND = 0.85  # of the columns vary alike in a round cluster: 0.92 or more if it is, else under 0.75
+ROUND = 0.85  # of the columns vary alike in a round cluster: 0.95 or more if it is, else under 0.75
 LOCALLY_ROUND = 0.5  # the same among near neighbours; generous, as a wrong yes costs only time
 LOCALLY_THIN = 4.0  # dimensions; generous too, as the valley tests call 3 or fewer thin
 MIN_LONE_SHARE = 0.01  # of rows as far from any other as uniform points are: a sign of noise

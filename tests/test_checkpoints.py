@@ -192,7 +192,7 @@ def test_a_kill_at_any_moment_leaves_the_checkpoint_and_the_earlier_result(folde
 
 FULL_DISK = """
 set -e
-mount -t tmpfs -o size=400k tmpfs disk
+mount -t tmpfs -o size=2m tmpfs disk
 cp state.h5 rows.clusters.h5 disk
 head -c "$(($(df --output=avail -B1 disk | tail -1) - 30000))" /dev/zero > disk/filler
 "$@" --checkpoint disk/state.h5 --resume -o disk/rows.clusters.h5 --overwrite || echo "status $?"

@@ -19,7 +19,7 @@ from ecsago_islands.linking.graph import build_graph, first_anchors
 from ecsago_islands.linking.levels import anchor_levels, without_small
 from ecsago_islands.linking.merging import Agglomeration
 from ecsago_islands.linking.scores import agreement, best_jaccard, quick_silhouette, within_squares
-from ecsago_islands.mixture.suitability import dimension
+from ecsago_islands.mixture.suitability import clusters_are_round, dimension
 
 seeds = st.integers(0, 2**32)
 
@@ -149,3 +149,19 @@ def test_the_dimension_of_a_round_cloud_in_more_columns(directions):
     quartets = np.random.default_rng(0).normal(size=(4096, 4, directions))
     padded = np.pad(quartets, ((0, 0), (0, 0), (0, 20)))
     assert dimension(padded) == pytest.approx(directions, rel=0.08)
+
+
+@pytest.mark.parametrize("columns", [4, 16, 64])
+def test_a_round_cloud_is_round_whatever_its_tails(columns):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(4000, columns))
+    for cloud in (rows, rows / np.sqrt(rng.chisquare(4, (4000, 1))), rng.random(rows.shape)):
+        assert clusters_are_round(cloud, np.zeros(4000, int), columns, rng)
+
+
+def test_a_cluster_with_a_long_minority_is_not_round():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(8000, 50))
+    rows[:1200, :2] *= 6
+    assert dimension(rng.permutation(rows).reshape(-1, 4, 50)) > 0.85 * 50  # the median misses it
+    assert not clusters_are_round(rows, np.zeros(8000, int), 50, rng)

@@ -100,7 +100,8 @@ def test_cosine_comes_after_scaling():
 )
 def test_a_column_that_would_decide_alone_gets_a_warning(caplog, extra, settings, advice):
     fit(np.column_stack([X, extra]), **settings)
-    assert [advice in message for message in caplog.messages] == [True] * bool(advice)
+    about_columns = [r.message for r in caplog.records if r.name.endswith("advice")]
+    assert [advice in message for message in about_columns] == [True] * bool(advice)
 
 
 @pytest.mark.parametrize("weight", [1, 1e-6])

@@ -37,6 +37,13 @@ def test_pickles_of_the_first_layout_still_predict_and_save(tmp_path):
     assert old["unfitted"].fit(X).n_clusters_ >= 3
 
 
+def test_a_pickle_of_the_second_layout_still_predicts():
+    model = pickle.loads((ROOT / "tests/formats/estimators-2.pickle").read_bytes())
+    assert np.array_equal(model.labels_, Y)
+    assert np.array_equal(model.predict(FRAME[["b", "a"]]), Y)
+    assert len(model.stability_) == 3
+
+
 def test_the_first_layout_loads_before_the_package_is_imported(tmp_path):
     script = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb'))['auto'].n_clusters_)"
     assert run_script(script, tmp_path, FIRST_LAYOUT).stdout == "3\n"

@@ -24,7 +24,7 @@ if "SLURM_STEP_ID" in os.environ and "SLURM_RESTART_COUNT" not in os.environ:
 
     def wait_and_watch(self, state, hosts, watch=Checkpoints.save_if_due):
         if state.generation == 6:
-            pathlib.Path(f"waiting-{os.environ['SLURM_JOB_ID']}-{hosts.rank}").touch()
+            pathlib.Path(f"waiting-{os.environ['SLURM_JOB_ID']}-{hosts.mine[0]}").touch()
             while not self.signalled():
                 time.sleep(0.1)
         return watch(self, state, hosts)

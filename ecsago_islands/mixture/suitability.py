@@ -35,11 +35,19 @@ def local_shape(rows: ndarray, device: Backend, dimensions: int, rng: Generator)
 
 
 def clusters_are_round(rows: ndarray, labels: ndarray, dimensions: int, rng: Generator) -> bool:
-    """Whether a cluster's rows vary alike in all `dimensions`, as the mixture takes them to."""
+    """Whether a cluster's rows vary alike in all `dimensions`, as the mixture takes them to.
+
+    In a round cloud of d dimensions, the arctanh of a cosine is nearly normal, with a variance of
+    1 / (d - 1.7). Its tail is tested, since that shows even a minority that is not round.
+    """
     draws = -(-4 * tuning.QUARTETS // len(rows))
     quartets = np.vstack([_quartets(labels, rng) for _ in range(draws)])
     chosen = rng.permutation(quartets)[: tuning.QUARTETS]
-    return not len(chosen) or dimension(rows[chosen]) >= tuning.ROUND * dimensions
+    if not len(chosen):
+        return True
+    upper_decile = np.sqrt(np.quantile(_cosines2(rows[chosen]), 0.9))
+    spread = np.arctanh(np.clip(upper_decile, 1e-9, 1 - 1e-9)) / 1.645
+    return bool(1.7 + spread**-2 >= tuning.ROUND * dimensions)
 
 
 def dimension(quartets: ndarray) -> float:
@@ -48,14 +56,18 @@ def dimension(quartets: ndarray) -> float:
     In a round cloud of d dimensions, the squared cosine between two independent differences has
     the distribution Beta(1/2, (d - 1)/2), whose median is close to 0.455 / (d - 1.2).
     """
+    return 1.2 + 0.455 / max(float(np.median(_cosines2(quartets))), 1e-9)
+
+
+def _cosines2(quartets: ndarray) -> ndarray:
+    """Between the two differences that each of the three pairings of four rows gives."""
     first = quartets[:, [0, 0, 0]] - quartets[:, [1, 2, 3]]
     second = quartets[:, [2, 1, 1]] - quartets[:, [3, 3, 2]]
     product, norm1, norm2 = (
         np.einsum("ijk,ijk->ij", a, b, dtype=float)
         for a, b in ((first, second), (first, first), (second, second))
     )
-    cosine2 = np.median(product**2 / np.maximum(norm1 * norm2, 1e-300))
-    return 1.2 + 0.455 / max(float(cosine2), 1e-9)
+    return product**2 / np.maximum(norm1 * norm2, 1e-300)
 
 
 def _quartets(labels: ndarray, rng: Generator) -> ndarray:
