@@ -11,7 +11,7 @@ def main():
     parser.add_argument("--backend", default="auto")
     options = parser.parse_args()
     methods = {
-        f"{islands} islands, {name}": {"islands": islands, "backend": options.backend, **settings}
+        f"Islands: {islands}, {name}": {"islands": islands, "backend": options.backend, **settings}
         for islands in (1, 4, 16)
         for name, settings in SEARCHES.items()
         if islands > 1 or name != "ring"

@@ -17,8 +17,8 @@ def main():
     source = {name: set_ for name, *set_ in labelled_sets(options.folder, "embeddings")}["clinc"]
     row("Rows", "Seed", "Clusters", "ARI")
     for rows in options.rows:
-        X, y = grown(*source, rows, 0)
         for seed in range(options.seeds):
+            X, y = grown(*source, rows, seed)
             fit = ECSAGO(random_state=seed).fit(X)
             row(f"{rows:,}", seed, fit.n_clusters_, f"{ari(y, fit.labels_):.3f}")
 
