@@ -96,7 +96,9 @@ def cluster():
 
 
 def _configure(home):
-    (home / "slurm.conf").write_text(CONF.format(home=home, gpus=GPUS))
+    # MPICH names its shared memory by the job's number, and a killed job leaves it behind.
+    first_job = f"FirstJobId={int(time.time()) % 60_000_000 + 1}\n"
+    (home / "slurm.conf").write_text(first_job + CONF.format(home=home, gpus=GPUS))
     (home / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
     (home / "gres.conf").write_text(f"Name=gpu File={home}/gpu[0-{GPUS - 1}]\n")
     for node in NODES:
