@@ -127,7 +127,7 @@ QUARTETS = 4096  # of rows, which measure a dimension to within 3%
 
 GRAPH_ROWS = 1 << 15  # 32 to an anchor; with more, the graph hardly changes
 ANCHOR_SETS = 4  # which make six pairs to measure agreement by
-MAX_ANCHORS = 1024  # in a set; twice as many cost twice as much and score the same
+MAX_ANCHORS = 1024  # in a set; twice as many cost twice as much and gain little
 # Where the mixture's clusters stand, fewer anchors do: enough to split each cluster.
 MIN_SIDE_ANCHORS, SIDE_ANCHORS_PER_CLUSTER = 256, 4
 ROWS_PER_ANCHOR = 3  # at least; with more, small inputs score less
