@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -13,12 +14,14 @@ from ecsago_islands.backends.factory import open_backend
 from ecsago_islands.backends.passes import (
     AXIS_BINS,
     NEAREST_ANCHORS,
+    STEPS,
     TOP_K,
     Anchors,
     HistogramAxes,
     Nearest,
     Passes,
     Projection,
+    component_lengths,
     radial_edges,
 )
 from ecsago_islands.backends.reference import ReferenceBackend
@@ -152,7 +155,7 @@ def check_by_hand(backend):
     assert (sums.count.tolist(), sums.d2.tolist()) == ([2, 2], [1, 81])
     sigma2 = np.array([0.5, 1.0])
     a, b = np.exp(-1), np.exp(-4)
-    expected = np.array([[a, 2 * b, 1 + a + b, a + 4 * b], [10, 0, 1, 0]])
+    expected = np.array([[a, 2 * b, 1 + a + b, a + 4 * b], [0, 0, 1, 0]])
     assert_close(backend.nearest_moments(centers, sigma2).sums, expected)
     owner, d2 = backend.assign(Nearest(centers))
     assert (owner.tolist(), d2.tolist()) == ([0, 0, 0, 1], [0, 1, 4, 0])
@@ -186,7 +189,7 @@ def test_passes_match_the_reference(backend_name, shape, offset, block_rows):
         moments, expected = (b.nearest_moments(centers, sigma2) for b in (backend, reference))
         assert_close(moments.weight, expected.weight)
         assert_close(moments.d2, expected.d2)
-        assert_close(moments.x, expected.x, expected.weight[:, None] * np.abs(rows).max())
+        assert_close(moments.shift, expected.shift, expected.weight[:, None] * shape[1] ** 0.5)
 
         (owner, d2), expected = (b.assign(Nearest(centers)) for b in (backend, reference))
         assert np.array_equal(owner, expected[0])
@@ -203,7 +206,7 @@ def test_mixture_passes_match_the_reference(backend_name, shape, offset, block_r
     with opened(backend_name, rows, block_rows=block_rows) as backend:
         sums, expected = (b.mixture_sums(mixture) for b in (backend, reference))
         scale = 1 + expected.moments.weight[:, None]
-        assert_close(sums.moments.x, expected.moments.x, scale * np.abs(rows).max())
+        assert_close(sums.moments.shift, expected.moments.shift, scale * shape[1] ** 0.5)
         assert_close(sums.moments.sums[:, -2:], expected.moments.sums[:, -2:], scale * shape[1])
         assert_close(np.float64(sums.noise), expected.noise)
         ours, theirs = (overlap_table(s.overlap, count + 1) for s in (sums, expected))
@@ -231,7 +234,9 @@ def test_projection_passes_match_the_reference(backend_name, shape):
             b.project(mixture, directions) for b in (backend, ReferenceBackend(rows))
         )
         scatter = expected.scatter()
-        assert_close(projection.scatter(), scatter, np.einsum("kii->k", scatter)[:, None, None])
+        rounding = scatter[:, -1, -1] * component_lengths(mixture) ** 2 / STEPS
+        scale = np.einsum("kii->k", scatter) + rounding / TOLERANCE
+        assert_close(projection.scatter(), scatter, scale[:, None, None])
         counts = expected.histograms(wanted)
         # A row on a bin's very edge may fall either way.
         assert np.abs(projection.histograms(wanted) - counts).sum() <= 2 + TOLERANCE * counts.sum()
@@ -303,6 +308,30 @@ def test_a_centre_gets_the_same_bits_in_any_batch_on_any_threads(backend_name, c
         assert np.array_equal(backend.nearest_moments(centers[:9], radii2[:9]).sums, moments.sums)
 
 
+@pytest.mark.parametrize("shape", [SHAPES[2], SHAPES[5], (5001, 129, 50)], ids=str)
+def test_sums_have_the_same_bits_however_the_rows_are_divided(backend_name, shape):
+    rows, mixture = mixture_problem(shape, 100)
+    centers, scales = mixture.centers, np.full(shape[2], 1.1 * shape[1])
+
+    def sums(passes):
+        expectation = passes.mixture_sums(mixture)
+        return [
+            expectation.moments.sums,
+            expectation.noise,
+            *vars(expectation.overlap).values(),
+            passes.nearest_moments(centers, scales).sums,
+            passes.mean_shift_sums(centers, scales),
+            passes.radial_histograms(centers, scales),
+            passes.project(mixture, np.eye(shape[1])[:, :2]).scatter(),
+        ]
+
+    with opened(backend_name, rows) as backend:
+        parts = [backend.stretch(*ends) for ends in pairwise([0, 384, 1536, len(rows)])]
+        divided = Passes(lambda name, *given: (getattr(part, name)(*given) for part in parts))
+        for whole, added in zip(sums(backend), sums(divided), strict=True):
+            assert np.array_equal(whole, added)
+
+
 def test_an_empty_batch_of_balls_gives_empty_answers(backend_name):
     rows, centers, radii2 = problem(100, 3, 0)
     with opened(backend_name, rows) as backend:
@@ -329,5 +358,5 @@ def test_rows_beyond_two_to_the_31_values():
     centers = np.array([np.zeros(32), np.full(32, 3)], np.float32)
     with opened("cuda", rows) as backend:
         assert backend.ball_sums(centers, np.ones(2)).count.tolist() == [len(rows) - 5, 5]
-        assert backend.nearest_moments(centers, np.ones(2)).x[:, 0].tolist() == [0, 15]
+        assert backend.nearest_moments(centers, np.ones(2)).weight.tolist() == [len(rows) - 5, 5]
         assert backend.assign(Nearest(centers))[0][-6:].tolist() == [0, 1, 1, 1, 1, 1]

@@ -63,6 +63,12 @@ class Backend(Passes, ABC):
         """A backend for other rows, resident on the same device. It needs no closing."""
 
     @abstractmethod
+    def stretch(self, start: int, stop: int) -> "Backend":
+        """Those rows, with no copy. `start` is a multiple of ROW_GRAIN, and so is `stop` unless
+        it is the end. It needs no closing.
+        """
+
+    @abstractmethod
     def parts(self) -> Iterator["Backend"]:
         """The rows in order, at most PART_ROWS at a time. A part lasts until the next."""
 

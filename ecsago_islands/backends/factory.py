@@ -25,8 +25,9 @@ def open_backend(rows: RowSource, device: Device, block_rows: int = 0) -> Backen
 def open_front_steps(device: Device) -> Iterator[FrontSteps]:
     if device.backend == "cuda":
         from .cuda import fronts as on_gpu
+        from .cuda.devices import using
 
-        with on_gpu.using(device.gpu):
+        with using(device.gpu):
             yield on_gpu
     else:
         from .cpu import fronts as on_cpu

@@ -5,7 +5,9 @@
 messages between ranks follow from the declaration here.
 
 A centre's result must not depend on the other centres in its batch, nor any result on the thread
-count. That is what lets one rank replay a job that ran on several.
+count, nor a row's on the other rows. Sums are also exact: each term is rounded to whole STEPS of
+its component's own scale, so they add to the same result however the rows are divided. Only the d²
+of `ball_sums` is not. That is what lets one rank replay a job that ran on several.
 """
 
 from dataclasses import dataclass
@@ -24,6 +26,7 @@ AXIS_BINS = 64  # of a histogram along an axis
 
 TOP_K = 4  # only a row's likeliest components get a responsibility for it
 NEGLIGIBLE = 14.0  # nor does one whose log-density is this far below the best
+STEPS = 2.0**24  # of an exact sum, to a weight of 1, to one nat, or to one of `unit_lengths`
 NEAREST_ANCHORS = 5  # in each set; the farthest of them only measures the others' lead
 
 
@@ -93,8 +96,17 @@ class Moments:
 
     sums: ndarray
 
+    @classmethod
+    def from_steps(cls, steps: ndarray, lengths: ndarray) -> "Moments":
+        """From exact sums, given each component's unit length."""
+        sums = steps * (lengths / STEPS)[:, None]
+        sums[:, -2] /= lengths
+        sums[:, -1] *= lengths
+        return cls(sums)
+
     @property
-    def x(self) -> ndarray:
+    def shift(self) -> ndarray:
+        """Of x - centre."""
         return self.sums[:, :-2]
 
     @property
@@ -180,7 +192,7 @@ class Passes(PassSet):
 
     @combined_by(adding)
     def nearest_moments(self, centers: ndarray, sigma2: ndarray) -> Moments:
-        """Each row adds to its nearest centre, with weight exp(-d² / 2 sigma2)."""
+        """Each row adds to its nearest centre, with weight exp(-d² / 2 sigma2), a finite scale."""
 
     @combined_by(adding)
     def mixture_sums(self, mixture: Components) -> MixtureSums:
@@ -228,6 +240,23 @@ class Passes(PassSet):
 def as_float32(values: ndarray) -> ndarray:
     """A fresh C-ordered float32 copy, which is all that the kernels accept."""
     return np.array(values, dtype=np.float32, order="C")
+
+
+def unit_lengths(scales2: ndarray) -> ndarray:
+    """A power of two near the root of each squared scale."""
+    return np.ldexp(1.0, np.frexp(np.clip(scales2, 2.0**-100, 2.0**120))[1] // 2)
+
+
+def component_lengths(mixture: Components) -> ndarray:
+    """The `unit_lengths` of each component's mean d²."""
+    return unit_lengths(mixture.centers.shape[1] / (2 * mixture.rate))
+
+
+def scatter_from_steps(steps: ndarray, lengths: ndarray) -> ndarray:
+    """`Projection.scatter`, from exact sums of coordinates in each component's unit length."""
+    units = np.ones(steps.shape[:2])
+    units[:, :-1] = lengths[:, None]
+    return steps * (units[:, :, None] * units[:, None] / STEPS)
 
 
 def radial_edges(outer2: ndarray) -> ndarray:

@@ -62,6 +62,9 @@ class ReferenceBackend(Backend):
     def with_rows(self, rows: ndarray) -> "ReferenceBackend":
         return ReferenceBackend(rows)
 
+    def stretch(self, start: int, stop: int) -> "ReferenceBackend":
+        return ReferenceBackend(self.rows[start:stop])
+
     def parts(self) -> Iterator["ReferenceBackend"]:
         yield self
 
@@ -87,7 +90,7 @@ class ReferenceBackend(Backend):
     def nearest_moments(self, centers: ndarray, sigma2: ndarray) -> Moments:
         d2 = self.distances2(centers)
         owned = d2.argmin(axis=0) == np.arange(len(centers))[:, None]
-        return self._moments(owned * np.exp(-d2 / (2 * sigma2[:, None])), d2)
+        return self._moments(owned * np.exp(-d2 / (2 * sigma2[:, None])), centers)
 
     def nlls(self, mixture: Components) -> ndarray:
         return mixture.offset[:, None] + mixture.rate[:, None] * self.distances2(mixture.centers)
@@ -106,7 +109,7 @@ class ReferenceBackend(Backend):
 
     def mixture_sums(self, mixture: Components) -> MixtureSums:
         responsibilities, order = self.responsibilities(mixture)
-        moments = self._moments(responsibilities[:-1], self.distances2(mixture.centers))
+        moments = self._moments(responsibilities[:-1], mixture.centers)
         noise = responsibilities[-1].sum()
 
         rows, entropy = np.zeros((2, len(responsibilities), len(responsibilities)))
@@ -163,6 +166,6 @@ class ReferenceBackend(Backend):
     def close(self) -> None:
         """Nothing is held."""
 
-    def _moments(self, weights: ndarray, d2: ndarray) -> Moments:
-        sums = [weights @ self.rows, weights.sum(axis=1), (weights * d2).sum(axis=1)]
-        return Moments(np.column_stack(sums))
+    def _moments(self, weights: ndarray, centers: ndarray) -> Moments:
+        total, d2 = weights.sum(axis=1), (weights * self.distances2(centers)).sum(axis=1)
+        return Moments(np.column_stack([weights @ self.rows - total[:, None] * centers, total, d2]))

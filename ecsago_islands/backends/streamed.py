@@ -51,6 +51,9 @@ class StreamedBackend(Backend):
     def with_rows(self, rows: ndarray) -> Backend:
         return self._resident.with_rows(rows)
 
+    def stretch(self, start: int, stop: int) -> Backend:
+        return StreamedBackend(RowRange(self.rows, start, stop - start), self.load, self.block_rows)
+
     def close(self) -> None:
         self._resident.close()
 

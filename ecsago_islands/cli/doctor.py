@@ -53,7 +53,7 @@ def _mpi_library() -> tuple[str, str]:
 
 
 def _bus(gpu: int) -> str:
-    from ..backends.cuda.runtime import free_bytes
+    from ..backends.cuda.devices import free_bytes
 
     return free_bytes(gpu)[1]
 

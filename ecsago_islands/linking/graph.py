@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from .. import tuning
 from ..backends.cpu.anchors import vote
 from ..backends.device import Backend
-from ..backends.passes import NEAREST_ANCHORS, Anchors
+from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest
 from ..utils.geometry import squared_norms
 from ..utils.jit import kernel
 
@@ -79,11 +79,19 @@ def build_graph(rows: Backend, starts: list[ndarray]) -> AnchorGraph:
 
 def _lloyd(rows: Backend, centers: ndarray) -> tuple[ndarray, ndarray]:
     """A few rounds of k-means. An anchor that has no rows stays where it is."""
+    points = rows.take(np.arange(rows.shape[0]))
     for _ in range(tuning.LLOYD_ROUNDS):
-        sums = rows.nearest_moments(centers, np.full(len(centers), np.inf))  # all weights are 1
-        counts = np.maximum(sums.weight, 1)
-        means = np.where(sums.weight[:, None] > 0, sums.x / counts[:, None], centers)
-        sigma2 = np.maximum(sums.d2 / counts - squared_norms(means - centers), 0)
+        owner, d2 = rows.assign(Nearest(centers))
+        counts = np.bincount(owner, minlength=len(centers))
+        sums = (
+            csr_array(
+                (np.ones(len(owner)), (owner, np.arange(len(owner)))), (len(centers), len(owner))
+            )
+            @ points
+        )
+        means = np.where(counts[:, None] > 0, sums / np.maximum(counts, 1)[:, None], centers)
+        sigma2 = np.bincount(owner, d2, len(centers)) / np.maximum(counts, 1)
+        sigma2 = np.maximum(sigma2 - squared_norms(means - centers), 0)
         centers = means.astype(np.float32)
     return centers, sigma2
 

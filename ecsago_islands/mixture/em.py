@@ -71,9 +71,8 @@ def m_step(mixture: Mixture, sums: MixtureSums) -> Mixture:
     moments = sums.moments
     has_rows = moments.weight > EMPTY_COUNT
     counts = np.where(has_rows, moments.weight, EMPTY_COUNT)
-    centers = np.where(has_rows[:, None], moments.x / counts[:, None], mixture.centers)
-    # The pass measured d² from the old centres, in float32.
-    squares = moments.d2 - counts * squared_norms(centers - as_float32(mixture.centers))
+    step = moments.shift * (has_rows / counts)[:, None]
+    centers, squares = as_float32(mixture.centers) + step, moments.d2 - counts * squared_norms(step)
     variance = np.maximum(squares, 0) / (counts * mixture.dimensions)
     variance = np.maximum(np.where(has_rows, variance, mixture.variance), MIN_VARIANCE)
     prior = _neighbors_variance(variance, sums.overlap)

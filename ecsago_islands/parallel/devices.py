@@ -76,7 +76,7 @@ def _asked_threads() -> int:
 def find_gpu(local_rank: int) -> tuple[int, str, str]:
     """The GPU's number and name, or the reason why there is none to use."""
     try:
-        from ..backends.cuda.runtime import usable_gpu
+        from ..backends.cuda.devices import usable_gpu
 
         return *usable_gpu(local_rank), ""
     except Exception as error:  # CuPy has no one class for a missing driver, library or device

@@ -22,7 +22,7 @@ def free_per_rank(device: Device, comm: Communicator, shared: bool = True) -> Fr
     host = free = free_host_bytes(len(comm.node_ranks) if shared else 1)
     card = ""
     if device.backend == "cuda" and device.name:
-        from ..backends.cuda.runtime import free_bytes
+        from ..backends.cuda.devices import free_bytes
 
         free, card = free_bytes(device.gpu)
     cards = comm.allgather([socket.gethostname(), card])

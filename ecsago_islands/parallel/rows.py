@@ -86,6 +86,10 @@ class DistributedRows(Passes):
         """Other rows, such as a sample, divided among the ranks in the same way."""
         return DistributedRows(local, self.partition, self._targets)
 
+    def spread(self, rows: ndarray) -> Passes:
+        """Inside `lead`: other rows, from rank 0's host."""
+        return self.local.with_rows(rows)
+
     def for_islands(self) -> Backend:
         """The rows that this rank's islands search: its own, or borrowed ones if it has few."""
         local, mine = self.local, self.local.shape[0]

@@ -94,7 +94,7 @@ class Thesis:
             sums = self.rows.nearest_moments(centers, sigma2)
             alive = sums.weight > 0
             weight = sums.weight[alive]
-            centers[alive] = sums.x[alive] / weight[:, None]
+            centers[alive] += sums.shift[alive] / weight[:, None]
             sigma2[alive] = np.clip(sums.d2[alive] / weight, self.smallest, self.largest)
             fitness = sums.weight / sigma2
         return NearestModel(centers, sigma2, fitness, np.arange(len(centers), dtype=np.int32))

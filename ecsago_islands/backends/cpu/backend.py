@@ -12,6 +12,7 @@ from ..device import PART_ROWS, Backend, Device, RowSource
 from ..loading import copy_rows
 from ..passes import (
     RADIAL_BINS,
+    STEPS,
     TOP_K,
     Anchors,
     BallSums,
@@ -21,11 +22,13 @@ from ..passes import (
     Nearest,
     OverlapGraph,
     as_float32,
+    component_lengths,
+    unit_lengths,
 )
 from . import anchors as anchor_kernels
 from . import balls, mixtures
 from .distances import PANEL
-from .projection import CpuProjection
+from .projection import CpuProjection, project
 from .slabs import Slabs
 
 
@@ -57,13 +60,16 @@ class CpuBackend(Backend):
     def with_rows(self, rows: ndarray) -> "CpuBackend":
         return CpuBackend(rows, self.slabs.pool)
 
+    def stretch(self, start: int, stop: int) -> "CpuBackend":
+        return self.with_rows(self.rows[start:stop])
+
     def parts(self) -> Iterator["CpuBackend"]:
         starts = range(0, self.shape[0], PART_ROWS)
         return (self.with_rows(self.rows[start : start + PART_ROWS]) for start in starts)
 
     def ball_sums(self, centers: ndarray, radii2: ndarray) -> BallSums:
         panels, radii2 = _panels(centers), _panels(radii2)
-        total = self.slabs.total(
+        total = self.slabs.ordered_total(
             lambda slab, sums: balls.ball_sums(self.rows[slab], panels, radii2, sums),
             (2, len(panels), PANEL),
         )
@@ -79,11 +85,14 @@ class CpuBackend(Backend):
         )
 
     def mean_shift_sums(self, centers: ndarray, radii2: ndarray) -> ndarray:
-        inputs = as_float32(centers), _panels(centers), _panels(radii2)
-        return self.slabs.total(
+        factors = as_float32(STEPS / unit_lengths(radii2))
+        inputs = as_float32(centers), _panels(centers), _panels(radii2), factors
+        sums = self.slabs.total(
             lambda slab, sums: balls.mean_shift_sums(self.rows[slab], *inputs, sums),
             (len(centers), self.shape[1] + 1),
         )
+        sums[:, :-1] /= factors[:, None]
+        return sums
 
     def assign(self, mixture: Components) -> tuple[ndarray, ndarray]:
         arrays = _arrays(mixture)
@@ -97,34 +106,34 @@ class CpuBackend(Backend):
         return owner, least
 
     def nearest_moments(self, centers: ndarray, sigma2: ndarray) -> Moments:
-        arrays = _arrays(Nearest(centers))
+        arrays, lengths, falloff = _arrays(Nearest(centers)), unit_lengths(sigma2), -0.5 / sigma2
 
-        def add(slab: slice, sums: ndarray) -> None:
+        def add(slab: slice, steps: ndarray) -> None:
             component, nll = mixtures.rank(self.rows[slab], *arrays)
             resp = np.zeros((len(component), TOP_K + 1), np.float32)
-            resp[:, 0] = np.exp(nll[:, 0] * (-0.5 / sigma2)[component[:, 0]])
-            mixtures.add_moments(self.rows[slab], component, nll, resp, *arrays[1:], sums)
+            resp[:, 0] = np.exp(nll[:, 0] * falloff[component[:, 0]])
+            mixtures.add_moments(self.rows[slab], component, nll, resp, *arrays, lengths, steps)
 
-        return Moments(self.slabs.total(add, (len(centers), self.shape[1] + 2)))
+        return Moments.from_steps(self.slabs.total(add, (len(centers), self.shape[1] + 2)), lengths)
 
     def mixture_sums(self, mixture: Components) -> MixtureSums:
-        arrays, size = _arrays(mixture), len(mixture.centers) + 1
+        arrays, lengths, size = _arrays(mixture), component_lengths(mixture), len(mixture.centers)
+        overlaps = []
 
-        def one(slab: slice) -> tuple[ndarray, tuple[ndarray, ndarray]]:
+        def add(slab: slice, steps: ndarray) -> None:
             component, nll = mixtures.rank(self.rows[slab], *arrays)
             resp = mixtures.responsibilities(nll, float(mixture.noise_nll))
-            sums = np.zeros((size, self.shape[1] + 2))
-            mixtures.add_moments(self.rows[slab], component, nll, resp, *arrays[1:], sums)
-            sums[-1, -1] = resp[:, TOP_K].sum(dtype=float)
-            return sums, mixtures.list_overlaps(component, nll, resp, size - 1)
+            mixtures.add_moments(self.rows[slab], component, nll, resp, *arrays, lengths, steps)
+            steps[-1, -1] += np.rint(resp[:, TOP_K] * STEPS).sum(dtype=float)
+            overlaps.append(
+                mixtures.summed_pairs(*mixtures.list_overlaps(component, nll, resp, size))
+            )
 
-        total, table = np.zeros((size, self.shape[1] + 2)), np.zeros((size * size, 2))
-        for sums, terms in self.slabs.map(one):
-            total += sums
-            mixtures.add_terms(table.reshape(-1), *terms)
-        pairs = np.flatnonzero(table[:, 0] + table[:, 1] > 0)
-        overlap = OverlapGraph(pairs // size, pairs % size, table[pairs, 0], table[pairs, 1])
-        return MixtureSums(Moments(total[:-1]), total[-1, -1], overlap)
+        steps = self.slabs.total(add, (size + 1, self.shape[1] + 2))
+        pairs, terms = mixtures.summed_pairs(*concatenating(overlaps))
+        order = np.argsort(pairs @ np.array([size + 1, 1]))
+        overlap = OverlapGraph(*pairs[order].T.astype(np.int64), *terms[order].T)
+        return MixtureSums(Moments.from_steps(steps[:-1], lengths), steps[-1, -1] / STEPS, overlap)
 
     def mixture_owners(self, mixture: Components, cluster: ndarray) -> tuple[ndarray, ndarray]:
         arrays, cluster = _arrays(mixture), cluster.astype(np.int32)
@@ -171,12 +180,9 @@ class CpuBackend(Backend):
         centers, directions = as_float32(mixture.centers), as_float32(directions)
         owner, _ = self.mixture_owners(mixture, np.zeros(len(centers)))
         coordinates = np.empty((self.shape[0], directions.shape[1]), np.float32)
-
-        def one(slab: slice) -> None:
-            np.matmul(self.rows[slab] - centers[owner[slab]], directions, out=coordinates[slab])
-
-        self.slabs.each(one)
-        return CpuProjection(owner, coordinates, len(centers), self.slabs)
+        axes = directions.T.copy()
+        self.slabs.each(lambda s: project(self.rows[s], owner[s], centers, axes, coordinates[s]))
+        return CpuProjection(owner, coordinates, component_lengths(mixture), self.slabs)
 
     def close(self) -> None:
         del self.rows

@@ -103,9 +103,16 @@ def radial_histograms(rows: ndarray, panels: ndarray, outer2: ndarray, counts: n
 
 @kernel
 def mean_shift_sums(
-    rows: ndarray, centers: ndarray, panels: ndarray, radii2: ndarray, sums: ndarray
+    rows: ndarray,
+    centers: ndarray,
+    panels: ndarray,
+    radii2: ndarray,
+    factors: ndarray,
+    sums: ndarray,
 ) -> None:
-    """Add to each centre's sums the offsets of the rows inside its ball, and their count."""
+    """Add to each centre's sums the offsets of the rows inside its ball, in steps of which it has
+    `factors` to a unit, and their count.
+    """
     columns, step = rows.shape[1], tile_rows(rows.shape[1])
     tile = np.zeros((step, PANEL), np.float32)
     hits = np.empty(tile.size, np.uint32)
@@ -116,5 +123,5 @@ def mean_shift_sums(
             for hit in hits[: _find_hits(tile, len(block), radii2, p, hits)]:
                 i, k = np.intp(hit) // PANEL, p * PANEL + np.intp(hit) % PANEL
                 for column in range(columns):
-                    sums[k, column] += block[i, column] - centers[k, column]
+                    sums[k, column] += np.rint(factors[k] * (block[i, column] - centers[k, column]))
                 sums[k, columns] += 1

@@ -6,12 +6,13 @@ import numpy as np
 from numpy import ndarray
 
 from ...utils.jit import kernel
-from ..passes import NEGLIGIBLE, TOP_K
+from ..passes import NEGLIGIBLE, STEPS, TOP_K
 from .distances import PANEL, fill_panel, fill_tile_by_blas, tile_rows
 from .simd import LANES, add, load, multiply, splat, store, where_less
 
 EMPTY = np.float32(3e38)  # the nll of a place that no component fills
-PAIRS = TOP_K * (TOP_K + 1) // 2  # of one row's components
+PAIRS = TOP_K * (TOP_K + 1) // 2 + 1  # that one row may list
+HASH_FACTOR = 0x61C8864680B583EB  # 2^64 over the square of the golden ratio
 
 
 @kernel
@@ -94,39 +95,42 @@ def add_moments(
     component: ndarray,
     nll: ndarray,
     resp: ndarray,
+    centers: ndarray,
     offset: ndarray,
     rate: ndarray,
-    sums: ndarray,
+    lengths: ndarray,
+    steps: ndarray,
 ) -> None:
-    """Add rows to `sums`, which are laid out as in `Moments`."""
+    """Add rows to `steps`, which are laid out as in `Moments`."""
     columns = rows.shape[1]
     for i in range(len(rows)):
         for place in range(TOP_K):
-            k, weight = np.uintp(component[i, place]), np.float64(resp[i, place])
+            k, weight = np.uintp(component[i, place]), STEPS * resp[i, place]
             if weight > 0:
+                factor = np.float32(weight / lengths[k])
                 for column in range(columns):
-                    sums[k, column] += weight * rows[i, column]
-                sums[k, columns] += weight
-                sums[k, columns + 1] += weight * (nll[i, place] - offset[k]) / rate[k]
+                    steps[k, column] += np.rint(factor * (rows[i, column] - centers[k, column]))
+                d2 = (nll[i, place] - offset[k]) / rate[k]
+                steps[k, columns] += np.rint(weight)
+                steps[k, columns + 1] += np.rint(weight * d2 / lengths[k] ** 2)
 
 
 @kernel
 def list_overlaps(
     component: ndarray, nll: ndarray, resp: ndarray, noise: int
 ) -> tuple[ndarray, ndarray]:
-    """Terms of the flattened (components, components, 2) table of rows and entropy, by place."""
-    places = np.empty(len(component) * (PAIRS + 1), np.int64)
-    terms = np.empty(len(places), np.float32)
-    own = np.empty(TOP_K + 1, np.float32)
-    size, found = noise + 1, 0
+    """Pairs of components, and what each adds to the rows and the entropy of `OverlapGraph`."""
+    pairs = np.empty((len(component) * PAIRS, 2), np.int32)
+    terms, own, found = np.empty(pairs.shape), np.empty(TOP_K + 1, np.float32), 0
     for i in range(len(component)):
-        if nll[i, 1] < EMPTY and resp[i, TOP_K] <= 0.5:
-            places[found] = 2 * (
-                min(component[i, 0], component[i, 1]) * size + max(component[i, 0], component[i, 1])
-            )
-            terms[found] = 1
+        shared = resp[i, 0] > 0 and (resp[i, 1] > 0 or resp[i, TOP_K] > 0)
+        counted = nll[i, 1] < EMPTY and resp[i, TOP_K] <= 0.5
+        if counted:
+            a, b = component[i, 0], component[i, 1]
+            pairs[found, 0], pairs[found, 1] = min(a, b), max(a, b)
+            terms[found, 0], terms[found, 1] = 1, 0
             found += 1
-        if not (resp[i, 0] and (resp[i, 1] or resp[i, TOP_K])):
+        if not shared:
             continue
         for p in range(TOP_K + 1):
             own[p] = resp[i, p] * math.log(resp[i, p]) if resp[i, p] else 0
@@ -135,16 +139,35 @@ def list_overlaps(
                 a, b = component[i, p], component[i, q] if q < TOP_K else noise
                 if resp[i, p] and resp[i, q] and a != b:
                     both = resp[i, p] + resp[i, q]
-                    places[found] = 2 * (min(a, b) * size + max(a, b)) + 1
-                    terms[found] = both * math.log(both) - own[p] - own[q]
+                    entropy = np.rint((both * math.log(both) - own[p] - own[q]) * STEPS) / STEPS
+                    pairs[found, 0], pairs[found, 1] = min(a, b), max(a, b)
+                    terms[found, 0], terms[found, 1] = 0, max(entropy, 0)
                     found += 1
-    return places[:found], terms[:found]
+    return pairs[:found], terms[:found]
 
 
 @kernel
-def add_terms(table: ndarray, places: ndarray, terms: ndarray) -> None:
-    for i in range(len(places)):
-        table[places[i]] += terms[i]
+def summed_pairs(pairs: ndarray, terms: ndarray) -> tuple[ndarray, ndarray]:
+    """Each distinct pair with the sums of its terms, by way of a hash table."""
+    bits = 1
+    while 1 << bits < 2 * len(pairs):
+        bits += 1
+    table, found = np.full(1 << bits, -1, np.int32), 0
+    distinct, sums = np.empty_like(pairs), np.empty_like(terms)
+    for i in range(len(pairs)):
+        a, b = pairs[i, 0], pairs[i, 1]
+        slot = (((a << 32) + b) * HASH_FACTOR >> 64 - bits) & (len(table) - 1)
+        at = table[slot]
+        while at >= 0 and (distinct[at, 0] != a or distinct[at, 1] != b):
+            slot = (slot + 1) & (len(table) - 1)
+            at = table[slot]
+        if at < 0:
+            table[slot] = at = found
+            distinct[at, 0], distinct[at, 1], sums[at, 0], sums[at, 1] = a, b, 0, 0
+            found += 1
+        sums[at, 0] += terms[i, 0]
+        sums[at, 1] += terms[i, 1]
+    return distinct[:found].copy(), sums[:found].copy()
 
 
 @kernel

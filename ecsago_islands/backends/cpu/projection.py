@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from ...utils.jit import kernel
-from ..passes import AXIS_BINS, HistogramAxes, Projection, as_float32
+from ..passes import AXIS_BINS, STEPS, HistogramAxes, Projection, as_float32, scatter_from_steps
 from .slabs import Slabs
 
 
@@ -15,15 +15,16 @@ from .slabs import Slabs
 class CpuProjection(Projection):
     owner: ndarray
     coordinates: ndarray
-    components: int
+    lengths: ndarray  # of each component
     slabs: Slabs
 
     def scatter(self) -> ndarray:
         width = self.coordinates.shape[1] + 1
-        return self.slabs.total(
-            lambda slab, sums: _scatter(self.owner[slab], self.coordinates[slab], sums),
-            (self.components, width, width),
+        steps = self.slabs.total(
+            lambda s, sums: _scatter(self.owner[s], self.coordinates[s], self.lengths, sums),
+            (len(self.lengths), width, width),
         )
+        return scatter_from_steps(steps, self.lengths)
 
     def histograms(self, wanted: HistogramAxes) -> ndarray:
         axes, offset = as_float32(wanted.axes), as_float32(wanted.offset)
@@ -35,19 +36,33 @@ class CpuProjection(Projection):
         return self.slabs.total(add, (len(axes), AXIS_BINS), np.int64)
 
 
+@partial(kernel, fastmath={"reassoc", "contract"})
+def project(
+    rows: ndarray, owner: ndarray, centers: ndarray, axes: ndarray, coordinates: ndarray
+) -> None:
+    """BLAS would round a row by its place in the slab."""
+    for i in range(len(rows)):
+        center = centers[max(owner[i], 0)]
+        for a in range(len(axes)):
+            total = np.float32(0)
+            for column in range(len(center)):
+                total += (rows[i, column] - center[column]) * axes[a, column]
+            coordinates[i, a] = total
+
+
 @kernel
-def _scatter(owner: ndarray, coordinates: ndarray, sums: ndarray) -> None:
+def _scatter(owner: ndarray, coordinates: ndarray, lengths: ndarray, sums: ndarray) -> None:
     width = coordinates.shape[1] + 1
     z = np.ones(width)
     for i in range(len(owner)):
         if owner[i] >= 0:
             for a in range(width - 1):
-                z[a] = coordinates[i, a]
+                z[a] = coordinates[i, a] / lengths[owner[i]]
             mine = sums[owner[i]]
             for a in range(width):
-                factor = z[a]
+                factor = STEPS * z[a]
                 for b in range(width):
-                    mine[a, b] += factor * z[b]
+                    mine[a, b] += np.rint(factor * z[b])
 
 
 @partial(kernel, fastmath={"reassoc", "contract"})

@@ -1,8 +1,10 @@
-"""Splits the rows into slabs, runs a kernel on each, and adds the slabs' sums in order."""
+"""Splits the rows into slabs, runs a kernel on each, and adds the slabs' sums."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from functools import reduce
+from threading import get_ident
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy import ndarray
 from .distances import PANEL
 
 T = TypeVar("T")
+Adder = Callable[[slice, ndarray], None]
 
 AIMED_SLABS = 256
 MOST_SLAB_ROWS = 1 << 15  # bounds the scratch memory of a thread
@@ -38,14 +41,17 @@ class Slabs:
     def each(self, work: Callable[[slice], None]) -> None:
         list(self.map(work))
 
-    def total(
-        self, add: Callable[[slice, ndarray], None], shape: tuple[int, ...], dtype: type = float
-    ) -> ndarray:
-        """Let each slab `add` to zeros of its own, and sum those."""
+    def ordered_total(self, add: Adder, shape: tuple[int, ...]) -> ndarray:
+        """Let each slab `add` to zeros of its own, and sum those in order."""
 
         def one(slab: slice) -> ndarray:
-            sums: ndarray = np.zeros(shape, dtype)
-            add(slab, sums)
+            add(slab, sums := np.zeros(shape))
             return sums
 
         return reduce(np.ndarray.__iadd__, self.map(one))
+
+    def total(self, add: Adder, shape: tuple[int, ...], dtype: type = float) -> ndarray:
+        """For sums that are exact in any order. Each thread has one array to `add` to."""
+        by_thread: dict[int, ndarray] = defaultdict(lambda: np.zeros(shape, dtype))
+        self.each(lambda slab: add(slab, by_thread[get_ident()]))
+        return reduce(np.ndarray.__iadd__, by_thread.values())

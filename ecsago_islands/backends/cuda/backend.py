@@ -12,6 +12,7 @@ from ..device import PART_ROWS, Backend, Device, RowSource
 from ..passes import Anchors, BallSums, Components, MixtureSums, Moments, Nearest, OverlapGraph
 from .anchors import vote, weighed_chunks
 from .balls import CudaBalls
+from .devices import using
 from .loading import ROW_PADDING, load_rows
 from .projection import CudaProjection
 from .runtime import NULL, add_slabs, launch, nan_padded, round_up, slab_zeros, upload
@@ -26,24 +27,34 @@ CHUNK_ROWS = 1 << 21  # rows whose rankings are held at once
 
 
 def open_cuda(rows: RowSource, device: Device) -> "CudaBackend":
-    with cupy.cuda.Device(device.gpu):
+    with using(device.gpu):
         return CudaBackend(load_rows(rows, device.threads), rows.shape[0], device)
+
+
+def _about(centers: ndarray, sums: ndarray) -> Moments:
+    sums[:, :-2] -= sums[:, -2:-1] * centers.astype(np.float32)
+    return Moments(sums)
 
 
 class CudaBackend(Backend):
     def __init__(self, padded_rows: Any, n_rows: int, place: Device) -> None:
         self.rows, self.shape = padded_rows, (n_rows, padded_rows.shape[1])
-        self._place, self._device = place, cupy.cuda.Device(place.gpu)
+        self._place = place
         self.balls = CudaBalls(self.rows, n_rows, place.streams)
 
     def take(self, indices: ndarray) -> ndarray:
         if not len(indices):
             return np.empty((0, self.shape[1]), np.float32)
-        with self._device:
+        with using(self._place.gpu):
             return self.rows.take(upload(indices, np.int64), axis=0).get()
 
     def with_rows(self, rows: ndarray) -> "CudaBackend":
         return open_cuda(rows, self._place)
+
+    def stretch(self, start: int, stop: int) -> "CudaBackend":
+        return CudaBackend(
+            self.rows[start : round_up(stop, ROW_PADDING)], stop - start, self._place
+        )
 
     def parts(self) -> Iterator["CudaBackend"]:
         for start in range(0, self.shape[0], PART_ROWS):
@@ -54,34 +65,34 @@ class CudaBackend(Backend):
         del self.rows, self.balls
 
     def ball_sums(self, centers: ndarray, radii2: ndarray) -> BallSums:
-        with self._device:
+        with using(self._place.gpu):
             return self.balls.sums(centers, radii2)
 
     def radial_histograms(self, centers: ndarray, outer2: ndarray) -> ndarray:
-        with self._device:
+        with using(self._place.gpu):
             return self.balls.histograms(centers, outer2)
 
     def mean_shift_sums(self, centers: ndarray, radii2: ndarray) -> ndarray:
-        with self._device:
+        with using(self._place.gpu):
             return self.balls.mean_shift(centers, radii2)
 
     def assign(self, mixture: Components) -> tuple[ndarray, ndarray]:
-        with self._device:
+        with using(self._place.gpu):
             owner, nll = self._owners(mixture, NULL)
             owner = owner.get()
             return np.maximum(owner, ~owner), nll.get()  # noise rows keep their component
 
     def nearest_moments(self, centers: ndarray, sigma2: ndarray) -> Moments:
-        with self._device:
+        with using(self._place.gpu):
             falloff = upload(-0.5 / sigma2)
             partial = slab_zeros(self.shape[0], len(centers) + 1, self.shape[1] + 2)
             for chunk, rankings in self._rank(Nearest(centers), falloff):
                 self._add_moments(chunk, rankings, partial)
-            return Moments(add_slabs(partial).get()[:-1])
+            return _about(centers, add_slabs(partial).get()[:-1])
 
     def mixture_sums(self, mixture: Components) -> MixtureSums:
         size = len(mixture.centers) + 1
-        with self._device:
+        with using(self._place.gpu):
             partial = slab_zeros(self.shape[0], size, self.shape[1] + 2)
             table = cupy.zeros((size * size, 2), np.int64)
             for chunk, rankings in self._rank(mixture):
@@ -96,15 +107,15 @@ class CudaBackend(Backend):
         overlap = OverlapGraph(
             pairs // size, pairs % size, rows.astype(float), entropy / FIXED_POINT
         )
-        return MixtureSums(Moments(total[:-1]), total[-1, -1], overlap)
+        return MixtureSums(_about(mixture.centers, total[:-1]), total[-1, -1], overlap)
 
     def mixture_owners(self, mixture: Components, cluster: ndarray) -> tuple[ndarray, ndarray]:
-        with self._device:
+        with using(self._place.gpu):
             owner, membership = self._owners(mixture, upload(cluster, np.int32))
             return owner.get(), membership.get()
 
     def owner_counts(self, mixture: Components) -> ndarray:
-        with self._device:
+        with using(self._place.gpu):
             counts = cupy.zeros((COUNTER_COPIES, 2 * len(mixture.centers)), np.int64)
             for _, rankings in self._rank(mixture):
                 arguments = rankings, len(rankings), len(mixture.centers), COUNTER_COPIES, counts
@@ -112,21 +123,21 @@ class CudaBackend(Backend):
             return counts.get().sum(axis=0)
 
     def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ndarray]:
-        with self._device:
+        with using(self._place.gpu):
             chunks = weighed_chunks(self.rows, self.shape[0], anchors)
             return concatenating((nearest.get(), weights.get()) for nearest, weights in chunks)
 
     def anchor_votes(
         self, anchors: Anchors, cluster: ndarray, depth: ndarray
     ) -> tuple[ndarray, ndarray]:
-        with self._device:
+        with using(self._place.gpu):
             chunks = weighed_chunks(self.rows, self.shape[0], anchors)
             votes = (vote(*chunk, cluster, depth, self.shape[1]) for chunk in chunks)
             return concatenating((labels.get(), membership.get()) for labels, membership in votes)
 
     def project(self, mixture: Components, directions: ndarray) -> CudaProjection:
         n_rows, width = self.shape[0], directions.shape[1]
-        with self._device:
+        with using(self._place.gpu):
             owner, _ = self._owners(mixture, NULL)
             coordinates = cupy.empty((n_rows, width), np.float32)
             inputs = self.rows, n_rows, owner, upload(mixture.centers), upload(directions), width

@@ -13,10 +13,6 @@ BLOCK = 128  # threads to a run or to a grouping
 WORD = 2  # bytes that a thread copies
 
 
-def using(gpu: int) -> Any:
-    return cupy.cuda.Device(gpu)
-
-
 def put(values: ndarray) -> Array:
     return upload(values, values.dtype.type)
 

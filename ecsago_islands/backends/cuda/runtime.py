@@ -1,4 +1,4 @@
-"""Finding GPUs and launching kernels on them."""
+"""Launching kernels, and bringing small arrays to them."""
 
 import math
 from collections.abc import Iterator
@@ -10,39 +10,18 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
-from .source import OPTIONS, kernel_source
+from .compiling import compiled
 
 WARP = 32
 NULL = np.uint64(0)
 PARTIAL_VALUES = 1 << 24  # float64 partial sums that a pass may hold
 
 
-def usable_gpu(local_rank: int) -> tuple[int, str]:
-    """The number and name of this rank's GPU, after proving that a kernel compiles and runs."""
-    gpu = local_rank % cupy.cuda.runtime.getDeviceCount()
-    with cupy.cuda.Device(gpu):
-        probe = cupy.RawKernel('extern "C" __global__ void probe() {}', "probe")
-        probe((1,), (1,), ())
-        cupy.cuda.runtime.deviceSynchronize()
-    return gpu, cupy.cuda.runtime.getDeviceProperties(gpu)["name"].decode()
-
-
-def free_bytes(gpu: int) -> tuple[int, str]:
-    """What this process could still take of the GPU's memory, and the GPU's place on its bus."""
-    with cupy.cuda.Device(gpu) as device:
-        return device.mem_info[0] + cupy.get_default_memory_pool().free_bytes(), device.pci_bus_id
-
-
-@cache
-def _kernel(file: str, name: str, columns: int) -> Any:
-    return cupy.RawKernel(kernel_source(file, columns), name, options=OPTIONS)
-
-
 def launch(kernel: str, columns: int, threads: int, *arguments: Any, block: int = 128) -> None:
     """Run "file.cu:name" on at least `threads` threads. A Python int is passed as 64 bits."""
     arguments = tuple(np.int64(value) if type(value) is int else value for value in arguments)
     if threads:
-        _kernel(*kernel.split(":"), columns)((-(-threads // block),), (block,), arguments)
+        compiled(*kernel.split(":"), columns)((-(-threads // block),), (block,), arguments)
 
 
 @cache
