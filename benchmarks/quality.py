@@ -11,7 +11,7 @@ import numpy as np
 from scipy.stats import spearmanr
 from sklearn.metrics import adjusted_rand_score
 
-from ecsago_islands import ECSAGO, tuning
+from ecsago_islands import ECSAGO, graph_tuning
 
 from .data import GROUPS, ari, labelled_sets
 from .peers import PEERS
@@ -99,7 +99,12 @@ def report_stability(name, scores):
     print(f"{name}: stability and agreement between seeds over {len(scores)} sets")
     print(f"Rank correlation {spearmanr(stability, agreement).statistic:.2f}")
     row("Stability", "Sets", "Mean agreement")
-    for low, high in ((0, tuning.UNSTABLE), (tuning.UNSTABLE, 0.9), (0.9, 0.97), (0.97, 1.01)):
+    for low, high in (
+        (0, graph_tuning.UNSTABLE),
+        (graph_tuning.UNSTABLE, 0.9),
+        (0.9, 0.97),
+        (0.97, 1.01),
+    ):
         within = agreement[(low <= stability) & (stability < high)]
         row(f"{low} to {min(high, 1)}", len(within), f"{within.mean():.2f}" if len(within) else "")
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from .. import tuning
+from .. import graph_tuning
 from ..backends.device import Backend
 from ..utils.threads import thread_map
 from .communities import community_levels, cut_and_concentration
@@ -15,7 +15,7 @@ from .graph import AnchorGraph, build_graph
 from .levels import agglomeration_of
 from .scores import agreement, best_jaccard, quick_silhouette
 
-RESOLUTIONS = np.array(tuning.RESOLUTIONS)
+RESOLUTIONS = np.array(graph_tuning.RESOLUTIONS)
 MAX_SPECTRUM = 2048  # directions in which a Gaussian imitates the rows, which bounds the time
 
 
@@ -36,7 +36,7 @@ def find_communities(
     """A level has merit if independent sets reproduce it, it cuts little of the graph, and its
     clusters are compact. `rows` are the graph's, in random order.
     """
-    judged = rows[: tuning.JUDGED_ROWS]
+    judged = rows[: graph_tuning.JUDGED_ROWS]
 
     def detect(index: int, seed: int) -> tuple[AnchorGraph, ndarray, list[ndarray]]:
         one = graph if index < 0 else graph.of_set(index)
@@ -55,7 +55,7 @@ def find_communities(
     agreed, modularity, silhouette = np.transpose(thread_map(threads, judge, range(len(joint))))
     # The sets make the same split at slightly different resolutions, so agreement is smoothed.
     smoothed = np.convolve(np.pad(agreed, 1, mode="edge"), [0.25, 0.5, 0.25], "valid")
-    compactness = np.maximum(silhouette, 0) + tuning.SILHOUETTE_NOISE
+    compactness = np.maximum(silhouette, 0) + graph_tuning.SILHOUETTE_NOISE
     return Communities(joint, sets, own, agreed, np.maximum(smoothed * modularity, 0) * compactness)
 
 
@@ -64,7 +64,7 @@ def ranked_levels(merit: ndarray) -> list[int]:
     tie with it.
     """
     default = int(merit.argmax())
-    while default + 1 < len(merit) and merit[default + 1] >= tuning.TIED * merit.max():
+    while default + 1 < len(merit) and merit[default + 1] >= graph_tuning.TIED * merit.max():
         default += 1
     return list(dict.fromkeys([default, *np.argsort(-merit, kind="stable").tolist()]))
 
@@ -97,7 +97,7 @@ def is_one_cloud(found: Communities, rows: ndarray, device: Backend, rng: Genera
     null_cuts, null_concentrations = _gaussian_levels(rows, len(found.own[0][0]), device, rng).T
     expected = np.interp(-np.log(concentrations), -np.log(null_concentrations), null_cuts)
     weights = found.merit**4
-    return bool(weights @ cuts >= tuning.CLOUD_CUT * (weights @ expected))
+    return bool(weights @ cuts >= graph_tuning.CLOUD_CUT * (weights @ expected))
 
 
 def _gaussian_levels(rows: ndarray, anchors: int, device: Backend, rng: Generator) -> ndarray:
@@ -110,7 +110,7 @@ def _gaussian_levels(rows: ndarray, anchors: int, device: Backend, rng: Generato
     spread = np.zeros(rows.shape[1], np.float32)
     spread[: len(gram)] = np.sqrt(np.maximum(np.linalg.eigvalsh(gram), 0) / len(some))
     terms = []
-    for _ in range(np.clip(tuning.JUDGED_ROWS // len(rows), 1, tuning.ANCHOR_SETS)):
+    for _ in range(np.clip(graph_tuning.JUDGED_ROWS // len(rows), 1, graph_tuning.ANCHOR_SETS)):
         cloud = device.with_rows(rng.standard_normal(rows.shape, np.float32) * spread)
         edges = build_graph(cloud, [np.arange(anchors)]).edges
         levels = community_levels(edges, RESOLUTIONS, rng)

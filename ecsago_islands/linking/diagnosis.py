@@ -5,7 +5,7 @@ import logging
 import numpy as np
 from numpy import ndarray
 
-from .. import tuning
+from .. import graph_tuning
 from .scores import quick_silhouette, silhouette
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,10 @@ def warn_if_doubtful(
     stability: ndarray | None, sizes: ndarray, rows: ndarray, labels: ndarray
 ) -> None:
     """`rows` and `labels` are a few thousand of the run's."""
-    if stability is not None and (mean := overall_stability(stability, sizes)) < tuning.UNSTABLE:
+    if (
+        stability is not None
+        and (mean := overall_stability(stability, sizes)) < graph_tuning.UNSTABLE
+    ):
         log.warning(
             "the clusters are unstable (%.2f), so another seed would give other ones. Try another "
             "of the most distinct levels with --clusters, or --scale standard or --metric cosine",

@@ -11,7 +11,7 @@ from numpy import ndarray
 from numpy.random import Generator
 from scipy.sparse import csr_array
 
-from .. import tuning
+from .. import graph_tuning
 from ..backends.cpu.anchors import vote
 from ..backends.device import Backend
 from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest
@@ -35,7 +35,7 @@ class AnchorGraph:
     def depth(self, cluster: ndarray) -> ndarray:
         """For each anchor, the chance that a short random walk from it stays in its cluster."""
         chance, edges = np.ones(len(cluster), np.float32), self.edges
-        for _ in range(tuning.WALK_STEPS):
+        for _ in range(graph_tuning.WALK_STEPS):
             chance = _walk_step(edges.indptr, edges.indices, edges.data, cluster, chance)
         return chance.astype(np.float16)
 
@@ -50,7 +50,7 @@ class AnchorGraph:
 
 def anchor_count(rows: int) -> int:
     """In each set."""
-    return min(tuning.MAX_ANCHORS, rows // tuning.ROWS_PER_ANCHOR)
+    return min(graph_tuning.MAX_ANCHORS, rows // graph_tuning.ROWS_PER_ANCHOR)
 
 
 def has_graph(rows: int) -> bool:
@@ -64,8 +64,8 @@ def first_anchors(niche_rows: ndarray, rows: int, count: int, rng: Generator) ->
     them, and as an anchor it would join everything to everything.
     """
     sets, dealt = [], rng.permutation(np.unique(niche_rows))
-    for index in range(tuning.ANCHOR_SETS):
-        own, others = dealt[index :: tuning.ANCHOR_SETS], rng.permutation(rows)
+    for index in range(graph_tuning.ANCHOR_SETS):
+        own, others = dealt[index :: graph_tuning.ANCHOR_SETS], rng.permutation(rows)
         sets.append(np.append(own, others[~np.isin(others, own)])[:count])
     return sets
 
@@ -80,7 +80,7 @@ def build_graph(rows: Backend, starts: list[ndarray]) -> AnchorGraph:
 def _lloyd(rows: Backend, centers: ndarray) -> tuple[ndarray, ndarray]:
     """A few rounds of k-means. An anchor that has no rows stays where it is."""
     points = rows.take(np.arange(rows.shape[0]))
-    for _ in range(tuning.LLOYD_ROUNDS):
+    for _ in range(graph_tuning.LLOYD_ROUNDS):
         owner, d2 = rows.assign(Nearest(centers))
         counts = np.bincount(owner, minlength=len(centers))
         sums = (
@@ -103,7 +103,7 @@ def _graph(anchors: Anchors, sigma2: ndarray, nearest: ndarray, weights: ndarray
     edges = z.T.tocsr() @ z
     degree = edges.sum(axis=1)
     lighter = np.minimum(np.repeat(degree, np.diff(edges.indptr)), degree[edges.indices])
-    edges.data[edges.data < tuning.MIN_EDGE * lighter] = 0
+    edges.data[edges.data < graph_tuning.MIN_EDGE * lighter] = 0
     edges.eliminate_zeros()
     return AnchorGraph(anchors, sigma2, nearest, weights, edges, degree / anchors.sets**2)
 

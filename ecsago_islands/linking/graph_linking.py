@@ -6,12 +6,13 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from .. import tuning
+from .. import graph_tuning
 from ..backends.device import Backend, Device
 from ..backends.factory import open_front_steps
 from ..backends.passes import Nearest, Passes
 from ..config import Config
 from ..mixture.model import GraphModel, MixtureModel, Model
+from ..parallel.rows import DistributedRows
 from ..utils.threads import thread_map
 from .choice import (
     RESOLUTIONS,
@@ -23,9 +24,20 @@ from .choice import (
 )
 from .front.improvement import improved_levels
 from .graph import AnchorGraph, anchor_count, build_graph, first_anchors, has_graph
-from .hierarchy import FinerLevels, Linked
+from .hierarchy import Clustering, FinerLevels, Linked, choose_level
 from .levels import anchor_levels, base_misfit, without_small
 from .scores import within_squares
+
+
+@dataclass(frozen=True)
+class GraphSource:
+    """What a graph can be made from."""
+
+    rows: DistributedRows
+    sample: DistributedRows
+    drawn: ndarray  # up to GRAPH_ROWS of the sample, in random order
+    niches: ndarray  # their centres
+    expected: int  # a rough count of small clusters, where there are very many; else 0
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,23 @@ class GraphLinking:
     threads: int
 
 
+def graph_levels(
+    linked: Linked,
+    source: GraphSource,
+    config: Config,
+    min_size: int,
+    device: Device,
+    rng: Generator,
+) -> Clustering:
+    """All levels, and the run's own among them with its stability."""
+    backend, finer = source.rows.local, FinerLevels()
+    graph = link_by_graph(linked, source.niches, source.drawn, backend, config, device.threads, rng)
+    if graph:
+        finer = finer_levels(graph, linked, config, min_size, device, rng)
+    chosen = choose_level(source.rows, linked, finer, config, min_size)
+    return replace(chosen, stability=cluster_stability(chosen.model, graph, source.sample))
+
+
 def link_by_graph(
     linked: Linked,
     niches: ndarray,
@@ -49,12 +78,15 @@ def link_by_graph(
     rng: Generator,
 ) -> GraphLinking | None:
     """`rows` are in random order. Returns None if they are too few for a graph."""
-    base, most = linked.model, tuning.MAX_ANCHORS
+    base, most = linked.model, graph_tuning.MAX_ANCHORS
     assert isinstance(base, MixtureModel)
     if linked.final:  # the graph then only adds finer levels and the stability, so less will do
         clusters = max(int(base.cluster.max()) + 1, config.clusters or 0)
-        most = min(most, max(tuning.MIN_SIDE_ANCHORS, tuning.SIDE_ANCHORS_PER_CLUSTER * clusters))
-        rows = rows[: tuning.GRAPH_ROWS * most // tuning.MAX_ANCHORS]
+        most = min(
+            most,
+            max(graph_tuning.MIN_SIDE_ANCHORS, graph_tuning.SIDE_ANCHORS_PER_CLUSTER * clusters),
+        )
+        rows = rows[: graph_tuning.GRAPH_ROWS * most // graph_tuning.MAX_ANCHORS]
     labels = replace(base, labels_noise=True).label(backend.with_rows(rows)).labels
     rows, labels = rows[labels >= 0], labels[labels >= 0]
     if not has_graph(len(rows)):
@@ -95,7 +127,7 @@ def finer_levels(
             if count != default and without_small(graph, grouping, fewest) is grouping:
                 seeds[count] = grouping
 
-    judged = rows[: tuning.JUDGED_ROWS]
+    judged = rows[: graph_tuning.JUDGED_ROWS]
     scale = base_misfit(linking.base, linked.owned) / (within_squares(judged, linking.labels) or 1)
     levels = anchor_levels(
         graph,
@@ -111,7 +143,7 @@ def finer_levels(
         [
             count
             for count, i in index.items()
-            if replaces or found.agreement[i] >= tuning.REPRODUCED
+            if replaces or found.agreement[i] >= graph_tuning.REPRODUCED
         ],
         default,
     )
@@ -134,14 +166,14 @@ def cluster_stability(model: Model, linking: GraphLinking | None, sample: Passes
         return membership
     labels = np.maximum(model.label(linking.resident).labels, 0)  # the graph has no noise rows
     anchors = np.bincount(labels, minlength=count) * linking.graph.anchors.starts[1] / len(labels)
-    resolved = anchors >= tuning.RESOLVING_ANCHORS
+    resolved = anchors >= graph_tuning.RESOLVING_ANCHORS
     return np.where(resolved, stability(labels, count, linking.found, linking.threads), membership)
 
 
 def _base_is_unstable(linking: GraphLinking) -> bool:
     labels = linking.labels
     each = stability(labels, labels.max() + 1, linking.found, linking.threads)
-    return bool(each[labels].mean() < tuning.UNSTABLE)
+    return bool(each[labels].mean() < graph_tuning.UNSTABLE)
 
 
 def _seeds(

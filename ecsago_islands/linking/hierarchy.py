@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy import ndarray
 
-from .. import tuning
+from .. import graph_tuning
 from ..backends.passes import Passes
 from ..config import Config
 from ..mixture.model import BaseModel, GraphModel, Model, number_clusters
@@ -85,7 +85,7 @@ def _sharp_bends(levels: dict[int, Level]) -> list[int]:
     later = np.maximum.accumulate(gains[::-1])[::-1]
     bends = gains[:-1] / np.maximum(later[1:], 1e-300)
     order = np.argsort(-bends, kind="stable")
-    return counts[1:][order[bends[order] >= tuning.SHARP_BEND]].tolist()
+    return counts[1:][order[bends[order] >= graph_tuning.SHARP_BEND]].tolist()
 
 
 def _marked(levels: dict[int, Level], default: int, bends: list[int], best: list[int]) -> list[int]:
@@ -98,7 +98,7 @@ def _marked(levels: dict[int, Level], default: int, bends: list[int], best: list
     for count in (count for count in best if count in levels):
         others = np.array([entropy(levels[other].sizes) for other in marked])
         apart = np.abs(others - entropy(levels[count].sizes)).min()
-        if apart >= len(marked) * np.log(tuning.MARKED_APART):
+        if apart >= len(marked) * np.log(graph_tuning.MARKED_APART):
             marked.append(count)
     return marked[:MAX_MARKED]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .. import tuning
+from .. import graph_tuning, tuning
 from ..config import Config
 
 MB = 1 << 20
@@ -26,13 +26,15 @@ def needs(config: Config, shape: tuple[int, int], share: int, block_rows: int) -
         size = tuning.sample_size(rows, config)
         searched = min(share, size)
         sampled = searched + (size * share // rows if share < rows and size < rows else 0)
-        linked = min(size, tuning.GRAPH_ROWS)
+        linked = min(size, graph_tuning.GRAPH_ROWS)
     row_bytes = 4 * columns
     # An island's arrays and their copies, for every island that rank 0 gathers.
     individuals = (config.islands or 1) * (config.population or 1024)
     host = LOADED_LATER[config.backend] + individuals * (5 * row_bytes + 200)
     # The graph's rows with their weights, a Gaussian like them, and the anchors' sums.
-    anchors = tuning.ANCHOR_SETS * min(tuning.MAX_ANCHORS, linked // tuning.ROWS_PER_ANCHOR)
+    anchors = graph_tuning.ANCHOR_SETS * min(
+        graph_tuning.MAX_ANCHORS, linked // graph_tuning.ROWS_PER_ANCHOR
+    )
     host += linked * (3 * row_bytes + 1000) + anchors * 4 * row_bytes
     if config.backend == "cpu":
         per_sampled_row = row_bytes + 4 * min(columns, 16) + 24

@@ -90,6 +90,10 @@ class DistributedRows(Passes):
         """Inside `lead`: other rows, from rank 0's host."""
         return self.local.with_rows(rows)
 
+    def take(self, indices: ndarray) -> ndarray:
+        """Inside `lead`: those of all rows, on rank 0's host. `indices` ascend."""
+        return self.local.take(indices)
+
     def for_islands(self) -> Backend:
         """The rows that this rank's islands search: its own, or borrowed ones if it has few."""
         local, mine = self.local, self.local.shape[0]

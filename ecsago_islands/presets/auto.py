@@ -9,13 +9,13 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from .. import tuning
+from .. import graph_tuning, tuning
 from ..backends.device import Device
 from ..backends.passes import as_float32
 from ..config import Config
 from ..linking.graph import has_graph
-from ..linking.graph_linking import cluster_stability, finer_levels, link_by_graph
-from ..linking.hierarchy import Clustering, FinerLevels, Linked, choose_level
+from ..linking.graph_linking import GraphSource, graph_levels
+from ..linking.hierarchy import Clustering, Linked
 from ..linking.valley_linking import link_by_valleys
 from ..mixture.em import fit_em, initial_mixture, single_component
 from ..mixture.model import MixtureModel, number_clusters
@@ -48,7 +48,7 @@ class Auto:
         self.sample, self.box = sample.rows, sample.high - sample.low
         self.probes = rows.local.with_rows(uniform_probes(sample.low, sample.high, rng))
         self.graph_rows = gather_rows(
-            sample.rows, tuning.GRAPH_ROWS, self._generator(Purpose.GRAPH_ROWS)
+            sample.rows, graph_tuning.GRAPH_ROWS, self._generator(Purpose.GRAPH_ROWS)
         )
         self.merge_fitness = self.fitness = self._fitness(sample)
         if rows.partition.sharded:  # an island has only its rank's rows, so it samples those
@@ -123,13 +123,9 @@ class Auto:
         return Linked(*number_clusters(self.rows, model, self.min_size), final, thin=trusted)
 
     def levels(self, linked: Linked, niches: Population, device: Device) -> Clustering:
-        config, rng, finer = self.config, self._generator(Purpose.GRAPH), FinerLevels()
-        rows, backend = self.graph_rows, self.rows.local
-        graph = link_by_graph(linked, niches.centers, rows, backend, config, device.threads, rng)
-        if graph:
-            finer = finer_levels(graph, linked, config, self.min_size, device, rng)
-        chosen = choose_level(self.rows, linked, finer, config, self.min_size)
-        return replace(chosen, stability=cluster_stability(chosen.model, graph, self.sample))
+        source = GraphSource(self.rows, self.sample, self.graph_rows, niches.centers, 0)
+        rng = self._generator(Purpose.GRAPH)
+        return graph_levels(linked, source, self.config, self.min_size, device, rng)
 
     @cached_property
     def _local_shape(self) -> LocalShape:
