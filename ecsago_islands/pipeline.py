@@ -60,7 +60,7 @@ def run(
     with closing(rows.local), serial_blas():
         preset = stage("sample", make_preset, rows, prepared.diagonal2, job.config)
         search = stage("evolve", _evolve, preset, job, timer, checkpoints)
-        niches = stage("merge", rows.lead, preset.merge, search.islands)
+        niches = stage("merge", preset.merge, search, job)
         refined = stage("refine", rows.lead, preset.refine, niches)
         linked = stage("link", rows.lead, preset.link, refined)
         checkpoints.stop_if_asked()

@@ -1,22 +1,23 @@
 """A preset chooses the rules that the one pipeline runs by."""
 
-from collections.abc import Sequence
 from typing import Any, Protocol
 
 from ..backends.device import Device
 from ..config import Config
 from ..linking.hierarchy import Clustering, Linked
+from ..parallel.job import Job
 from ..parallel.rows import DistributedRows
 from ..search.population import Population
 from ..search.rules import SearchRules
+from ..search.state import SearchState
 from .auto import Auto
 from .thesis import Thesis
 
 
 class Preset(SearchRules, Protocol):
-    """The stages here run inside `DistributedRows.lead`."""
+    """Every rank calls `merge`. The later stages run inside `DistributedRows.lead`."""
 
-    def merge(self, islands: Sequence[Population]) -> Population:
+    def merge(self, search: SearchState, job: Job) -> Population:
         """The distinct niches of all islands."""
 
     def refine(self, niches: Population) -> Any:

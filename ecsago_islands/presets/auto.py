@@ -24,6 +24,7 @@ from ..mixture.parameters import Mixture
 from ..mixture.pruning import bic_penalty
 from ..mixture.splitting import split
 from ..mixture.suitability import LocalShape, clusters_are_round, local_shape
+from ..parallel.job import Job
 from ..parallel.rows import DistributedRows, Partition
 from ..preprocess.sampling import Sample, draw_sample, gather_rows
 from ..search.fitness import BallFitness
@@ -32,6 +33,7 @@ from ..search.niching import most_prominent, niche_leaders
 from ..search.operators import Operator, isotropic_mutation, local_crossover
 from ..search.population import Population, join
 from ..search.restarts import Restarts
+from ..search.state import SearchState
 
 
 class Auto:
@@ -83,7 +85,10 @@ class Auto:
     def emigrants(self, island: Population, count: int) -> Population:
         return most_prominent(niche_leaders(island, self.niche_factor), count)
 
-    def merge(self, islands: Sequence[Population]) -> Population:
+    def merge(self, search: SearchState, job: Job) -> Population:
+        return self.rows.lead(self._merge, search.islands)
+
+    def _merge(self, islands: Sequence[Population]) -> Population:
         """One island at a time, so that the work does not grow as the square of their number."""
         most = min(max(tuning.MAX_POPULATION, self.population), tuning.MAX_NICHES)
         merged = islands[0][:0]

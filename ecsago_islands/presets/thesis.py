@@ -12,11 +12,13 @@ from ..backends.passes import Passes
 from ..config import Config
 from ..linking.hierarchy import Clustering, FinerLevels, Linked, choose_level
 from ..mixture.model import NearestModel, number_clusters
+from ..parallel.job import Job
 from ..parallel.rows import DistributedRows
 from ..search.generators import Generators
 from ..search.niching import niche_leaders
 from ..search.operators import Operator, gaussian_mutation, linear_crossover
 from ..search.population import Population, join
+from ..search.state import SearchState
 
 POPULATION = 200
 GENERATIONS = 30
@@ -76,7 +78,10 @@ class Thesis:
     def emigrants(self, island: Population, count: int) -> Population:
         return niche_leaders(island, self.niche_factor)[:count]
 
-    def merge(self, islands: Sequence[Population]) -> Population:
+    def merge(self, search: SearchState, job: Job) -> Population:
+        return self.rows.lead(self._merge, search.islands)
+
+    def _merge(self, islands: Sequence[Population]) -> Population:
         everyone = join(islands)
         if self.rows.partition.sharded:
             everyone = self.measure(self.rows, everyone.centers, everyone.sigma2)
