@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
-BLOCK_ROWS = 500_000
+BLOCK_ROWS, BLOCK_VALUES = 500_000, 1 << 22
 REAL_GROUPS = ("embeddings", "cells", "images", "real")
 GROUPS = ("blobs", "noisy", "shapes", *REAL_GROUPS)
 # The arguments of `planted` for the group "noisy". Each set's seed is its place here.
@@ -55,6 +55,23 @@ def draw_rows(layout, rows, noise, rng, box=None):
     noise = np.flatnonzero(rng.random(rows) < noise)
     low, high = box or (X.min(axis=0), X.max(axis=0))
     X[noise], y[noise] = rng.uniform(low, high, (len(noise), X.shape[1])), -1
+    return X, y
+
+
+def many(rows, columns, clusters, seed):
+    """Unit Gaussians of like size around normal centres, far apart in any number of columns."""
+    rng = np.random.default_rng(seed)
+    centers = np.float32(max(1, 100 / columns) * rng.normal(size=(clusters, columns)))
+    y, X = rng.integers(clusters, size=rows), np.empty((rows, columns), np.float32)
+    step = max(1, BLOCK_VALUES // columns)
+
+    def fill(start):
+        block = X[start : start + step]
+        np.random.default_rng([seed, start]).standard_normal(dtype=np.float32, out=block)
+        block += centers[y[start : start + step]]
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(fill, range(0, rows, step)))
     return X, y
 
 
