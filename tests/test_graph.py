@@ -15,10 +15,17 @@ from test_front import all_groupings
 from ecsago_islands.backends.passes import Anchors
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.linking.communities import community_levels, contracted, cut_and_concentration
+from ecsago_islands.linking.diagnosis import warn_if_doubtful
 from ecsago_islands.linking.graph import build_graph, first_anchors
 from ecsago_islands.linking.levels import anchor_levels, without_small
-from ecsago_islands.linking.merging import Agglomeration
-from ecsago_islands.linking.scores import agreement, best_jaccard, quick_silhouette, within_squares
+from ecsago_islands.linking.merging import merged, ward_merges
+from ecsago_islands.linking.scores import (
+    agreement,
+    best_jaccard,
+    quick_silhouette,
+    silhouette,
+    within_squares,
+)
 from ecsago_islands.mixture.suitability import clusters_are_round, dimension
 
 seeds = st.integers(0, 2**32)
@@ -97,8 +104,8 @@ def test_the_count_of_communities_never_falls_as_the_resolution_rises(seed):
 def test_groups_that_share_rows_merge_before_near_ones_that_do_not():
     edges = np.zeros((4, 4))
     edges[0, 3] = edges[3, 0] = 0.1
-    merging = Agglomeration(np.c_[[0.0, 1, 3, 50]], np.ones(4), edges)
-    found = [group[:, None] == group for _, group in merging.groupings(2, {3, 2})]
+    merging = merged(csr_array(edges), np.c_[[0.0, 1, 3, 50]], np.ones(4))
+    found = [group[:, None] == group for _, group in merging.groupings({3, 2})]
     assert [np.argwhere(np.triu(same, 1)).tolist() for same in found] == [
         [[0, 3]],
         [[0, 3], [1, 2]],
@@ -108,11 +115,35 @@ def test_groups_that_share_rows_merge_before_near_ones_that_do_not():
 @given(seeds, st.integers(2, 9))
 def test_unconnected_groups_merge_by_the_least_rise_in_the_sum_of_squares(seed, count):
     points, finer = np.random.default_rng(seed).random((count, 3)), np.arange(count)
-    for _, group in list(Agglomeration(points, np.ones(count)).groupings(1, {*range(count)})):
+    for _, group in ward_merges(points, np.ones(count), ReferenceBackend).groupings(
+        {*range(count)}
+    ):
         merges = (np.where(finer == a, b, finer) for a, b in combinations(set(finer), 2))
         least = min(within_squares(points, merged) for merged in merges)
-        assert within_squares(points, group) == pytest.approx(least)
+        assert within_squares(points, group) == pytest.approx(least, rel=1e-5)
         finer = group
+
+
+def test_thousands_of_groups_merge_with_their_own_kind_first():
+    rng, kind = np.random.default_rng(0), np.arange(2100) % 300
+    points = np.float32(30 * rng.normal(size=(300, 8))[kind] + rng.normal(size=(2100, 8)))
+    merges = ward_merges(points, np.ones(2100), ReferenceBackend)
+    found = dict(merges.groupings({1, 40, 300, 1000}))
+    assert agreement(kind, found[300]) == 1
+    for count, group in found.items():
+        assert group.max() + 1 == count
+        assert within_squares(points, group) == pytest.approx(
+            merges.costs[: 2100 - count].sum(), 1e-4
+        )
+
+
+def test_a_sample_of_very_many_clusters_gets_a_fair_silhouette_and_no_warning(caplog):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(5000, size=4000)
+    centers, scatter = rng.normal(size=(5000, 32))[labels], rng.normal(size=(4000, 32))
+    assert silhouette(centers + scatter / 100, labels) > 0.9
+    warn_if_doubtful(None, np.ones(5000), centers + scatter, labels)
+    assert not caplog.messages
 
 
 @given(seeds)

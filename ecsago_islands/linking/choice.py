@@ -12,7 +12,7 @@ from ..backends.device import Backend
 from ..utils.threads import thread_map
 from .communities import community_levels, cut_and_concentration
 from .graph import AnchorGraph, build_graph
-from .levels import agglomeration_of
+from .levels import merged_communities
 from .scores import agreement, best_jaccard, quick_silhouette
 
 RESOLUTIONS = np.array(graph_tuning.RESOLUTIONS)
@@ -76,7 +76,7 @@ def stability(labels: ndarray, clusters: int, found: Communities, threads: int) 
 
     def match(one: AnchorGraph, levels: ndarray) -> ndarray:
         # Even the coarsest communities may be finer than the clusters, as along a thin curve.
-        merged = agglomeration_of(one, levels[0]).groupings(clusters, {clusters})
+        merged = merged_communities(one, levels[0], clusters).groupings({clusters})
         groupings = [*levels, *(group[levels[0]] for _, group in merged)]
         return best_jaccard(labels, clusters, map(one.labels, groupings))
 

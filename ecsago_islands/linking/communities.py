@@ -12,6 +12,7 @@ from numpy.random import Generator
 from scipy.sparse import csr_array
 
 from ..utils.jit import kernel
+from .merging import renumbered
 
 MAX_SWEEPS = 32  # a guard only: sweeps end when no node moves
 
@@ -81,7 +82,7 @@ def _moved(
     order, moved = rng.permutation(len(community)), community.copy()
     arrays = graph.indptr, graph.indices, graph.data
     _move_nodes(*arrays, volume, moved, region, penalty, sweeps, order)
-    return (np.cumsum(np.bincount(moved) > 0, dtype=np.int32) - 1)[moved]
+    return renumbered(moved)
 
 
 @kernel

@@ -11,6 +11,8 @@ from .scores import quick_silhouette, silhouette
 log = logging.getLogger(__name__)
 
 CLEARLY_POSITIVE = 0.15  # above this the quick silhouette spares us the exact one
+# With fewer rows in the typical cluster, some other cluster's few rows lie nearer by chance.
+MIN_JUDGED_CLUSTER = 8
 
 
 def overall_stability(stability: ndarray, sizes: ndarray) -> float:
@@ -32,6 +34,8 @@ def warn_if_doubtful(
         )
     members = labels >= 0
     if len(sizes) < 2 or not members.any():
+        return
+    if np.median(np.bincount(labels[members])[labels[members]]) < MIN_JUDGED_CLUSTER:
         return
     if quick_silhouette(rows[members], labels[members]) < CLEARLY_POSITIVE and (
         (score := silhouette(rows, labels) or 0) < 0

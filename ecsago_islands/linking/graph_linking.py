@@ -82,6 +82,9 @@ def link_by_graph(
     assert isinstance(base, MixtureModel)
     if linked.final:  # the graph then only adds finer levels and the stability, so less will do
         clusters = max(int(base.cluster.max()) + 1, config.clusters or 0)
+        wasted = graph_tuning.SIDE_ANCHORS_PER_CLUSTER * (int(base.cluster.max()) + 1) > most
+        if wasted and clusters * config.resolution <= base.cluster.max() + 1:
+            return None
         most = min(
             most,
             max(graph_tuning.MIN_SIDE_ANCHORS, graph_tuning.SIDE_ANCHORS_PER_CLUSTER * clusters),

@@ -7,9 +7,9 @@ import numpy as np
 from numpy import ndarray
 
 from .. import graph_tuning
-from ..backends.passes import Passes
 from ..config import Config
 from ..mixture.model import BaseModel, GraphModel, Model, number_clusters
+from ..parallel.rows import DistributedRows
 from .front.record import Front
 from .levels import Level, base_levels
 from .scores import entropy
@@ -48,11 +48,11 @@ class Clustering:
 
 
 def choose_level(
-    rows: Passes, base: Linked, finer: FinerLevels, config: Config, min_size: int
+    rows: DistributedRows, base: Linked, finer: FinerLevels, config: Config, min_size: int
 ) -> Clustering:
     """The default level, unless `clusters` or `resolution` asks for another."""
     asked = [config.clusters] if config.clusters else []
-    coarse = base_levels(base.model, base.owned, asked)
+    coarse = base_levels(base.model, base.owned, asked, rows.spread)
     default = finer.default or max(coarse)
     levels = coarse | finer.levels
     marked = _marked(levels, default, _sharp_bends(coarse), finer.best)
@@ -107,7 +107,7 @@ def _falling_misfit(levels: dict[int, Level], protected: set[int]) -> dict[int, 
     """Without the levels that fit no better than a coarser one, or than a protected finer one."""
     kept, ceiling = {}, np.inf
     for count, level in sorted(levels.items()):
-        finer = (levels[other].misfit for other in protected & levels.keys() if other > count)
+        finer = (levels[other].misfit for other in protected if other > count and other in levels)
         if count in protected or max(finer, default=-1) < level.misfit < ceiling:
             kept[count], ceiling = level, level.misfit
     return kept

@@ -12,11 +12,11 @@ from numpy import ndarray
 
 from ..backends.cpu.anchors import vote
 from ..mixture.model import BaseModel
-from ..utils.geometry import squared_norms
+from ..utils.geometry import group_centers, group_moments
 from ..utils.threads import thread_map
 from .communities import contracted
 from .graph import AnchorGraph
-from .merging import Agglomeration, group_centers
+from .merging import Merges, Spread, merged, renumbered, ward_merges
 
 # Up to these, every count is a level. Beyond, counts are COUNT_STEP apart.
 MAX_EVERY_BASE_LEVEL, MAX_EVERY_ANCHOR_LEVEL = 256, 100
@@ -38,21 +38,25 @@ def wanted_counts(every: int, finest: int, asked: Iterable[int]) -> set[int]:
 
 
 def base_misfit(model: BaseModel, owned: ndarray) -> float:
-    within, between = _squares(model, owned)
-    return within / (within + between)
+    return _squares(model, owned, model.cluster)[1] / _squares(model, owned, 0 * model.cluster)[1]
 
 
-def base_levels(model: BaseModel, owned: ndarray, asked: Iterable[int]) -> dict[int, Level]:
+def base_levels(
+    model: BaseModel, owned: ndarray, asked: Iterable[int], spread: Spread
+) -> dict[int, Level]:
     """The model's own clusters, which must be numbered by falling size, and mergers of them."""
-    sizes, own = np.bincount(model.cluster, owned), model.cluster
-    means, (within, between) = group_centers(model.centers, owned, own), _squares(model, owned)
-    total, wanted = within + between, wanted_counts(MAX_EVERY_BASE_LEVEL, len(sizes), asked)
-
-    levels = {}
-    for count, group in Agglomeration(means, sizes).groupings(1, wanted):
-        lost = sizes @ squared_norms(means - group_centers(means, sizes, group)[group])
-        levels[count] = _by_size(group[own], np.bincount(group, sizes), (within + lost) / total)
-    return levels
+    sizes, (means, within) = (
+        np.bincount(model.cluster, owned),
+        _squares(model, owned, model.cluster),
+    )
+    merges = ward_merges(means, sizes, spread)
+    squares = np.cumsum([within, *merges.costs])[::-1]
+    return {
+        count: _by_size(
+            group.take(model.cluster), np.bincount(group, sizes), squares[count - 1] / squares[0]
+        )
+        for count, group in merges.groupings(wanted_counts(MAX_EVERY_BASE_LEVEL, len(sizes), asked))
+    }
 
 
 def without_small(graph: AnchorGraph, community: ndarray, min_size: float) -> ndarray:
@@ -61,9 +65,8 @@ def without_small(graph: AnchorGraph, community: ndarray, min_size: float) -> nd
         sizes = np.bincount(graph.labels(community), minlength=community.max() + 1)
         if sizes.min() >= min_size:
             break
-        merging = agglomeration_of(graph, community)
-        merging.merge_small(sizes, min_size)
-        community = merging.grouping[community]
+        merges = merged_communities(graph, community, small=(sizes, min_size))
+        community = renumbered(merges.names())[community]
     return community
 
 
@@ -88,7 +91,7 @@ def anchor_levels(
         # No merge takes a row from a cluster that holds over half of it.
         unsure = np.flatnonzero(membership < 0.501)
         lists = graph.nearest[unsure], graph.weights[unsure]
-        for count, group in agglomeration_of(graph, seed).groupings(below + 1, wanted):
+        for count, group in merged_communities(graph, seed, below + 1).groupings(wanted):
             labels = group[seed_labels]
             labels[unsure] = vote(*lists, group[seed])[0]
             sizes = np.bincount(labels, minlength=count)
@@ -99,21 +102,27 @@ def anchor_levels(
     return {count: level for levels in found for count, level in levels.items()}
 
 
-def _squares(model: BaseModel, owned: ndarray) -> tuple[float, float]:
-    """The rows' sums of squares within the model's clusters, and between them."""
-    means = group_centers(model.centers, owned, model.cluster)[model.cluster]
-    within = owned @ (model.sigma2 + squared_norms(model.centers - means))
-    return within, owned @ squared_norms(means - np.average(means, 0, owned))
-
-
-def agglomeration_of(graph: AnchorGraph, community: ndarray) -> Agglomeration:
+def merged_communities(
+    graph: AnchorGraph,
+    community: ndarray,
+    fewest: int = 1,
+    small: tuple[ndarray, float] | None = None,
+) -> Merges:
     centers = group_centers(graph.anchors.centers, graph.volume, community)
-    edges = contracted(graph.edges, community).toarray()
-    return Agglomeration(centers, np.bincount(community, graph.volume), edges)
+    volume = np.bincount(community, graph.volume)
+    return merged(contracted(graph.edges, community), centers, volume, fewest, small)
+
+
+def _squares(model: BaseModel, owned: ndarray, cluster: ndarray) -> tuple[ndarray, float]:
+    """The means of those clusters of prototypes, and their rows' sum of squares about them."""
+    means, between = group_moments(model.centers, owned, cluster)
+    return means, owned @ model.sigma2 + between
 
 
 def _by_size(
     cluster: ndarray, sizes: ndarray, misfit: float, depth: ndarray | None = None
 ) -> Level:
     order = np.argsort(-sizes, kind="stable")
-    return Level(np.argsort(order).astype(np.int32)[cluster], sizes[order], misfit, depth)
+    place = np.empty(len(order), np.int32)
+    place[order] = np.arange(len(order))
+    return Level(place.take(cluster), sizes[order], misfit, depth)

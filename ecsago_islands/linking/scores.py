@@ -1,23 +1,23 @@
 """Scores of a clustering, on a bounded number of rows. Labels are numbered from 0."""
 
 from collections.abc import Iterable
-from functools import partial
 
 import numpy as np
 from numpy import ndarray
 from scipy.sparse import csr_array
 
-from ..utils.geometry import squared_norms
-from ..utils.jit import kernel
+from ..utils.geometry import group_moments, squared_norms
 
 SILHOUETTE_ROWS = 2000
 MIN_SILHOUETTE_CLUSTER = 3  # rows; fewer have no usable mean or spread
+MAX_LONE_ROWS = 32  # if more are alone in their clusters, that is because they are a sample
 
 
-def contingency(a: ndarray, b: ndarray) -> ndarray:
-    """The rows that each label of `a` shares with each label of `b`."""
-    shape = int(a.max()) + 1, int(b.max()) + 1
-    return np.bincount(a * shape[1] + b, minlength=shape[0] * shape[1]).reshape(shape)
+def contingency(a: ndarray, b: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+    """The pairs of a label of `a` and one of `b` that share rows, and how many each pair shares."""
+    width = int(b.max()) + 1
+    pairs, shared = np.unique(a.astype(np.int64) * width + b, return_counts=True)
+    return *np.divmod(pairs, width), shared
 
 
 def adjusted_rand(both: ndarray, first: ndarray, second: ndarray) -> float:
@@ -30,17 +30,15 @@ def adjusted_rand(both: ndarray, first: ndarray, second: ndarray) -> float:
 
 def agreement(a: ndarray, b: ndarray) -> float:
     """The adjusted Rand index of two labellings."""
-    both = np.unique(a.astype(np.int64) * (b.max() + 1) + b, return_counts=True)[1]
-    return adjusted_rand(both, np.bincount(a), np.bincount(b))
+    return adjusted_rand(contingency(a, b)[2], np.bincount(a), np.bincount(b))
 
 
 def best_jaccard(labels: ndarray, clusters: int, others: Iterable[ndarray]) -> ndarray:
     """Each cluster's Jaccard index with its best match in any of the labellings `others`."""
     sizes, best = np.bincount(labels), np.zeros(clusters)
     for other in others:
-        shared = contingency(labels, other)
-        jaccard = shared / np.maximum(sizes[:, None] + shared.sum(axis=0) - shared, 1)
-        best[: len(sizes)] = np.maximum(best[: len(sizes)], jaccard.max(axis=1))
+        mine, theirs, shared = contingency(labels, other)
+        np.maximum.at(best, mine, shared / (sizes[mine] + np.bincount(other)[theirs] - shared))
     return best
 
 
@@ -52,57 +50,48 @@ def entropy(sizes: ndarray) -> float:
 
 def within_squares(rows: ndarray, labels: ndarray) -> float:
     """The sum of squared distances from the rows to their clusters' means."""
-    return _within_squares(rows, labels, labels.max() + 1)
-
-
-@partial(kernel, fastmath={"reassoc", "contract"})
-def _within_squares(rows: ndarray, labels: ndarray, clusters: int) -> float:
-    sums, sizes, total = np.zeros((clusters, rows.shape[1])), np.zeros(clusters), 0.0
-    for i in range(len(rows)):
-        sizes[labels[i]] += 1
-        for column in range(rows.shape[1]):
-            sums[labels[i], column] += rows[i, column]
-    for i in range(len(rows)):
-        scale = 1 / sizes[labels[i]]
-        for column in range(rows.shape[1]):
-            gap = rows[i, column] - scale * sums[labels[i], column]
-            total += gap * gap
-    return total
+    return group_moments(rows, np.ones(len(rows)), labels[: len(rows)])[1]
 
 
 def silhouette(rows: ndarray, labels: ndarray) -> float | None:
-    """Rousseeuw's, as a mean over some of the rows that are not noise. It takes two clusters."""
+    """Rousseeuw's, as a mean over some of the rows that are not noise. It takes two clusters.
+
+    A row that is alone in its cluster scores 0, unless very many are: then they are left out.
+    """
     members = np.random.default_rng(0).permutation(np.flatnonzero(labels >= 0))[:SILHOUETTE_ROWS]
     _, cluster, sizes = np.unique(labels[members], return_inverse=True, return_counts=True)
-    if len(sizes) < 2:
+    lone = sizes[cluster] == 1
+    counted = len(lone) - lone.sum() * (lone.sum() > MAX_LONE_ROWS)
+    if len(sizes) < 2 or not counted:
         return None
     points = rows[members].astype(float)
     norms = np.square(points).sum(axis=1)
     distances = np.sqrt(np.maximum(norms + norms[:, None] - 2 * points @ points.T, 0))
     np.fill_diagonal(distances, 0)
     own = cluster[:, None] == np.arange(len(sizes))
-    totals = distances @ own
+    totals = (_indicator(cluster, distances.dtype) @ distances).T
     inside = totals[own] / np.maximum(sizes[cluster] - 1, 1)
     outside = np.where(own, np.inf, totals / sizes).min(axis=1)
-    return float(np.where(sizes[cluster] > 1, _widths(inside, outside), 0).mean())
+    return float(_widths(inside, outside)[~lone].sum() / counted)
 
 
 def quick_silhouette(rows: ndarray, labels: ndarray) -> float:
     """The silhouette without pairs of rows. A row's squared distance to a cluster is that to its
     mean, plus its squared mean radius.
     """
-    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    large, own = sizes >= MIN_SILHOUETTE_CLUSTER, (np.arange(len(rows)), labels)
-    if large.sum() < 2:
+    total, large = len(rows), np.bincount(labels)[labels] >= MIN_SILHOUETTE_CLUSTER
+    _, labels, sizes = np.unique(labels[large], return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
         return 0.0
+    rows, own = rows if large.all() else rows[large], (np.arange(len(labels)), labels)
     means = (_indicator(labels, rows.dtype) @ rows) / sizes[:, None].astype(rows.dtype)
     d2 = squared_norms(rows)[:, None] - rows @ (2 * means.T) + squared_norms(means)
     radii = np.bincount(labels, np.sqrt(np.maximum(d2[own], 0))) / sizes
     d2 += np.square(radii).astype(d2.dtype)
-    inside = d2[own] * (sizes / np.maximum(sizes - 1, 1))[labels]
-    d2[own] = d2[:, ~large] = np.inf
+    inside = d2[own] * (sizes / (sizes - 1))[labels]
+    d2[own] = np.inf
     inside, outside = (np.sqrt(np.maximum(d, 0), dtype=float) for d in (inside, d2.min(axis=1)))
-    return float(_widths(inside, outside)[large[labels]].sum() / len(rows))
+    return float(_widths(inside, outside).sum() / total)
 
 
 def _widths(inside: ndarray, outside: ndarray) -> ndarray:

@@ -9,10 +9,11 @@ import numpy as np
 from numpy import ndarray
 
 from ..backends.passes import Anchors, Nearest, Passes
-from ..utils.geometry import distances2
+from ..utils.geometry import distances2, group_centers
 from .parameters import Mixture
 
 NOISE = -1
+COMPARED_AT_ONCE = 1 << 22  # pairs of anchors, which bounds the memory
 
 
 @dataclass(frozen=True)
@@ -120,10 +121,9 @@ class GraphModel:
 
     def keeping(self, kept: ndarray) -> "GraphModel":
         """The other anchors join the cluster of the nearest that is kept."""
-        cluster = self.cluster.copy()
-        cluster[~kept] = cluster[kept][
-            distances2(self.centers[~kept], self.centers[kept]).argmin(1)
-        ]
+        cluster, others, centers = self.cluster.copy(), np.flatnonzero(~kept), self.centers[kept]
+        for some in np.array_split(others, 1 + len(others) * len(centers) // COMPARED_AT_ONCE):
+            cluster[some] = cluster[kept][distances2(self.centers[some], centers).argmin(1)]
         return replace(self, cluster=cluster)
 
 
@@ -162,7 +162,4 @@ def number_clusters(rows: Passes, model: AnyModel, min_size: int) -> tuple[AnyMo
 
 def cluster_summary(model: Model, owned: ndarray) -> tuple[ndarray, ndarray]:
     """Each cluster's centre, as the mean of its prototypes by the rows they own, and its size."""
-    sizes = cluster_sizes(model, owned)
-    centers = np.zeros((len(sizes), model.centers.shape[1]))
-    np.add.at(centers, model.cluster, model.centers * owned[:, None])
-    return centers / np.maximum(np.bincount(model.cluster, owned), 1e-300)[:, None], sizes
+    return group_centers(model.centers, owned, model.cluster), cluster_sizes(model, owned)

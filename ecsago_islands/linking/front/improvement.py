@@ -5,11 +5,10 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from ...backends.front_steps import MOST_PARTS, FrontSteps
-from ...utils.geometry import distances2
+from ...utils.geometry import distances2, group_centers
 from ..communities import contracted, cut_and_concentration, locally_improved
 from ..graph import AnchorGraph
-from ..merging import group_centers, renumbered
-from ..scores import contingency
+from ..merging import renumbered
 from .search import search_groupings
 
 
@@ -29,7 +28,7 @@ def improved_levels(
         return {}
     part = levels[counts[-1]]
     centers = group_centers(graph.anchors.centers, graph.volume, part)
-    seeds = np.array([contingency(part, levels[count]).argmax(axis=1) for count in counts])
+    seeds = np.array([_commonest(part, levels[count]) for count in counts])
     edges = contracted(graph.edges, part).toarray().astype(float)
     genes, objectives = search_groupings(edges, distances2(centers, centers), seeds, rng, steps)
     found = (genes == np.arange(genes.shape[1])).sum(axis=1)
@@ -45,3 +44,9 @@ def improved_levels(
             if grouping.max() + 1 == count and new @ weights < old @ weights:
                 better[count] = grouping
     return better
+
+
+def _commonest(part: ndarray, community: ndarray) -> ndarray:
+    """The community that holds most of each part's anchors."""
+    shape = part.max() + 1, community.max() + 1
+    return np.bincount(part * shape[1] + community, None, np.prod(shape)).reshape(shape).argmax(1)
