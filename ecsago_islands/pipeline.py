@@ -24,11 +24,11 @@ from .parallel.devices import choose_device
 from .parallel.free_memory import free_per_rank
 from .parallel.hosts import Hosts
 from .parallel.job import Job, check_agreement, resolve
-from .parallel.plan import make_plan
+from .parallel.plan import holds_shard, make_plan
 from .parallel.rows import DistributedRows
 from .parallel.timer import Timer
 from .preprocess.blocks import fingerprint
-from .preprocess.preparation import TrainingRows, colocate, fit_preparation
+from .preprocess.preparation import Prepared, TrainingRows, colocate, fit_preparation
 from .preprocess.table import Table
 from .presets import Preset, make_preset
 from .search.evolution import evolve
@@ -67,7 +67,9 @@ def run(
         clustering = stage("front", rows.lead, preset.levels, linked, niches, job.device)
         result = _result(table, job, prepared, rows, preset, search, clustering)
         with timer.timing("label"):
-            blocks = rows.collect(label_blocks(rows.local, prepared, result.model))
+            blocks = comm.collect_streams(
+                label_blocks(rows.part, _own_part(prepared, job), result.model)
+            )
             yield Outcome(table, result, blocks)
             deque(blocks, maxlen=0)  # the other ranks send theirs here
 
@@ -98,10 +100,17 @@ def _start(
 
 
 def _load(table: Table, job: Job) -> tuple[TrainingRows, DistributedRows]:
-    prepared = fit_preparation(table, job.config, job.device.threads, job.partition)
-    with job.partition.collective_errors():
-        local = open_backend(prepared, job.device, job.plan.block_rows)
-    return prepared, DistributedRows(local, job.partition)
+    partition = job.partition
+    prepared = fit_preparation(table, job.config, partition)
+    spanned = not holds_shard(job.config)
+    held = _own_part(prepared, job) if spanned else prepared
+    with partition.collective_errors():
+        local = open_backend(held, job.device, job.plan.block_rows)
+    return prepared, DistributedRows(local, partition, prepared.shape[0] if spanned else None)
+
+
+def _own_part(prepared: Prepared, job: Job) -> Prepared:
+    return prepared.stretch(*job.partition.span(prepared.shape[0]))
 
 
 def _evolve(preset: Preset, job: Job, timer: Timer, checkpoints: NoCheckpoints) -> SearchState:

@@ -34,9 +34,11 @@ def test_the_layout_follows_the_free_memory(ranks, gb, layout, streamed):
     assert (chosen.layout, bool(chosen.block_rows)) == (layout, streamed)
 
 
-def test_too_few_islands_to_shard_stream_instead():
-    chosen = plan(BILLION, 8, 80, islands=2)
-    assert (chosen.layout, bool(chosen.block_rows)) == ("replicated", True)
+@pytest.mark.parametrize(("preset", "share"), [("auto", 125_000_064), ("thesis", 10**9)])
+def test_too_few_islands_to_shard_stay_replicated(preset, share):
+    chosen = plan(BILLION, 8, 80, islands=2, preset=preset)
+    assert (chosen.layout, chosen.share) == ("replicated", share)
+    assert bool(chosen.block_rows) == (preset == "thesis")
 
 
 @given(st.integers(10**6, 10**10), st.sampled_from([2, 32, 1000]), st.sampled_from([1, 4, 64]))

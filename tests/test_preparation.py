@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_backends import opened
 
+from ecsago_islands.backends.device import Device
 from ecsago_islands.config import Config
 from ecsago_islands.parallel.rows import Partition
 from ecsago_islands.preprocess.preparation import fit_preparation
@@ -15,7 +16,7 @@ from ecsago_islands.preprocess.table import Table
 
 def prepared_and_expected(values, usable):
     values[~usable, -1], config = np.nan, Config(scale="standard")
-    prepared = fit_preparation(Table(values, "rows"), config, 2, Partition())
+    prepared = fit_preparation(Table(values, "rows"), config, Partition(device=Device("cpu", 2)))
     how = prepared.preparation
     return prepared, (values[usable] - how.shift) / (how.scale * how.unit)
 
@@ -34,6 +35,9 @@ def test_any_stretch_of_rows_leaves_out_the_skipped_ones(usable, data):
         first, gaps = prepared.gaps(low, high)
         assert first == len(aligned)
         aligned += np.insert(np.arange(low, high), gaps, -2).tolist()
+        part = prepared.stretch(low, high)
+        assert (part.first, part.first + len(part.values)) == (first, len(aligned))
+        assert part.skipped.tolist() == np.flatnonzero(~usable[first : len(aligned)]).tolist()
     assert np.array_equal(aligned, np.where(usable, np.cumsum(usable) - 1, -2))
 
 

@@ -1,18 +1,23 @@
 """Rows divided among real ranks, and rows streamed through a device."""
 
+import re
 from dataclasses import dataclass
 
 import h5py
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
-from support import COMMAND, blobs, execute, read, run_script
+from support import COMMAND, assert_same_run, blobs, execute, read, run_script, topics
 
 from benchmarks.data import planted
 from ecsago_islands import ECSAGO
+from ecsago_islands.backends.device import ROW_GRAIN
 from ecsago_islands.cli import main
 from ecsago_islands.mixture.model import Labelling
 from ecsago_islands.parallel import wire
+from ecsago_islands.parallel.rows import cuts
 
 
 @pytest.fixture(autouse=True)
@@ -113,9 +118,107 @@ def test_rows_that_exceed_the_device_stream_through_it(backend_name, capsys):
     assert np.array_equal(read("streamed.h5", "labels"), read("resident.h5", "labels"))
 
 
+# Small sizes, so that a small input is scanned in many blocks, and every pass is divided.
+DIVIDED = """
+import sys
+from ecsago_islands import cli
+from ecsago_islands.mixture import labelling
+from ecsago_islands.parallel import rows, wire
+from ecsago_islands.preprocess import blocks
+
+blocks.BLOCK_VALUES, rows.ROW_WORK, wire.LARGE_BYTES = 2000, 10**9, 1000
+label_blocks = labelling.label_blocks
+
+def note(backend, *more):
+    print("labels", backend.shape[0], file=sys.stderr)
+    return label_blocks(backend, *more)
+
+labelling.label_blocks = note
+for number, flags in enumerate(sys.argv[2:]):
+    assert cli.main(f"rows.npy -o {sys.argv[1]}{number}.h5 --seed 0 {flags}".split()) == 0
+"""
+
+
+def test_replicated_ranks_divide_all_work_and_replay_one_rank(folder, backend_name):
+    rows = topics(5000, 6, columns=16)[0]
+    rows[[0, 1, 383, 384, 385, 4999]] = rows[1500:2100:2] = np.nan
+    rows[3000:3050] = rows[10]
+    np.save("rows.npy", rows)
+    choices = "--scale standard", "--missing median --metric cosine", "--preset thesis"
+    runs = [f"{flags} --islands 2 --generations 6 --backend {backend_name}" for flags in choices]
+    for name, ranks in (("one", 1), ("three", 3)):
+        outcome = run_script(DIVIDED, folder, name, *runs, ranks=ranks)
+        assert outcome.returncode == 0, outcome.stderr
+    assert max(map(int, re.findall(r"labels (\d+)", outcome.stderr))) < 2000
+    for number in range(len(runs)):
+        one, three = f"one{number}.h5", f"three{number}.h5"
+        assert_same_run(one, three)
+        for name in ("membership", "preparation/scale", "sample/rows", "clusters/centers"):
+            assert np.array_equal(read(one, name), read(three, name)), name
+
+
+SPREAD = """
+import weakref
+import numpy as np
+from mpi4py import MPI
+from ecsago_islands.backends.cpu.backend import CpuBackend
+from ecsago_islands.backends.passes import Nearest
+from ecsago_islands.parallel import rows as module
+from ecsago_islands.parallel.mpi import MpiCommunicator
+from ecsago_islands.parallel.rows import DistributedRows, Partition
+
+module.ROW_WORK = 10**9
+comm, made, with_rows = MpiCommunicator(MPI.COMM_WORLD), weakref.WeakSet(), CpuBackend.with_rows
+
+def noted(self, rows):
+    made.add(backend := with_rows(self, rows))
+    return backend
+
+CpuBackend.with_rows = noted
+X = np.random.default_rng(0).random((700, 3), np.float32)  # two grains, for three ranks
+others, indices, nearest = X.repeat(2, axis=0), np.array([0, 383, 384, 699]), Nearest(X[:9])
+
+def work(rows):
+    assert np.array_equal(rows.take(indices), X[indices])
+    spread, alone = rows.spread(others), CpuBackend(others, None)
+    assert np.array_equal(spread.assign(nearest), alone.assign(nearest))
+    sums = [one.project(nearest, np.eye(3)).scatter() for one in (spread, alone)]
+    assert np.array_equal(*sums)
+    return rows.owner_counts(nearest)
+
+for sharded, spanned in ((True, False), (False, True), (False, False)):
+    partition = Partition(comm, sharded)
+    mine = np.split(X, [0, 500])[comm.rank] if sharded else X[slice(*partition.span(700))]
+    local = CpuBackend(mine if sharded or spanned else X, None)
+    rows = DistributedRows(local, partition, 700 if spanned else None)
+    held = len(made)
+    assert np.array_equal(rows.lead(work, rows), CpuBackend(X, None).owner_counts(nearest))
+    rows.with_local(local.with_rows(others))
+    assert len(made) == held
+"""
+
+
+def test_other_rows_are_spread_over_the_ranks_and_freed_when_dropped(folder):
+    outcome = run_script(SPREAD, folder, ranks=3)
+    assert outcome.returncode == 0, outcome.stderr
+
+
+@given(st.integers(0, 10**5), st.integers(1, 70))
+def test_stretches_cover_the_rows_in_even_grains(rows, ranks):
+    ends = cuts(rows, ranks)
+    sizes = np.diff(ends)
+    assert (ends[0], ends[-1], len(sizes)) == (0, rows, ranks)
+    assert all(end % ROW_GRAIN == 0 or end == rows for end in ends)
+    assert 0 <= sizes.min() <= sizes.max() == sizes[0] < rows / ranks + ROW_GRAIN
+
+
+def across(value):
+    return wire.decode(iter(wire.encode(value)).__next__)
+
+
 def test_records_cross_the_wire_unchanged():
     sent = Labelling(np.arange(6, dtype=np.int32)[::2], np.empty((0, 2), np.float32))
-    number, received, nothing = wire.decode(wire.encode((np.int64(7), sent, None)))
+    number, received, nothing = across((np.int64(7), sent, None))
     assert (number, nothing) == (7, None)
     for name, array in vars(sent).items():
         np.testing.assert_array_equal(getattr(received, name), array, strict=True)
@@ -128,7 +231,7 @@ class Foreign:
 
 def test_the_wire_builds_only_the_packages_records():
     with pytest.raises(TypeError, match="is not a record"):
-        wire.decode(wire.encode(Foreign(1)))
+        across(Foreign(1))
 
 
 # All that a new pass takes: its declaration and, here, one backend's implementation.

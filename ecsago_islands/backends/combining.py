@@ -14,6 +14,8 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 # Runs the named pass with the given arguments on each part, and yields the results in order.
 EachPart = Callable[..., Iterable[Any]]
 
+COMBINED_BY: dict[str, Callable[[Iterable[Any]], Any]] = {}  # by the name of the pass
+
 
 class PassSet:
     """Declares passes with `combined_by`. A backend overrides each with its own kernel. Rows that
@@ -37,6 +39,8 @@ def combined_by(combine: Callable[[Iterable[Any]], Any]) -> Callable[[Method], M
     """Declare a pass. `combine` makes the result for all rows from those for their parts."""
 
     def declare(method: Method) -> Method:
+        COMBINED_BY[method.__name__] = combine
+
         @wraps(method)
         def over_parts(self: PassSet, *arguments: Any) -> Any:
             return combine(self.each_part(method.__name__, *arguments))

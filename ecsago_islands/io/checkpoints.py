@@ -35,7 +35,7 @@ class NoCheckpoints:
         return config
 
     def keep_blocks(self, plan: Plan) -> Plan:
-        """Stream as the resumed run did, so that sums are added in the same order."""
+        """Stream as the resumed run did, if its search adds inexact sums over all rows."""
         return plan
 
     def start(self, table: Table, job: Job) -> None:
@@ -79,18 +79,18 @@ class Checkpoints(NoCheckpoints):
         return config
 
     def keep_blocks(self, plan: Plan) -> Plan:
-        earlier = self.saved.origin.block_rows if self.saved else plan.block_rows
+        if not self.saved or self.saved.origin.config.preset != "thesis":
+            return plan
+        earlier = self.saved.origin.block_rows
         if plan.block_rows and not 0 < earlier <= plan.block_rows:
             log.warning("there is less memory than before, so rounding may change a few labels")
             return plan
         return replace(plan, block_rows=earlier)
 
     def start(self, table: Table, job: Job) -> None:
-        comm, config, sharded = self.comm, job.config, job.partition.sharded
-        with comm.collective_errors():
-            mine = table.share(comm.rank, comm.size)[1] if sharded else table.values
-            hashed = digest(mine, job.device.threads) if sharded or comm.rank == 0 else ""
-        digests = tuple(filter(None, comm.allgather(hashed)))
+        config, partition = job.config, job.partition
+        shard = table.share(partition.index, partition.count)[1]
+        digests = tuple(partition.allgather(digest(shard, partition)))
         self.origin = Origin(config, table.shape, digests, job.plan.block_rows)
         if not self.saved:
             return

@@ -2,9 +2,12 @@
 
 import json
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -53,18 +56,16 @@ class Communicator:
     def __init__(self) -> None:
         self.traffic = Traffic()
 
-    def collect(self, array: ndarray) -> Iterator[ndarray]:
-        """Each rank's array in turn, on rank 0; none elsewhere. All must run it to its end."""
-        yield array
+    def send(self, array: ndarray, rank: int) -> None:
+        """To another rank, which must `receive` it."""
+        raise NotImplementedError
 
-    def gather(self, array: ndarray) -> list[ndarray]:
-        """Each rank's array, on rank 0; an empty list elsewhere. Lengths may differ."""
-        return list(self.collect(array))
+    def receive(self, rank: int) -> ndarray:
+        raise NotImplementedError
 
     def concatenate(self, array: ndarray) -> ndarray:
         """All ranks' arrays end to end, on every rank."""
-        parts = self.gather(array)
-        return self.broadcast(np.concatenate(parts) if parts else None)
+        return array
 
     def broadcast(self, array: ndarray | None) -> ndarray:
         """Rank 0's array, on every rank."""
@@ -89,22 +90,57 @@ class Communicator:
 
     def allgather(self, value: Any) -> list[Any]:
         """Each rank's JSON value, on every rank."""
-        parts = self.gather(np.frombuffer(json.dumps(value).encode(), np.uint8))
-        joined = b"[" + b",".join(part.tobytes() for part in parts) + b"]"
-        return json.loads(self.broadcast(np.frombuffer(joined, np.uint8)).tobytes())
+        joined = self.concatenate(np.frombuffer(f",{json.dumps(value)}".encode(), np.uint8))
+        return json.loads(b"[" + joined[1:].tobytes() + b"]")
+
+    def send_value(self, value: Any, rank: int) -> None:
+        """As `send`, for anything that `wire` carries."""
+        for message in wire.encode(value):
+            self.send(message, rank)
+
+    def receive_value(self, rank: int) -> Any:
+        return wire.decode(partial(self.receive, rank))
 
     def broadcast_value(self, value: Any) -> Any:
-        """Rank 0's value, on every rank. It may be anything that `wire` carries."""
-        if self.size == 1:
-            return value
-        message = self.broadcast(None if self.rank else wire.encode(value))
-        return wire.decode(message) if self.rank else value
+        """Rank 0's value, on every rank."""
+        if self.rank:
+            return wire.decode(partial(self.broadcast, None))
+        for message in wire.encode(value) if self.size > 1 else ():
+            self.broadcast(message)
+        return value
 
     def collect_values(self, value: Any) -> Iterator[Any]:
-        """As `collect`, for anything that `wire` carries."""
-        if self.size == 1:
-            return iter([value])
-        return map(wire.decode, self.collect(wire.encode(value)))
+        """Each rank's value in turn, on rank 0; none elsewhere. All must run it to its end."""
+        if self.rank:
+            self.send_value(value, 0)
+        else:
+            yield value
+            yield from map(self.receive_value, range(1, self.size))
+
+    def collect_streams(self, items: Iterator[T]) -> Iterator[T]:
+        """Every rank's `items` on rank 0, one from each in turn. All must run it to its end."""
+        if self.rank:
+            for item in chain(items, [None]):
+                self.send_value(item, 0)
+            return
+        ranks = deque(range(self.size))
+        while ranks:
+            rank = ranks.popleft()
+            if (item := self.receive_value(rank) if rank else next(items, None)) is not None:
+                ranks.append(rank)
+                yield item
+
+    def reduce_values(self, value: T, combine: Callable[[T, T], T]) -> T | None:
+        """All ranks' values combined, on rank 0. They meet in a binary tree, in order."""
+        step = 1
+        while step < self.size:
+            if self.rank & step:
+                self.send_value(value, self.rank - step)
+                return None
+            if self.rank + step < self.size:
+                value = combine(value, self.receive_value(self.rank + step))
+            step *= 2
+        return value
 
     def on_root(self, work: Callable[[], T]) -> T:
         """Run `work` on rank 0, and give every rank its result. It must not communicate."""

@@ -27,7 +27,7 @@ class Job:
 
     @property
     def partition(self) -> Partition:
-        return Partition(self.comm, sharded=self.plan.layout == "sharded")
+        return Partition(self.comm, sharded=self.plan.layout == "sharded", device=self.device)
 
     def hosting(self, islands: int) -> AbstractContextManager[Hosts | None]:
         return hosting(islands, self.comm)

@@ -24,9 +24,10 @@ MOST_BYTES = 1 << 30  # per message: Open MPI refuses 2^31 elements
 HEADER_BYTES = 128
 SMALL_BYTES = 1 << 15  # a larger message may move only while both sides poll
 SPIN_SECONDS = 2e-4
-MAX_SLEEP, MAX_MIGRATION_SLEEP = 5e-3, 1e-4
+MAX_SLEEP, MAX_MIGRATION_SLEEP = 1e-3, 1e-4
+SLEEP_SHARE = 0.02  # of the time waited so far, which bounds what oversleeping adds to it
 ABORT_SECONDS = 1  # for the launcher to end the job with the status that it was given
-MIGRATION_TAG, GATHER_TAG, TURN_TAG = 1, 2, 3
+MIGRATION_TAG, DIRECT_TAG, TURN_TAG = 1, 2, 3
 
 
 def load_library() -> str:
@@ -54,7 +55,7 @@ def join_world(launcher: Launcher) -> "MpiCommunicator":
     if not MPI.Is_initialized():
         with warnings.catch_warnings():  # every rank would hint at what check_world explains
             warnings.filterwarnings("ignore", "suspicious MPI execution environment")
-            MPI.Init_thread(MPI.THREAD_FUNNELED)
+            MPI.Init_thread(MPI.THREAD_SERIALIZED)
     check_world(launcher, library, MPI.COMM_WORLD.size)
     return MpiCommunicator(MPI.COMM_WORLD)
 
@@ -66,7 +67,7 @@ def _wait(requests: Sequence[Any], max_sleep: float = MAX_SLEEP) -> None:
         while not request.Test():
             waited = time.perf_counter() - start
             if waited > SPIN_SECONDS:
-                time.sleep(min(waited / 20, max_sleep))
+                time.sleep(min(waited * SLEEP_SHARE, max_sleep))
 
 
 def _poll(requests: Sequence[Any]) -> None:
@@ -124,33 +125,38 @@ class MpiCommunicator(Communicator):
         node.Free()
         self.node_ranks = ranks.tolist()
 
-    def collect(self, array: ndarray) -> Iterator[ndarray]:
-        array = np.ascontiguousarray(array)
+    def send(self, array: ndarray, rank: int) -> None:
+        array = np.asarray(array, order="C")
+        requests = self._send(_header(array), rank, DIRECT_TAG)
+        if array.nbytes > SMALL_BYTES:  # sleep until the receiver is ready, and only then poll
+            self._await([*requests, self._comm.Irecv(bytearray(), rank, TURN_TAG)])
+        self._move([*requests, *self._send(array, rank, DIRECT_TAG)], array)
+
+    def receive(self, rank: int) -> ndarray:
+        self._await(self._receive(header := _header(None), rank, DIRECT_TAG))
+        array = _empty_as(header)
+        turn = [self._comm.Isend(b"", rank, TURN_TAG)] if array.nbytes > SMALL_BYTES else []
+        self._move([*turn, *self._receive(array, rank, DIRECT_TAG)], array)
+        return array
+
+    def concatenate(self, array: ndarray) -> ndarray:
+        from mpi4py import MPI
+
         header, headers = _header(array), np.empty((self.size, HEADER_BYTES), np.uint8)
-        self._barrier()
-        self._move([self._comm.Igather(header, headers)], header)
-        if self.rank:
-            if array.nbytes > SMALL_BYTES:
-                with self.traffic.counted("waiting"):
-                    _wait([self._comm.Irecv(bytearray(), 0, TURN_TAG)])
-            self._move(self._send(array, 0, GATHER_TAG), array)
-            return
-        # Each sender is woken one turn ahead, so that rank 0 does not wait out its sleep.
-        part = array
-        for rank in range(self.size):
-            following = _empty_as(headers[rank + 1]) if rank + 1 < self.size else array[:0]
-            if following.nbytes > SMALL_BYTES:
-                self._comm.Send(b"", rank + 1, TURN_TAG)
-            if rank:
-                self._move(self._receive(part, rank, GATHER_TAG), part)
-            yield part
-            part = following
+        self._await([self._comm.Iallgather(header, headers)])
+        dtypes, shapes = zip(*(json.loads(one.tobytes()) for one in headers), strict=True)
+        starts = np.cumsum([0, *(shape[0] for shape in shapes)])
+        whole = np.empty((starts[-1], *array.shape[1:]), np.result_type(*set(dtypes)))
+        whole[starts[self.rank] : starts[self.rank + 1]] = array
+        for number, piece in enumerate(_pieces(whole)):
+            ends = np.clip(starts * whole[:1].nbytes - number * MOST_BYTES, 0, len(piece))
+            layout = piece, np.diff(ends).tolist(), ends[:-1].tolist(), MPI.BYTE
+            self._move([self._comm.Iallgatherv(MPI.IN_PLACE, layout)], whole)
+        return whole
 
     def broadcast(self, array: ndarray | None) -> ndarray:
-        header = _header(array)
-        with self.traffic.counted("waiting"):
-            _wait([self._comm.Ibcast(header)])
-        array = _empty_as(header) if self.rank or array is None else np.array(array, order="C")
+        self._await([self._comm.Ibcast(header := _header(array))])
+        array = _empty_as(header) if self.rank or array is None else np.asarray(array, order="C")
         self._move([self._comm.Ibcast(piece) for piece in _pieces(array)], array)
         return array
 
@@ -211,10 +217,10 @@ class MpiCommunicator(Communicator):
         finally:
             os._exit(1)  # an ordinary exit would wait for the other ranks in MPI_Finalize
 
-    def _barrier(self) -> None:
-        """Wait for all ranks, so that what follows times the messages and not the slowest rank."""
+    def _await(self, requests: Sequence[Any]) -> None:
+        """For a header, which comes when the other side has got that far."""
         with self.traffic.counted("waiting"):
-            _wait([self._comm.Ibarrier()])
+            _wait(requests)
 
     def _move(self, requests: Sequence[Any], array: ndarray) -> None:
         with self.traffic.counted("communication"):

@@ -1,13 +1,14 @@
 """Chooses the layout, and whether rows stay on the device or stream through it."""
 
 import bisect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..backends.device import ROW_GRAIN
 from ..config import Config
 from ..utils.errors import InputError
 from .free_memory import FreeMemory
 from .memory_needs import CUDA_CONTEXT, Needs, needs
+from .rows import cuts
 
 GB = 1e9
 USABLE = 0.9  # of the memory that is free
@@ -34,16 +35,18 @@ def make_plan(config: Config, shape: tuple[int, int], ranks: int, free: FreeMemo
     if config.layout == "auto":
         layouts = ["replicated", "sharded"] if 1 < ranks <= islands else ["replicated"]
 
+    def plan_for(rows: int, layout: str, block: int, among: int = ranks) -> Plan:
+        chosen = replace(config, layout=layout)
+        share = -(-rows // among) if layout == "sharded" else rows
+        share = share if holds_shard(chosen) else cuts(rows, among)[1]
+        return Plan(layout, share, block, needs(chosen, (rows, shape[1]), share, block))
+
     def plans(rows: int) -> list[Plan]:
-        found = []
-        for layout, blocks in [(layout, [0]) for layout in layouts] + [(layouts[-1], streamed)]:
-            share = -(-rows // ranks) if layout == "sharded" else rows
-            found += [
-                Plan(layout, share, block, needs(config, (rows, shape[1]), share, block))
-                for block in blocks
-                if block < share
-            ]
-        return found
+        found = [plan_for(rows, layouts[-1], block) for block in (0, *streamed)]
+        # Given the choice, replicate only what one rank could hold, so that it can replay the job.
+        if layouts[1:] and not _shortage(plan_for(rows, layouts[0], 0, 1).needs, config, free):
+            found.insert(0, plan_for(rows, layouts[0], 0))
+        return [plan for plan in found if plan.block_rows < plan.share]
 
     def fitting(rows: int) -> Plan | None:
         return next((plan for plan in plans(rows) if not _shortage(plan.needs, config, free)), None)
@@ -58,6 +61,11 @@ def make_plan(config: Config, shape: tuple[int, int], ranks: int, free: FreeMemo
         f"{_shortage(least, config, free)}. They would fit in that much"
         + (f", and {most:,} rows would fit as it is" if most else "")
     )
+
+
+def holds_shard(config: Config) -> bool:
+    """Whether each rank loads all of its shard. Preset auto needs only the sample everywhere."""
+    return config.layout == "sharded" or config.preset == "thesis"
 
 
 def block_rows(columns: int, bits: int = BLOCK_VALUES[0]) -> int:

@@ -1,19 +1,21 @@
 """The rows as the stages see them: one object, however the ranks hold them."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy import ndarray
 
 from ..backends.combining import PassSet
-from ..backends.device import Backend
+from ..backends.device import ROW_GRAIN, Backend, Device
 from ..backends.passes import Passes
+from . import wire
 from .communicator import Communicator
+from .leader import Leader
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -21,18 +23,44 @@ T = TypeVar("T")
 MIN_SHARD = 64  # a rank with fewer usable rows searches on borrowed ones
 BORROWED_ROWS = 256
 
+# Whether a pass repays its messages. These are rough, and cannot change a result.
+INEXACT = ("ball_sums",)  # its rounding would depend on the number of ranks
+GPU_RATE, THREAD_RATE = 3e13, 2e10  # multiply-adds a second
+ROW_WORK = 2000  # multiply-adds that take as long as the rest of a row's work
+HOP_SECONDS, VALUE_SECONDS = 2e-4, 4e-9  # to pass a request on and its answer back
+
+
+def cuts(rows: int, ranks: int, grain: int = ROW_GRAIN) -> list[int]:
+    """Where each rank's stretch starts, and the last one ends. Rank 0 is never left without."""
+    grains = -(-rows // grain)
+    return [min(rows, -(-grains * rank // ranks) * grain) for rank in range(ranks + 1)]
+
 
 class Partition:
-    """How the rows are divided into shards, with the collectives that combine the shards.
+    """How the rows are divided into shards, and the work on a shard among its ranks.
 
-    Replicated rows are a single shard that every rank holds, so those collectives send nothing.
-    Every rank calls the same methods in the same order.
+    Sharded, each rank has a shard of its own. Replicated rows are a single shard that every rank
+    can read, and no result depends on how they divide the work. Every rank calls the same methods
+    in the same order.
     """
 
-    def __init__(self, comm: Communicator | None = None, sharded: bool = False) -> None:
+    def __init__(
+        self, comm: Communicator | None = None, sharded: bool = False, device: Device | None = None
+    ) -> None:
         self.comm, self.sharded = comm or Communicator(), sharded
+        self.device = device or Device("cpu")  # this rank's
         self._shards = self.comm if sharded else Communicator()
+        self._replicas = Communicator() if sharded else self.comm
         self.index, self.count = self._shards.rank, self._shards.size  # of this rank's shard
+
+    def span(self, rows: int, grain: int = ROW_GRAIN) -> tuple[int, int]:
+        """This rank's stretch of so many rows of its shard."""
+        ends, rank = cuts(rows, self._replicas.size, grain), self._replicas.rank
+        return ends[rank], ends[rank + 1]
+
+    def join(self, array: ndarray) -> ndarray:
+        """The arrays for each `span` of this rank's shard, end to end."""
+        return self._replicas.concatenate(array)
 
     def allgather(self, value: Any) -> list[Any]:
         """Each shard's JSON value."""
@@ -52,47 +80,67 @@ class Partition:
     def collective_errors(self) -> AbstractContextManager[None]:
         return self.comm.collective_errors()
 
-
-@dataclass(frozen=True)
-class _Request:
-    """Rank 0 asks every rank to run a pass on its shard."""
-
-    target: str  # a key of `DistributedRows._targets`
-    name: str
-    arguments: tuple[Any, ...]
-
-
-@dataclass(frozen=True)
-class _Kept:
-    """The answer of a pass whose result stays on each rank's device."""
-
-    target: str
+    def repays(self, rows: int, name: str, arguments: tuple[Any, ...]) -> bool:
+        """Whether to divide a pass that rank 0 could run alone."""
+        ranks, values, device = self.comm.size, wire.size(arguments), self.device
+        rate = GPU_RATE if device.backend == "cuda" else THREAD_RATE * device.threads
+        saved = rows * (values + ROW_WORK) / rate * (1 - 1 / ranks)
+        spent = math.log2(ranks) * (HOP_SECONDS + values * VALUE_SECONDS)
+        return name not in INEXACT and saved > spent
 
 
 class DistributedRows(Passes):
-    """Runs each pass over all rows. Call passes inside `lead`, and the rest on every rank."""
+    """Runs each pass over all rows. Call passes inside `lead`, and the rest on every rank.
+
+    `local` is this rank's shard, or, if `shard_rows` are more, its `Partition.span` of those.
+    A rank that holds all rows may also call passes outside `lead`, and then runs them alone.
+    """
 
     def __init__(
-        self, local: Backend, partition: Partition, targets: dict[str, PassSet] | None = None
+        self,
+        local: Backend,
+        partition: Partition,
+        shard_rows: int | None = None,
+        leader: Leader | None = None,
     ) -> None:
         self.local, self.partition, self._comm = local, partition, partition.comm
-        self.shape = partition.total(local.shape[0]), local.shape[1]
-        # What requests can name: each set of rows on this rank, and what passes have kept of it.
-        self._targets = {} if targets is None else targets
-        self._key = str(len(self._targets))
-        self._targets[self._key] = local
+        self.shard_rows = local.shape[0] if shard_rows is None else shard_rows
+        sizes = partition.allgather(self.shard_rows)
+        self.shape = sum(sizes), local.shape[1]
+        self._starts = np.cumsum([0, *sizes])
+        if not partition.sharded:
+            self._starts = np.array(cuts(self.shard_rows, self._comm.size))
+        self._spanned = shard_rows is not None and not partition.sharded
+        self._whole = self._comm.size == 1 or not (partition.sharded or self._spanned)
+        # The rows on which this rank does its part of a pass.
+        self.part = local if self._spanned else _stretch(local, *partition.span(self.shard_rows))
+        self._leader = leader or Leader(self._comm)
+        self._key = self._leader.register(self.part, self)
 
     def with_local(self, local: Backend) -> "DistributedRows":
-        """Other rows, such as a sample, divided among the ranks in the same way."""
-        return DistributedRows(local, self.partition, self._targets)
+        """Other rows, such as a sample, of which `local` is this rank's whole shard."""
+        return DistributedRows(local, self.partition, leader=self._leader)
 
     def spread(self, rows: ndarray) -> Passes:
-        """Inside `lead`: other rows, from rank 0's host."""
-        return self.local.with_rows(rows)
+        """Inside `lead`: other rows, from rank 0's host. The ranks free them once dropped."""
+        whole = self.local.with_rows(rows)
+        return _Spread(whole, self) if self._leader.leading else whole
 
     def take(self, indices: ndarray) -> ndarray:
         """Inside `lead`: those of all rows, on rank 0's host. `indices` ascend."""
-        return self.local.take(indices)
+        if self._whole:
+            return self._take_local(indices)
+        groups = np.split(indices, np.searchsorted(indices, self._starts[1:-1]))
+        local = map(np.subtract, groups, self._starts)
+        return np.concatenate(self._leader.ask_each(self._key, "take", local))
+
+    def take_from_shard(self, indices: ndarray) -> ndarray:
+        """Those rows of this rank's shard, on its host. `indices` ascend. Every rank calls this."""
+        if not self._spanned:
+            return self._take_local(indices)
+        start, stop = self.partition.span(self.shard_rows)
+        mine = indices[slice(*np.searchsorted(indices, [start, stop]))]
+        return self.partition.join(self._take_local(mine - start))
 
     def for_islands(self) -> Backend:
         """The rows that this rank's islands search: its own, or borrowed ones if it has few."""
@@ -107,42 +155,42 @@ class DistributedRows(Passes):
         """Run `work` on rank 0, while the others do their part of its passes. All get its result,
         which must suit `wire`.
         """
-        if self._comm.rank == 0:
-            return self._comm.broadcast_value(work(*arguments, **keywords))
-        while isinstance(message := self._comm.broadcast_value(None), _Request):
-            list(self._comm.collect_values(self._answer(message)))
-        return message
+        return self._leader.lead(partial(work, *arguments, **keywords))
 
-    def collect(self, items: Iterator[T]) -> Iterator[T]:
-        """Every shard's `items` on rank 0, a few at a time. All ranks must run it to its end."""
-        if not self.partition.sharded:
-            yield from items if self._comm.rank == 0 else ()
-            return
-        while any(self._comm.allgather((item := next(items, None)) is not None)):
-            yield from (one for one in self._comm.collect_values(item) if one is not None)
+    def each_part(self, name: str, *arguments: Any) -> Iterable[Any]:
+        if self._whole and not self._repays(self.local, name, arguments):
+            return [getattr(self.local, name)(*arguments)]
+        return self._leader.ask(self._key, name, *arguments)
 
-    def each_part(self, name: str, *arguments: Any) -> Iterator[Any]:
-        if self.partition.sharded:
-            return self._ask(self._key, name, *arguments)
-        return iter([getattr(self.local, name)(*arguments)])
+    def _repays(self, whole: Backend, name: str, arguments: tuple[Any, ...]) -> bool:
+        return self._leader.leading and self.partition.repays(whole.shape[0], name, arguments)
 
-    def _ask(self, target: str, name: str, *arguments: Any) -> Iterator[Any]:
-        request = self._comm.broadcast_value(_Request(target, name, arguments))
-        answers = (a for a in self._comm.collect_values(self._answer(request)) if a is not None)
-        first = next(answers)
-        if isinstance(first, _Kept):
-            list(answers)
-            return iter([PassSet(partial(self._ask, first.target))])
-        return chain([first], answers)
+    def _take_local(self, indices: ndarray) -> ndarray:
+        return self.local.take(indices)
 
-    def _answer(self, request: _Request) -> Any:
-        """This rank's part of a pass, or None if it has no rows."""
-        target = self._targets.get(request.target)
-        if target is None or (isinstance(target, Backend) and not target.shape[0]):
-            return None
-        answer = getattr(target, request.name)(*request.arguments)
-        if not isinstance(answer, PassSet):
-            return answer
-        key = f"{request.target}/{request.name}"
-        self._targets[key] = answer  # until that pass runs again
-        return _Kept(key)
+
+class _Spread(Passes):
+    """Rows that rank 0 holds. The others get their stretches with the first pass that repays it."""
+
+    def __init__(self, whole: Backend, among: DistributedRows) -> None:
+        self.shape, self._whole, self._among = whole.shape, whole, among
+
+    def each_part(self, name: str, *arguments: Any) -> Iterable[Any]:
+        if self._among._repays(self._whole, name, arguments):
+            return self._stretches.each_part(name, *arguments)
+        return [getattr(self._whole, name)(*arguments)]
+
+    @cached_property
+    def _stretches(self) -> PassSet:
+        among = self._among
+        ends = pairwise(cuts(self.shape[0], among._comm.size))
+        rows = (self._whole.take(np.arange(start, stop)) for start, stop in ends)
+        return among._leader.ask_each(among._key, "with_rows", rows)[0]
+
+
+def _stretch(rows: Backend, start: int, stop: int) -> Backend:
+    if stop - start == rows.shape[0]:
+        return rows
+    if start == stop:
+        return rows.with_rows(np.empty((0, rows.shape[1]), np.float32))
+    return rows.stretch(start, stop)

@@ -11,11 +11,11 @@ from numpy import ndarray
 
 from ..parallel.rows import Partition
 from ..utils.jit import kernel
-from .stored import BLOCK_VALUES, StoredRows, Values, on_gpu, pick, to_host
+from .stored import BLOCK_VALUES, StoredRows, Values, on_gpu, pick, stretch, to_host
 
 T = TypeVar("T")
 
-GPU_BLOCK_VALUES = 1 << 23
+GPU_BLOCKS = 8  # a block on a GPU is as long as this many on the host
 FINGERPRINT_ROWS = 256
 
 
@@ -26,11 +26,6 @@ class Extent:
     skipped: ndarray  # ascending
     low: ndarray
     high: ndarray
-
-    def box(self, partition: Partition) -> tuple[ndarray, ndarray]:
-        """The least and greatest values in the rows of all shards."""
-        lows, highs = (partition.concatenate(bounds[None]) for bounds in (self.low, self.high))
-        return lows.min(axis=0), highs.max(axis=0)
 
 
 def as_floats(block: ndarray) -> ndarray:
@@ -45,8 +40,8 @@ def as_floats(block: ndarray) -> ndarray:
 
 def map_blocks(work: Callable[[int, ndarray], T], values: Values, threads: int) -> list[T]:
     """Call `work` with each block's first row number, and its rows as floats."""
-    size, threads = (GPU_BLOCK_VALUES, 1) if on_gpu(values[:1]) else (BLOCK_VALUES, threads)
-    step = max(1, size // values.shape[1])
+    step = _block_rows(values)
+    step, threads = (GPU_BLOCKS * step, 1) if on_gpu(values[:1]) else (step, threads)
 
     def one(start: int) -> T:
         return work(start, as_floats(values[start : start + step]))
@@ -60,11 +55,12 @@ def map_blocks(work: Callable[[int, ndarray], T], values: Values, threads: int) 
 
 def extent_of(values: Values, threads: int = 1) -> Extent:
     def one(start: int, block: ndarray) -> tuple[ndarray, ndarray, ndarray]:
-        if on_gpu(block):
+        if on_gpu(block) and len(block):
             return _bounds_on_gpu(start, block)
         low, high = np.full((2, block.shape[1]), [[np.inf], [-np.inf]], block.dtype)
         broken = np.empty(len(block), bool)
-        _bounds(block, low, high, broken)
+        if len(block):
+            _bounds(block, low, high, broken)
         return start + np.flatnonzero(broken), low, high
 
     skipped, lows, highs = zip(*map_blocks(one, values, threads), strict=True)
@@ -72,10 +68,38 @@ def extent_of(values: Values, threads: int = 1) -> Extent:
     return Extent(np.concatenate(skipped), low.astype(float), high.astype(float))
 
 
-def digest(values: Values, threads: int) -> str:
-    """A hash of all the values, whatever their order in memory."""
-    hashes = map_blocks(lambda _, block: hashlib.sha256(block.data).digest(), values, threads)
-    return hashlib.sha256(b"".join(hashes)).hexdigest()
+def own_blocks(values: Values, partition: Partition) -> tuple[int, Values]:
+    """The blocks of its shard's `values` that this rank scans, and the first row of those."""
+    start, stop = partition.span(len(values), GPU_BLOCKS * _block_rows(values))
+    return start, stretch(values, start, stop)
+
+
+def shard_extent(values: Values, partition: Partition) -> Extent:
+    """The skipped rows of this rank's shard, and the box of all shards. Every rank calls this."""
+    first, mine = own_blocks(values, partition)
+    with partition.collective_errors():
+        extent = extent_of(mine, partition.device.threads)
+    boxes = partition.comm.concatenate(np.array([[extent.low, extent.high]]))
+    return Extent(partition.join(first + extent.skipped), boxes[:, 0].min(0), boxes[:, 1].max(0))
+
+
+def picked(values: Values, indices: ndarray, partition: Partition) -> ndarray:
+    """As `pick`, for the `indices` of each shard in turn. Every rank calls this."""
+    with partition.collective_errors():
+        mine = pick(values, indices[slice(*partition.span(len(indices), 1))])
+    return partition.comm.concatenate(mine)
+
+
+def digest(values: Values, partition: Partition) -> str:
+    """A hash of all the values of this rank's shard, whatever their order in memory."""
+
+    def one(_: int, block: ndarray) -> bytes:
+        return hashlib.sha256(block.data).digest() if len(block) else b""
+
+    with partition.collective_errors():
+        hashes = map_blocks(one, own_blocks(values, partition)[1], partition.device.threads)
+    joined = partition.join(np.frombuffer(b"".join(hashes), np.uint8))
+    return hashlib.sha256(joined.tobytes()).hexdigest()
 
 
 def fingerprint(values: Values) -> tuple[tuple[int, ...], str]:
@@ -85,6 +109,10 @@ def fingerprint(values: Values) -> tuple[tuple[int, ...], str]:
     step = 1 if isinstance(values, StoredRows) else -(-len(values) // FINGERPRINT_ROWS)
     rows = pick(values, np.arange(0, min(len(values), step * FINGERPRINT_ROWS), step))
     return values.shape, hashlib.sha256(rows.tobytes()).hexdigest()
+
+
+def _block_rows(values: Values) -> int:
+    return max(1, BLOCK_VALUES // values.shape[1])
 
 
 def _bounds_on_gpu(start: int, block: ndarray) -> tuple[ndarray, ndarray, ndarray]:

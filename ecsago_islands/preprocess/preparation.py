@@ -23,7 +23,7 @@ from .blocks import as_floats, extent_of
 from .columns import listing
 from .features import directions, filled
 from .statistics import ColumnStatistics, column_medians, column_statistics
-from .stored import Values, beside, on_gpu, pick, to_host
+from .stored import Values, beside, on_gpu, pick, stretch, to_host
 from .table import Table
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class Preparation:
 
 @dataclass(frozen=True)
 class Prepared:
-    """A rank's usable rows. They are prepared as a backend copies them, and never held here."""
+    """Usable rows. They are prepared as a backend copies them, and never held here."""
 
     first: int  # the input's row with which `values` starts
     values: Values  # as features
@@ -99,6 +99,13 @@ class Prepared:
         low, high = np.searchsorted(self._usable_before, [start or -1, stop], "right")
         return self.first + start + int(low), self._usable_before[low:high] - start
 
+    def stretch(self, start: int, stop: int) -> "Prepared":
+        """Those of the usable rows, with the skipped ones that go with them."""
+        first, gaps = self.gaps(start, stop)
+        offset = first - self.first
+        values = stretch(self.values, offset, offset + stop - start + len(gaps))
+        return Prepared(first, values, gaps + np.arange(len(gaps)), self.preparation, self.on_gpu)
+
     @cached_property
     def _usable_before(self) -> ndarray:
         return self.skipped - np.arange(len(self.skipped))
@@ -120,10 +127,8 @@ def colocate(table: Table, device: Device) -> tuple[Table, Device]:
     return replace(table, values=to_host(values)), device
 
 
-def fit_preparation(
-    table: Table, config: Config, threads: int, partition: Partition
-) -> TrainingRows:
-    """Every rank calls this. Each reads only its shard, and all find the same preparation."""
+def fit_preparation(table: Table, config: Config, partition: Partition) -> TrainingRows:
+    """Every rank calls this. Each reads only its part, and all find the same preparation."""
     first, values = table.share(partition.index, partition.count)
     steps = {}
     if config.missing == "median":
@@ -132,19 +137,17 @@ def fit_preparation(
             if unseen := [table.schema.labels[i] for i in np.flatnonzero(np.isnan(medians))]:
                 raise InputError(f"column {listing(unseen)} has too few values for a median")
         values = filled(values, medians)
-    found = column_statistics(values, threads, partition)
+    found = column_statistics(values, partition)
     _check(found, table, first, config.missing)
     probe = found.probe()
     advise(probe, table.schema.labels, scaled=config.scale != "none")
     shift = np.median(probe, axis=0)
-    origin, scale = found.scaling(config.scale, shift, threads)
+    origin, scale = found.scaling(config.scale, shift)
 
     if config.metric == "cosine":
         steps |= {"origin": origin, "spread": scale}
-        complete, found = (
-            found.usable,
-            column_statistics(directions(values, origin, scale), threads, partition),
-        )
+        complete = found.usable
+        found = column_statistics(directions(values, origin, scale), partition)
         with partition.collective_errors():
             if not found.usable:
                 raise InputError(f"every row of {table.source} is zero, so none has a direction")

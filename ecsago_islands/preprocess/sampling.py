@@ -9,7 +9,7 @@ from numpy.random import Generator
 from .. import tuning
 from ..parallel.rows import DistributedRows, Partition
 from ..utils.jit import kernel
-from .blocks import extent_of
+from .blocks import map_blocks, own_blocks, shard_extent
 
 NEGATIVE_ZERO = 0x80000000  # the bits of a float32
 
@@ -24,22 +24,25 @@ class Sample:
 
 def draw_sample(rows: DistributedRows, size: int, rng: Generator) -> Sample:
     """About `size` of the rows, or all, without copies and outliers. Every rank calls this."""
-    local, partition = rows.local, rows.partition
-    share = -(-size * local.shape[0] // rows.shape[0])
-    drawn = local.take(draw_indices(local.shape[0], share, rng))
-    kept = without_repeats(drawn, rng, partition)
-    kept = without_outliers(kept, partition)
-    unchanged = kept is drawn and share >= local.shape[0]
+    local, partition, drawn = rows.local, rows.partition, _draw(rows, size, rng)
+    kept = without_outliers(without_repeats(drawn, rng, partition), partition)
+    unchanged = kept is drawn and len(kept) == rows.shard_rows == local.shape[0]
     sampled = rows.with_local(local if unchanged else local.with_rows(kept))
-    return Sample(sampled, partition.total(len(drawn)), *extent_of(kept).box(partition))
+    box = shard_extent(kept, partition)
+    return Sample(sampled, partition.total(len(drawn)), box.low, box.high)
 
 
 def gather_rows(rows: DistributedRows, size: int, rng: Generator) -> ndarray:
     """About `size` of the rows, or all, on every rank's host and in random order."""
-    local, shuffling = rows.local, np.random.default_rng(rng.integers(1 << 63))
-    share = -(-size * local.shape[0] // rows.shape[0])
-    gathered = rows.partition.concatenate(local.take(draw_indices(local.shape[0], share, rng)))
+    shuffling = np.random.default_rng(rng.integers(1 << 63))
+    gathered = rows.partition.concatenate(_draw(rows, size, rng))
     return gathered[shuffling.permutation(len(gathered))]
+
+
+def _draw(rows: DistributedRows, size: int, rng: Generator) -> ndarray:
+    """This rank's shard's part of `size` rows."""
+    share = -(-size * rows.shard_rows // rows.shape[0])
+    return rows.take_from_shard(draw_indices(rows.shard_rows, share, rng))
 
 
 def draw_indices(rows: int, size: int, rng: Generator) -> ndarray:
@@ -57,8 +60,9 @@ def without_outliers(rows: ndarray, partition: Partition) -> ndarray:
     spare = len(rows) % groups
     if partition.total(len(rows) - spare) < 64 * tuning.MAX_OUTLIERS:
         return rows
-    side_by_side = extent_of(rows[: len(rows) - spare].reshape(-1, groups * rows.shape[1]))
-    lows, highs = (bounds.reshape(groups, -1) for bounds in side_by_side.box(partition))
+    side_by_side = rows[: len(rows) - spare].reshape(-1, groups * rows.shape[1])
+    boxes = shard_extent(side_by_side, partition)
+    lows, highs = boxes.low.reshape(groups, -1), boxes.high.reshape(groups, -1)
     low, high = np.median(lows, axis=0), np.median(highs, axis=0)
     margin = np.maximum(high - low, 0.1 * (high - low).max()) / 2
 
@@ -79,7 +83,12 @@ def without_repeats(rows: ndarray, rng: Generator, partition: Partition) -> ndar
     so they are kept and spread over their cell.
     """
     factors = partition.broadcast(rng.integers(1 << 63, size=(rows.shape[1],), dtype=np.uint64))
-    keys = partition.concatenate(_hashes(rows.view(np.uint32), 2 * factors + 1))
+    mine = map_blocks(
+        lambda _, block: _hashes(block.view(np.uint32), 2 * factors + 1),
+        own_blocks(rows, partition)[1],
+        partition.device.threads,
+    )
+    keys = partition.comm.concatenate(np.concatenate(mine))
     ordered = np.sort(keys)
     if len(keys) > 1 and np.all(ordered[1:] != ordered[:-1]):
         return rows

@@ -6,9 +6,9 @@ import numpy as np
 from numpy import ndarray
 
 from ..parallel.rows import Partition
-from .blocks import extent_of, map_blocks
+from .blocks import map_blocks, own_blocks, picked, shard_extent
 from .sampling import draw_indices
-from .stored import Values, beside, pick, to_host
+from .stored import Values, beside, to_host
 
 PROBE_ROWS = 1024
 QUANTILE_VALUES = 1 << 22  # quantiles are exact up to this many values, and else from a sample
@@ -17,9 +17,9 @@ LEAST_SPREAD = 1e-140
 
 @dataclass(frozen=True)
 class ColumnStatistics:
-    values: Values  # this rank's
+    values: Values  # of this rank's shard
     skipped: ndarray  # those of its rows with a missing or infinite value, ascending
-    usable: int  # the other rows, on all ranks
+    usable: int  # the other rows, in all shards
     low: ndarray
     high: ndarray
     partition: Partition
@@ -33,13 +33,13 @@ class ColumnStatistics:
         share = -(-count * self._mine // self.usable)
         return self._rows(draw_indices(self._mine, share, np.random.default_rng(0)))
 
-    def scaling(self, kind: str, middle: ndarray, threads: int) -> tuple[ndarray, ndarray]:
+    def scaling(self, kind: str, middle: ndarray) -> tuple[ndarray, ndarray]:
         """Each column's origin and spread. `middle` is any point among the rows."""
         origin, spread = np.zeros(len(middle)), np.ones(len(middle))
         if kind == "minmax":
             origin, spread = self.low, self.high - self.low
         elif kind == "standard":
-            origin, spread = self._moments(middle, threads)
+            origin, spread = self._moments(middle)
         elif kind == "robust":
             rows = self.drawn(_quantile_rows(self.values))
             lower, origin, upper = np.quantile(rows, [0.25, 0.5, 0.75], axis=0)
@@ -52,32 +52,32 @@ class ColumnStatistics:
 
     def _rows(self, usable: ndarray) -> ndarray:
         before = np.searchsorted(self.skipped - np.arange(len(self.skipped)), usable, "right")
-        return self.partition.concatenate(pick(self.values, usable + before))
+        return picked(self.values, usable + before, self.partition)
 
-    def _moments(self, middle: ndarray, threads: int) -> tuple[ndarray, ndarray]:
+    def _moments(self, middle: ndarray) -> tuple[ndarray, ndarray]:
         def sums(_: int, block: ndarray) -> list[ndarray]:
             centred = block[np.isfinite(block).all(axis=1)] - beside(middle, block)
             total, squares = to_host(centred.sum(axis=0)), to_host((centred**2).sum(axis=0))
             return [np.full(len(middle), len(centred)), total, squares]
 
-        mine = np.sum(map_blocks(sums, self.values, threads), axis=0, keepdims=True)
-        rows, total, squares = self.partition.concatenate(mine).sum(axis=0)
+        partition = self.partition
+        with partition.collective_errors():
+            mine = map_blocks(sums, own_blocks(self.values, partition)[1], partition.device.threads)
+        rows, total, squares = partition.comm.concatenate(np.array(mine)).sum(axis=0)
         return middle + total / rows, np.sqrt(np.maximum(squares / rows - (total / rows) ** 2, 0))
 
 
-def column_statistics(values: Values, threads: int, partition: Partition) -> ColumnStatistics:
-    with partition.collective_errors():
-        extent = extent_of(values, threads)
+def column_statistics(values: Values, partition: Partition) -> ColumnStatistics:
+    extent = shard_extent(values, partition)
     usable = partition.total(len(values) - len(extent.skipped))
-    return ColumnStatistics(values, extent.skipped, usable, *extent.box(partition), partition)
+    return ColumnStatistics(values, extent.skipped, usable, extent.low, extent.high, partition)
 
 
 def column_medians(values: Values, partition: Partition) -> ndarray:
     """Of each column's finite values, or NaN where none was seen."""
     share = -(-_quantile_rows(values) * len(values) // partition.total(len(values)))
-    with partition.collective_errors():
-        mine = pick(values, draw_indices(len(values), share, np.random.default_rng(0)))
-    finite = (column[np.isfinite(column)] for column in partition.concatenate(mine).T)
+    rows = picked(values, draw_indices(len(values), share, np.random.default_rng(0)), partition)
+    finite = (column[np.isfinite(column)] for column in rows.T)
     return np.array([np.median(column) if len(column) else np.nan for column in finite])
 
 
