@@ -1,5 +1,7 @@
 """The command: join the ranks, run the job, and turn the outcome into an exit status."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -10,6 +12,7 @@ from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import TYPE_CHECKING
 
 from ..parallel.launcher import Launcher, find_launcher
+from ..utils.collector import paused_collector
 from ..utils.errors import InputError, Stopped, WriteError
 from .arguments import PROGRAM, parse_job, parse_predict, parse_report
 from .signals import noted_signals
@@ -25,6 +28,7 @@ GRACE_SECONDS = 3
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    atexit.register(gc.freeze)  # Python would search all the libraries for cycles as it ends
     launcher = find_launcher(os.environ)
     is_root = launcher is None or launcher.rank == 0
     with _messages(is_root), nullcontext() if is_root else redirect_stdout(io.StringIO()):
@@ -55,7 +59,8 @@ def _run(arguments: Sequence[str], launcher: Launcher | None) -> int:
         with comm.collective_errors():
             if problem:
                 raise problem
-        from .cluster import cluster_job
+        with paused_collector():
+            from .cluster import cluster_job
 
         assert job is not None
         cluster_job(job, comm, signalled)
@@ -67,7 +72,8 @@ def _run(arguments: Sequence[str], launcher: Launcher | None) -> int:
 
 def _predict(arguments: Sequence[str]) -> None:
     job = parse_predict(arguments)
-    from .predict import predict_job
+    with paused_collector():
+        from .predict import predict_job
 
     predict_job(job)
 
