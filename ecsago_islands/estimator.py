@@ -2,7 +2,8 @@
 
 import numbers
 import sys
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy, deepcopy
 from dataclasses import asdict, fields, replace
 from os import PathLike
@@ -31,6 +32,7 @@ from .io.result_file import (
 from .mixture.labelling import assembled
 from .mixture.model import Labelling
 from .parallel.communicator import Communicator
+from .parallel.devices import callers_gpu, preferring
 from .parallel.timer import Timer
 from .predict import Predictor
 from .preprocess.columns import Schema
@@ -56,6 +58,8 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         Spreads the islands over its ranks. Every rank calls `fit` with the same rows, and every
         rank gets the fitted model. With None, MPI is neither needed nor started. A pickle keeps
         COMM_WORLD or COMM_SELF if MPI is loaded where it is opened, and otherwise has None.
+        A rank works on the GPU that holds X, or else on the one that it has set in CuPy, or else
+        on the one numbered by its place on the node.
     **others
         As the command's flags of the same names: see `ecsago-islands --help`.
 
@@ -151,15 +155,14 @@ class ECSAGO(ClusterMixin, BaseEstimator):
             from .parallel.mpi import MpiCommunicator
 
             comm = MpiCommunicator(self.comm)
-        with comm.guarded():
+        with comm.guarded(), _placed(X, self.backend, comm):
             with comm.collective_errors():
                 config, table, weights = self._config(), _table(X, None), sample_weight
                 if weights is not None:
                     weights = checked_weights(weights, table.shape[0])
-            with _device_of(table):
-                if weights is None:
-                    return self._adopt(_run(table, config, comm))
-                return self._adopt(_run_weighted(table, weights, config, comm))
+            if weights is None:
+                return self._adopt(_run(table, config, comm))
+            return self._adopt(_run_weighted(table, weights, config, comm))
 
     def predict(self, X: Any, *, n_clusters: int | None = None) -> ndarray:
         """The label of each row of X. A DataFrame's columns are matched by name.
@@ -170,13 +173,13 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         if isinstance(n_clusters, bool) or not isinstance(n_clusters, numbers.Integral | None):
             raise InputError(f"n_clusters must be a whole number, not {n_clusters!r}")
         result = self._result if n_clusters is None else self._result.at_level(int(n_clusters))
-        table = _table(X, result.schema)
-        if table.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"X has {table.shape[1]} features, but ECSAGO is expecting "
-                f"{self.n_features_in_} features as input"
-            )
-        with _device_of(table):
+        with _placed(X, result.config.backend, Communicator()):
+            table = _table(X, result.schema)
+            if table.shape[1] != self.n_features_in_:
+                raise InputError(
+                    f"X has {table.shape[1]} features, but ECSAGO is expecting "
+                    f"{self.n_features_in_} features as input"
+                )
             return Predictor(result)(table).labels
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -287,10 +290,18 @@ def _table(X: Any, fitted: Schema | None) -> Table:
         raise InputError(str(error)) from error
 
 
-def _device_of(table: Table) -> Any:
-    """A context in which the GPU that holds the rows is the current one."""
-    values: Any = table.values
-    return values.device if on_gpu(values) else nullcontext()
+@contextmanager
+def _placed(X: Any, backend: str, comm: Communicator) -> Iterator[None]:
+    """Work on the GPU that holds X, or else on the caller's, or else on the rank's."""
+    chosen = callers_gpu(comm, wanted=backend != "cpu")
+    if on_gpu(X):
+        from .backends.cuda.devices import gpu_of, using
+
+        with using(gpu := gpu_of(X)), preferring(gpu):
+            yield
+    else:
+        with preferring(chosen):
+            yield
 
 
 def _run(table: Table, config: Config, comm: Communicator) -> Contents:

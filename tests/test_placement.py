@@ -1,5 +1,6 @@
 import logging
 import math
+from types import SimpleNamespace
 
 import pytest
 
@@ -34,6 +35,21 @@ def test_ranks_share_only_the_cores_they_overlap_on():
     assert devices.thread_share(node, [node] * 2, quota=4) == 2
 
 
+@pytest.mark.parametrize(
+    ("environment", "places", "expected"),
+    [
+        ({"MPI_LOCALRANKID": "3", "SLURM_LOCALID": "0"}, [2, 3], 3),
+        ({"OMPI_COMM_WORLD_LOCAL_RANK": "3"}, [2, 3], 3),
+        ({"SLURM_LOCALID": "0"}, [0, 0], 1),  # that of an unknown launcher's daemon
+        ({}, [None, None], 1),
+    ],
+)
+def test_the_launcher_numbers_a_nodes_ranks_if_it_can(environment, places, expected, monkeypatch):
+    monkeypatch.setattr(devices.os, "environ", environment)
+    second = SimpleNamespace(rank=1, node_ranks=[0, 1], allgather=lambda _: places)
+    assert devices.local_rank(second) == expected
+
+
 def test_an_unusable_gpu_is_a_warning_for_auto_and_an_error_for_cuda(monkeypatch, caplog):
     monkeypatch.setattr(devices, "find_gpu", lambda rank: (0, "", "the driver is too old"))
     monkeypatch.setattr(devices, "gpu_present", lambda: True)
@@ -48,8 +64,6 @@ def test_an_unusable_gpu_is_a_warning_for_auto_and_an_error_for_cuda(monkeypatch
 def test_ranks_take_gpus_in_turn(monkeypatch):
     import cupy
 
-    comm = Communicator()
-    count = cupy.cuda.runtime.getDeviceCount()
-    monkeypatch.setattr(comm, "node_ranks", [*range(1, count + 1), 0])
-    device = devices.choose_device(Config(), comm)
+    monkeypatch.setenv("MPI_LOCALRANKID", str(cupy.cuda.runtime.getDeviceCount()))
+    device = devices.choose_device(Config(), Communicator())
     assert (device.backend, device.gpu) == ("cuda", 0)

@@ -11,7 +11,7 @@ import numpy as np
 from ..backends.device import Device
 from ..backends.factory import open_backend
 from ..parallel.communicator import Communicator
-from ..parallel.devices import find_gpu, gpu_present, threads_for
+from ..parallel.devices import find_gpu, gpu_present, local_rank, threads_for
 
 COLLECTIVE_VALUES = 1 << 17  # per rank: too many to be sent eagerly
 
@@ -19,19 +19,21 @@ COLLECTIVE_VALUES = 1 << 17  # per rank: too many to be sent eagerly
 def examine(comm: Communicator) -> bool:
     """Print a line for each rank, and then advice. Returns whether jobs can run as they should."""
     threads = threads_for(None, comm)
-    gpu, name, no_gpu = find_gpu(comm.node_ranks.index(comm.rank))
+    gpu, name, no_gpu = find_gpu(local_rank(comm))
     device = Device("cpu", threads) if no_gpu else Device("cuda", threads, gpu, name)
     library, no_mpi = _mpi_library()
+    kernel, collective = _try_kernel(device), _try_collective(comm)
+    uuid, strays = ("", []) if no_gpu else _cards(gpu)
     mine = {
         "host": socket.gethostname(),
         "MPI": library,
-        "GPU": "none" if no_gpu else f"{gpu}, {name}, at {_bus(gpu)}",
+        "GPU": "none" if no_gpu else f"{gpu}, {name}, UUID {uuid}",
         "threads": threads,
-        "kernel": _try_kernel(device),
-        "collective": _try_collective(comm),
+        "kernel": kernel,
+        "collective": collective,
     }
     facts = {"no_gpu": no_gpu, "present": gpu_present(), "no_mpi": no_mpi, "cores": os.cpu_count()}
-    ranks = comm.allgather(mine | facts)
+    ranks = comm.allgather(mine | facts | {"uuid": uuid, "strays": strays})
     for rank, report in enumerate(ranks):
         print(f"rank {rank}: " + "; ".join(f"{key} {report[key]}" for key in mine))
     problems, notes = _problems(ranks), _notes(ranks)
@@ -52,16 +54,19 @@ def _mpi_library() -> tuple[str, str]:
         return "none", str(error).splitlines()[0]
 
 
-def _bus(gpu: int) -> str:
-    from ..backends.cuda.devices import free_bytes
+def _cards(gpu: int) -> tuple[str, list[str]]:
+    """The UUID of this rank's GPU, and those of the others on which it holds a context."""
+    from ..backends.cuda.devices import contexts, gpu_uuid
 
-    return free_bytes(gpu)[1]
+    others = [other for other, used in enumerate(contexts()) if used and other != gpu]
+    return gpu_uuid(gpu), [gpu_uuid(other) for other in others]
 
 
 def _try_kernel(device: Device) -> str:
+    """On streamed rows, so that a worker thread uses the device too."""
     rows = np.array([[0, 0], [1, 0], [0, 2], [10, 0]], np.float32)
     try:
-        with closing(open_backend(rows, device)) as backend:
+        with closing(open_backend(rows, device, block_rows=2)) as backend:
             sums = backend.ball_sums(rows[:1], np.array([5.0]))
     except Exception as error:  # whatever it is, reporting it is this command's job
         return f"failed ({type(error).__name__}: {' '.join(str(error).split())[:300]})"
@@ -94,6 +99,13 @@ def _problems(ranks: list[dict[str, Any]]) -> list[str]:
                 f"{rank['no_gpu']}. Install the extra that matches the CUDA version in nvidia-smi, "
                 "and give every task a GPU (--gpus-per-task=1; docker --gpus all; apptainer --nv)."
             )
+        for stray in rank["strays"]:
+            if owners := [owner for owner, other in enumerate(ranks) if other["uuid"] == stray]:
+                found.append(
+                    f"rank {number} holds a context on rank {owners[0]}'s GPU, UUID {stray}. That "
+                    "takes memory there, and fails in exclusive-process mode. Let each rank see "
+                    "only its own GPU (--gpus-per-task=1, or CUDA_VISIBLE_DEVICES)."
+                )
     if len({rank["MPI"] for rank in ranks}) > 1:
         found.append("the ranks have different MPI libraries. Load the same one on every host.")
     return found
@@ -108,10 +120,12 @@ def _notes(ranks: list[dict[str, Any]]) -> list[str]:
         )
     if all(rank["no_gpu"] and not rank["present"] for rank in ranks):
         found.append(f"no GPU is in sight, so jobs will use the CPU: {first['no_gpu']}.")
-    cards = Counter((rank["host"], rank["GPU"]) for rank in ranks if not rank["no_gpu"])
+    cards = Counter((rank["host"], rank["uuid"]) for rank in ranks if not rank["no_gpu"])
     for (host, card), count in cards.items():
         if count > 1:
-            found.append(f"{count} ranks share GPU {card} on {host}. One each is quicker.")
+            found.append(
+                f"{count} ranks share the GPU with UUID {card} on {host}. One each is quicker."
+            )
     neighbours = [rank for rank in ranks if rank["host"] == first["host"]]
     busy = sum(rank["threads"] for rank in neighbours)
     if 2 * busy <= (first["cores"] or 1):

@@ -3,17 +3,24 @@
 import logging
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
+from typing import TypeVar
 
 from ..backends.device import Device
 from ..config import Config
 from ..utils.errors import InputError
 from .communicator import Communicator
+from .launcher import launched_local_rank
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 FAMILY_STREAMS = 4
+
+_preferred: ContextVar[int | None] = ContextVar("preferred GPU", default=None)
 
 
 def choose_device(config: Config, comm: Communicator) -> Device:
@@ -22,8 +29,9 @@ def choose_device(config: Config, comm: Communicator) -> Device:
     if config.backend == "cpu":
         return Device("cpu", threads)
 
+    place, preferred = local_rank(comm), _preferred.get()
     with comm.collective_errors():
-        gpu, name, problem = find_gpu(comm.node_ranks.index(comm.rank))
+        gpu, name, problem = find_gpu(place if preferred is None else preferred)
         if problem and config.backend == "cuda":
             raise InputError(f"the cuda backend cannot run: {problem}")
     reports = comm.allgather([problem, bool(name) or gpu_present()])
@@ -41,9 +49,53 @@ def local_device(config: Config) -> Device:
     return choose_device(config, Communicator())
 
 
+def local_rank(comm: Communicator) -> int:
+    """This rank's place on its node. Only the launcher knows of the ranks outside `comm`."""
+    place = launched_local_rank(os.environ)
+    places = _on_node(place, comm)
+    if place is None or None in places or len(set(places)) < len(places):
+        return comm.node_ranks.index(comm.rank)
+    return place
+
+
+def callers_gpu(comm: Communicator, wanted: bool) -> int | None:
+    """The GPU that the calling program has chosen for this rank through CuPy, if any.
+
+    Device 0 is current until another is set, and a library may have made a context on it. So it
+    counts as chosen only where the node's other ranks, or the process's contexts, show a choice.
+    """
+    current, used = 0, []
+    if wanted:  # a rank that wants no GPU still answers the others
+        with suppress(Exception):  # `find_gpu` says why there is no GPU
+            from ..backends.cuda.devices import contexts, current_gpu
+
+            current, used = current_gpu(), contexts()
+    place, currents = local_rank(comm), _on_node(current, comm)
+    if current or (any(currents) and any(used[:1])):
+        return current
+    if len(currents) == 1 and any(used) and not used[place % len(used)]:
+        return used.index(True)
+    return None
+
+
+@contextmanager
+def preferring(gpu: int | None) -> Iterator[None]:
+    """In this block `choose_device` takes `gpu`, unless that is None, and not the rank's."""
+    token = _preferred.set(gpu)
+    try:
+        yield
+    finally:
+        _preferred.reset(token)
+
+
+def _on_node(value: T, comm: Communicator) -> list[T]:
+    values = comm.allgather(value)
+    return [values[rank] for rank in comm.node_ranks]
+
+
 def threads_for(asked: int | None, comm: Communicator) -> int:
     cores = _cores()
-    neighbours = [mask for r, mask in enumerate(comm.allgather(cores)) if r in comm.node_ranks]
+    neighbours = _on_node(cores, comm)
     return asked or _asked_threads() or thread_share(cores, neighbours, _quota())
 
 
@@ -73,12 +125,12 @@ def _asked_threads() -> int:
     return int(asked) if asked.isdigit() else 0
 
 
-def find_gpu(local_rank: int) -> tuple[int, str, str]:
+def find_gpu(number: int) -> tuple[int, str, str]:
     """The GPU's number and name, or the reason why there is none to use."""
     try:
         from ..backends.cuda.devices import usable_gpu
 
-        return *usable_gpu(local_rank), ""
+        return *usable_gpu(number), ""
     except Exception as error:  # CuPy has no one class for a missing driver, library or device
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
             return 0, "", "CuPy is not installed (add the cuda12 or cuda13 extra)"

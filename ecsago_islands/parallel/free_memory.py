@@ -18,13 +18,13 @@ class FreeMemory:
 
 
 def free_per_rank(device: Device, comm: Communicator, shared: bool = True) -> FreeMemory:
-    """If `shared`, ranks on one node or one GPU divide it equally."""
+    """If `shared`, ranks on one node or one GPU divide it equally. A MIG slice is a GPU."""
     host = free = free_host_bytes(len(comm.node_ranks) if shared else 1)
     card = ""
     if device.backend == "cuda" and device.name:
-        from ..backends.cuda.devices import free_bytes
+        from ..backends.cuda.devices import free_bytes, gpu_uuid
 
-        free, card = free_bytes(device.gpu)
+        free, card = free_bytes(device.gpu), gpu_uuid(device.gpu)
     cards = comm.allgather([socket.gethostname(), card])
     if card and shared:
         free /= cards.count(cards[comm.rank])

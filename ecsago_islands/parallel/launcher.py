@@ -18,6 +18,13 @@ _VARIABLES = (
     ("a PMI launcher (MPICH's mpirun, or srun --mpi=pmi2)", "PMI_SIZE", "PMI_RANK"),
     (SRUN, "SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
 )
+# A process's place among its node's: from Open MPI, MPICH or Intel MPI, Cray's PALS, and srun.
+_LOCAL_RANKS = (
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "MPI_LOCALRANKID",
+    "PALS_LOCAL_RANKID",
+    "SLURM_LOCALID",
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,12 @@ def find_launcher(environment: Mapping[str, str]) -> Launcher | None:
     if "PMIX_RANK" in environment:
         return Launcher("a PMIx launcher", None, int(environment["PMIX_RANK"]), pmi)
     return None
+
+
+def launched_local_rank(environment: Mapping[str, str]) -> int | None:
+    """This process's place among all of the job's on its node, if the launcher says."""
+    places = (environment.get(name, "") for name in _LOCAL_RANKS)
+    return next((int(place) for place in places if place.isdigit()), None)
 
 
 def check_library(launcher: Launcher, library: str) -> None:
