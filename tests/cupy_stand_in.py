@@ -85,16 +85,16 @@ def asarray(values):
 
 
 class RawModule:
-    """Leaves a file in its cache, and a line in `compilations` if the file was not there."""
+    """Leaves a file in its cache, and its code in `compilations` if the file was not there."""
 
     def __init__(self, code, options):
-        self.name = str(zlib.crc32(code.encode()))
+        self.code, self.name = code, zlib.crc32(code.encode())
 
     def compile(self):
         use_device()
         if not Path(f"{self.name}.cubin").exists():
             with Path("compilations").open("a") as log:
-                print(self.name, file=log)
+                print(self.code, file=log)
             time.sleep(0.1)
             Path(f"{self.name}.cubin").touch()
 

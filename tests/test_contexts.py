@@ -21,6 +21,7 @@ from pathlib import Path
 import numpy as np
 from mpi4py import MPI
 from ecsago_islands import ECSAGO
+from ecsago_islands.backends.cuda.compiling import compiled
 from ecsago_islands.backends.device import Device
 from ecsago_islands.backends.factory import open_backend
 from ecsago_islands.cli import main
@@ -82,6 +83,8 @@ case("shares", lambda: [
 ])
 case("doctor", lambda: main(["doctor"]))
 case("stray", lambda: [rank == 2 and gpus.set_device(1), main(["doctor"])][1])
+world.Barrier()
+compiled("sums.cu", "add_slabs", 1)
 Path(f"{rank}.json").write_text(json.dumps(found))
 """
 
@@ -116,7 +119,7 @@ def test_each_rank_keeps_to_its_own_gpu(tmp_path):
     out = outcome.stdout
     assert re.findall(r"rank (\d) holds a context on rank (\d)'s GPU", out) == [("2", "1")]
     assert "share" not in out
-    assert len((tmp_path / "compilations").read_text().split()) == 1  # the probe
+    assert (tmp_path / "compilations").read_text().count("add_slabs(") == 1
 
 
 def test_no_code_sets_a_device_but_through_using():

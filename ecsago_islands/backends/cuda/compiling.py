@@ -13,14 +13,23 @@ from .source import OPTIONS, kernel_source
 
 @cache
 def compiled(file: str, name: str, columns: int) -> Any:
-    return module(kernel_source(file, columns)).get_function(name)
+    return _shared_module(kernel_source(file, columns)).get_function(name)
+
+
+def empty_kernel() -> Any:
+    """Takes no lock: its cost is that of starting the compiler, which every process must do."""
+    return _module('extern "C" __global__ void empty() {}').get_function("empty")
 
 
 @cache
-def module(source: str) -> Any:
+def _shared_module(source: str) -> Any:
+    on_disk = os.environ.get("CUPY_CACHE_IN_MEMORY") != "1"
+    with node_lock(os.environ.get("CUPY_CACHE_DIR", "") + source) if on_disk else nullcontext():
+        return _module(source)
+
+
+def _module(source: str) -> Any:
     """Its kernels run on any GPU: CuPy loads them again on each."""
-    built = cupy.RawModule(code=source, options=OPTIONS)
-    shared = os.environ.get("CUPY_CACHE_IN_MEMORY") != "1"
-    with node_lock(os.environ.get("CUPY_CACHE_DIR", "") + source) if shared else nullcontext():
-        built.compile()
-    return built
+    module = cupy.RawModule(code=source, options=OPTIONS)
+    module.compile()
+    return module

@@ -15,7 +15,7 @@ from uuid import UUID
 import cupy
 from cupy.cuda import runtime
 
-from .compiling import module
+from .compiling import empty_kernel
 
 POINTER_DEVICE_ORDINAL = 9  # of the driver's CUpointer_attribute
 
@@ -36,7 +36,7 @@ def usable_gpu(number: int) -> tuple[int, str]:
     """That GPU, counting round, and its name, after proving that a kernel compiles and runs."""
     gpu = number % runtime.getDeviceCount()
     with using(gpu):
-        module('extern "C" __global__ void probe() {}').get_function("probe")((1,), (1,), ())
+        empty_kernel()((1,), (1,), ())
         runtime.deviceSynchronize()
     return gpu, runtime.getDeviceProperties(gpu)["name"].decode()
 
