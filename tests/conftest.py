@@ -31,3 +31,11 @@ def backend_name(request):
 def steps(backend_name):
     with open_front_steps(Device(backend_name)) as opened:
         yield opened
+
+
+@pytest.fixture
+def tensor_cores():
+    import cupy
+
+    if int(cupy.cuda.Device().compute_capability) < 80:
+        pytest.skip("needs compute capability 8.0")

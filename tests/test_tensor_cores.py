@@ -17,11 +17,7 @@ LONG = (600_001, 18, 3)  # its slabs take several runs of tiles
 
 
 @pytest.fixture(autouse=True)
-def at_any_size(monkeypatch):
-    import cupy
-
-    if int(cupy.cuda.Device().compute_capability) < 80:
-        pytest.skip("needs compute capability 8.0")
+def at_any_size(tensor_cores, monkeypatch):
     monkeypatch.setattr("ecsago_islands.backends.cuda.balls.LEAST_TENSOR_VALUES", 0)
 
 
@@ -63,6 +59,18 @@ def test_passes_match_the_reference(shape):
     with opened("cuda", rows) as backend:
         assert on_tensor_cores(backend, centers, radii2).all()
         check_within_the_bound(backend, rows, centers, radii2)
+
+
+def test_a_stretch_rounds_as_all_rows_do(monkeypatch):
+    rows, centers, radii2 = problem(5001, 32, 260, offset=2)
+    rows[-1] *= 1000
+    monkeypatch.setattr("ecsago_islands.backends.cuda.balls.LEAST_TENSOR_VALUES", rows.size)
+    with opened("cuda", rows) as backend:
+        parts = backend.stretch(0, 384), backend.stretch(384, len(rows))
+        assert on_tensor_cores(parts[0], centers, radii2).all()
+        for name in ("radial_histograms", "mean_shift_sums"):
+            whole, first, rest = (getattr(b, name)(centers, radii2) for b in (backend, *parts))
+            assert np.array_equal(whole, first + rest)
 
 
 def test_balls_that_float16_would_blur_are_measured_in_float32():

@@ -8,32 +8,22 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
-from .runtime import WARP, add_slabs, launch, nan_padded, round_up, upload
+from .batch import Batch, upload_balls
+from .runtime import WARP, add_slabs, launch, nan_padded, round_up
 
 OWN = 4  # centres to a thread, as in balls.cu
 MOST_SLABS = 1024
 
 
 @dataclass(frozen=True)
-class ExactBatch:
-    """Balls on the device. The passes write to arrays with `padded` places."""
-
+class ExactBatch(Batch):
     rows: Any
     n_rows: int
-    centers: Any
-    radii2: Any
-
-    @property
-    def padded(self) -> int:
-        return len(self.radii2)
 
     def sums(self) -> Any:
         partial = cupy.empty((self._slabs()[0], 2, self.padded))
         self._launch("ball_sums", partial, _sums_own(self.rows.shape[1]))
         return add_slabs(partial)
-
-    def histograms(self, counts: Any) -> None:
-        self._launch("radial_histograms", counts)
 
     def mean_shift(self, sums: Any) -> None:
         self._launch("mean_shift_sums", sums)
@@ -55,8 +45,7 @@ def exact_batch(rows: Any, n_rows: int, centers: ndarray, radii2: ndarray) -> Ex
     group = WARP * _sums_own(centers.shape[1])
     padded, piece = nan_padded(centers, group), math.gcd(centers.shape[1], 4)
     pieces = padded.view(f"V{4 * piece}").T.ravel().view(np.float32)
-    both = upload(np.append(pieces, nan_padded(radii2, group)))
-    return ExactBatch(rows, n_rows, both[: padded.size], both[padded.size :])
+    return ExactBatch(*upload_balls(pieces, radii2, group), rows, n_rows)
 
 
 def _sums_own(columns: int) -> int:

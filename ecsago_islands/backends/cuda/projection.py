@@ -7,25 +7,25 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
-from ..passes import AXIS_BINS, HistogramAxes, Projection
+from ..passes import AXIS_BINS, HistogramAxes, Projection, scatter_from_steps
 from .devices import using
-from .runtime import add_slabs, launch, slab_zeros, upload
+from .runtime import WARP, add_copies, download, launch, step_zeros, upload
 
 
 @dataclass(frozen=True)
 class CudaProjection(Projection):
     owner: Any
     coordinates: Any
-    components: int
+    lengths: ndarray  # of each component
     columns: int
 
     def scatter(self) -> ndarray:
         n_rows, width = self.coordinates.shape
         with using(self.owner.device.id):
-            partial = slab_zeros(n_rows, self.components, width + 1, width + 1)
-            threads = len(partial) * (width + 1) ** 2
-            self._launch("add_scatter", threads, self.components, len(partial), partial)
-            return add_slabs(partial).get()
+            steps = step_zeros(n_rows, len(self.lengths), width + 1, width + 1)
+            sums = len(self.lengths), len(steps), steps
+            self._launch("add_scatter", n_rows * WARP, upload(self.lengths), *sums)
+            return scatter_from_steps(download(add_copies(steps)), self.lengths)
 
     def histograms(self, wanted: HistogramAxes) -> ndarray:
         with using(self.owner.device.id):

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import cupy
+import cupyx
 import numpy as np
 from numpy import ndarray
 
@@ -14,7 +15,8 @@ from .compiling import compiled
 
 WARP = 32
 NULL = np.uint64(0)
-PARTIAL_VALUES = 1 << 24  # float64 partial sums that a pass may hold
+MOST_COPIES, COPIED_VALUES = 128, 1 << 19  # of a small sum, so that few atomics meet at one address
+PINNED_BYTES = range(1 << 17, (1 << 28) + 1)  # less gains nothing, and the pool keeps what it pins
 
 
 def launch(kernel: str, columns: int, threads: int, *arguments: Any, block: int = 128) -> None:
@@ -34,7 +36,8 @@ def _side_stream(gpu: int, number: int) -> Any:
 def forked_streams(count: int) -> Iterator[list[Any]]:
     """The current stream and `count` - 1 others, which start after the work that it holds now.
 
-    It is current again afterwards. CuPy's own `with stream` would forget one that was set by `use`.
+    Afterwards it waits for them, and is current again. CuPy's own `with stream` would forget one
+    that was set by `use`.
     """
     current = cupy.cuda.get_current_stream()
     others = [_side_stream(cupy.cuda.runtime.getDevice(), number) for number in range(1, count)]
@@ -46,16 +49,39 @@ def forked_streams(count: int) -> Iterator[list[Any]]:
         yield [current, *others]
     finally:
         current.use()
+        for stream in others:
+            current.wait_event(stream.record(cupy.cuda.Event(disable_timing=True)))
 
 
 def round_up(count: int, multiple: int) -> int:
     return count + -count % multiple
 
 
+def _host_array(shape: tuple[int, ...], dtype: Any) -> ndarray:
+    """An empty host array. It is pinned if that makes its transfer quicker."""
+    pinned = math.prod(shape) * np.dtype(dtype).itemsize in PINNED_BYTES
+    return (cupyx.empty_pinned if pinned else np.empty)(shape, dtype)
+
+
 def upload(values: ndarray, dtype: type = np.float32) -> Any:
     array = cupy.empty(values.shape, dtype)
     array.set(np.ascontiguousarray(values, dtype))  # quicker than asarray, which stages a copy
     return array
+
+
+@contextmanager
+def staged(target: Any) -> Iterator[ndarray]:
+    """A host array to fill, which is then copied to `target` on the device."""
+    values = _host_array(target.shape, target.dtype)
+    yield values
+    target.set(values)
+    if values.nbytes in PINNED_BYTES:  # the pool must not hand them out while they are being read
+        cupy.cuda.get_current_stream().synchronize()
+
+
+def download(array: Any) -> ndarray:
+    """For results that are soon dropped, since they may hold pinned memory."""
+    return array.get(out=_host_array(array.shape, array.dtype))
 
 
 def nan_padded(values: ndarray, multiple: int) -> ndarray:
@@ -65,10 +91,19 @@ def nan_padded(values: ndarray, multiple: int) -> ndarray:
     return padded
 
 
-def slab_zeros(n_rows: int, *shape: int) -> Any:
-    """Float64 zeros of `shape` for each slab, with as many slabs as bounded memory allows."""
-    slabs = max(1, min(PARTIAL_VALUES // math.prod(shape), n_rows // 32, 1 << 14))
-    return cupy.zeros((slabs, *shape))
+def step_zeros(n_rows: int, *shape: int) -> Any:
+    """Copies of an exact sum of the given shape, for different blocks of rows to add to."""
+    copies = max(1, min(COPIED_VALUES // math.prod(shape), n_rows // 1024, MOST_COPIES))
+    return cupy.zeros((copies, *shape), np.int64)
+
+
+def add_copies(steps: Any, units: Any = None) -> Any:
+    """The float64 sum of the copies, times `units` as in sums.cu."""
+    total = cupy.empty(steps.shape[1:])
+    scales = (NULL, 0) if units is None else (units, units.shape[1])
+    arguments = steps, len(steps), total.size, total.shape[-1], *scales, total
+    launch("sums.cu:add_copies", 1, total.size, *arguments)
+    return total
 
 
 def add_slabs(partial: Any) -> Any:

@@ -1,11 +1,11 @@
 """The kernels' source text, ready for NVRTC."""
 
+import re
 from importlib.resources import files
 
 from .. import front_steps, passes
 
 OPTIONS = ("-std=c++17",)
-FIXED_POINT = 2.0**28  # steps of a fixed-point sum, to a ball's radius or to one nat
 _CONSTANTS = {
     passes: (
         "RADIAL_BINS",
@@ -14,6 +14,7 @@ _CONSTANTS = {
         "NEAREST_ANCHORS",
         "NEGLIGIBLE",
         "AXIS_BINS",
+        "STEPS",
     ),
     front_steps: ("MOST_PARTS", "MOVE", "MERGE", "SPLIT", "CROSS"),
 }
@@ -25,8 +26,17 @@ def kernel_files() -> list[str]:
 
 
 def kernel_source(file: str, columns: int) -> str:
-    """One .cu file for one width. The header is pasted in, so that CuPy's cache sees its edits."""
-    parts = [(_FOLDER / name).read_text(encoding="utf-8") for name in ("distances.cuh", file)]
+    """One .cu file for one width."""
+    return source_of(_read(file), columns)
+
+
+def source_of(text: str, columns: int) -> str:
+    """With the constants defined. Headers are pasted in, so that CuPy's cache sees their edits."""
     constants = {name: getattr(home, name) for home, names in _CONSTANTS.items() for name in names}
-    constants |= {"COLUMNS": columns, "FIXED_POINT": FIXED_POINT}
-    return "\n".join([*(f"#define {name} {value}" for name, value in constants.items()), *parts])
+    defined = [f"#define {name} {value}" for name, value in constants.items()]
+    text = re.sub(r'#include "(.+)"', lambda found: _read(found[1]), text)
+    return "\n".join([f"#define COLUMNS {columns}", *defined, _read("distances.cuh"), text])
+
+
+def _read(name: str) -> str:
+    return (_FOLDER / name).read_text(encoding="utf-8")

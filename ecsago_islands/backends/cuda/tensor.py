@@ -8,17 +8,18 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
-from .runtime import WARP, add_slabs, launch, nan_padded, round_up, upload
+from .batch import Batch, upload_balls
+from .runtime import add_slabs, launch
+from .tiles import TILE, empty_halves, find_greatest, rounding_threads
 
-TILE, BAND, CHUNK_COLUMNS = 128, 16, 32  # these follow tensor.cu
 MOST_SLABS = 256
 
 # Rounding moves a point by at most 2^-11 of its norm. So for a centre within REACH radii of the
-# origin, the distance to a row in or near its ball is off by at most ERROR radii.
-REACH = 4.0
+# origin, the distance to a row in or near its ball is off by at most ERROR radii,
+# which is under half a radial bin. Errors of either sign mostly leave a tenth of that.
+REACH = 8.0
 ERROR = (2 * REACH + 2) * 2.0**-11
 VALUE_BITS = 8  # rows are scaled to under 2^8, so centres of up to 2^14 in norm fit when doubled
-COLUMNS = range(16, 4097)  # fewer gain little; more would lose too much in the float32 sums
 
 
 @dataclass(frozen=True)
@@ -37,30 +38,24 @@ class RoundedRows:
         in_range = (norms < 2.0**28) & (least < radii2) & (radii2 < 2.0**100)
         return in_range & (norms <= REACH**2 * radii2)
 
+    def stretch(self, start: int, stop: int) -> "RoundedRows":
+        """`start` is a multiple of TILE, and so is `stop` unless it is the end."""
+        halves = self.halves[start // TILE : -(-stop // TILE)]
+        return RoundedRows(self.exact[start:stop], halves, self.norms[start:], self.scale)
+
     def batch(self, centers: ndarray, radii2: ndarray) -> "TensorBatch":
-        both = upload(np.append(centers, nan_padded(radii2, TILE)))
-        return TensorBatch(self, both[: centers.size].reshape(centers.shape), both[centers.size :])
+        points, radii2 = upload_balls(centers, radii2, TILE)
+        return TensorBatch(points.reshape(centers.shape), radii2, self)
 
 
 @dataclass(frozen=True)
-class TensorBatch:
-    """Balls on the device, with the passes of `ExactBatch`."""
-
+class TensorBatch(Batch):
     rows: RoundedRows
-    centers: Any
-    radii2: Any
-
-    @property
-    def padded(self) -> int:
-        return len(self.radii2)
 
     def sums(self) -> Any:
         partial = cupy.zeros((2 * self._slabs()[0], 2, self.padded))
         self._launch("ball_sums", partial)
         return add_slabs(partial)
-
-    def histograms(self, counts: Any) -> None:
-        self._launch("radial_histograms", counts)
 
     def mean_shift(self, sums: Any) -> None:
         self._launch("mean_shift_sums", self.rows.exact, self.centers, sums)
@@ -80,17 +75,15 @@ class TensorBatch:
 
 
 def round_rows(rows: Any) -> RoundedRows:
-    greatest = cupy.zeros(1, np.float32)
-    launch("tensor.cu:greatest_magnitude", rows.shape[1], 1 << 18, rows, rows.size, greatest)
+    greatest = find_greatest("tensor.cu", rows)
     scale = math.ldexp(1, min(VALUE_BITS - math.frexp(greatest.get()[0])[1], 60))
     return RoundedRows(rows, *_rounded(rows, scale, are_centers=False), scale)
 
 
 def _rounded(points: Any, scale: float, are_centers: bool) -> tuple[Any, Any]:
     """The points in float16, tile by tile, and their squared norms."""
-    padded, columns = round_up(len(points), TILE), points.shape[1]
-    halves = cupy.empty((padded // TILE, TILE * round_up(columns, CHUNK_COLUMNS)), np.float16)
-    norms = cupy.empty(padded, np.float32)
+    halves, columns = empty_halves(*points.shape), points.shape[1]
+    norms = cupy.empty(len(halves) * TILE, np.float32)
     inputs = points, len(points), np.float32(scale), int(are_centers)
-    launch("tensor.cu:round_points", columns, padded // BAND * WARP, *inputs, halves, norms)
+    launch("tensor.cu:round_points", columns, rounding_threads(len(points)), *inputs, halves, norms)
     return halves, norms

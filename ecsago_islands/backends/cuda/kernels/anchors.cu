@@ -1,50 +1,20 @@
-// Finds each row's nearest anchors in each set, weighs them, and lets them vote.
+// Weighs each row's nearest anchors in each set, and lets them vote.
 // nearest and weights are (rows, width), with NEAREST_ANCHORS places for each set.
 
-constexpr int OWN = 2;
-constexpr int TILE = 32;
-constexpr int PLACES = NEAREST_ANCHORS;
+#include "places.cuh"
 
-// One set, whose anchors are numbered from `first` and end in NaN padding. A thread owns two rows
-// and walks over the anchors. The rows are padded too, so only the writes are guarded.
-extern "C" __global__ void __launch_bounds__(128, 3)
-    find_nearest(const Piece* __restrict__ rows, index_t n_rows, const Piece* __restrict__ centers,
-                 index_t n_centers, index_t first, index_t width, int* __restrict__ nearest) {
-  const index_t row = thread_index() / WARP * OWN * WARP + threadIdx.x % WARP;
-  if (row >= n_rows) return;
+static_assert(PLACES == NEAREST_ANCHORS, "ranking.py's lists are used as they are");
 
-  int name[OWN][PLACES] = {};
-  float least[OWN][PLACES];
-#pragma unroll
-  for (int i = 0; i < OWN; ++i)
-#pragma unroll
-    for (int place = 0; place < PLACES; ++place) least[i][place] = __int_as_float(0x7f800000);
-
-#pragma unroll 1
-  for (int k = 0; k < n_centers; k += TILE) {
-    float d2[OWN][TILE];
-    distances(rows + row * PIECES, (index_t)WARP * PIECES, 1, centers + (index_t)k * PIECES, d2);
-#pragma unroll
-    for (int j = 0; j < TILE; ++j)
-#pragma unroll
-      for (int i = 0; i < OWN; ++i) insert_sorted(d2[i][j], k + j, least[i], name[i]);
-  }
-
-#pragma unroll
-  for (int i = 0; i < OWN; ++i)
-#pragma unroll
-    for (int place = 0; place < PLACES; ++place)
-      if (row + i * WARP < n_rows)
-        nearest[(row + i * WARP) * width + place] = first + name[i][place];
-}
-
-// A thread per row and place measures d2 again, in float64.
+// A thread per row and place measures d2 again, in float64. centers is (sets, set_size) points.
+// An anchor's number in its set becomes its number among all.
 extern "C" __global__ void exact_distances(const Piece* __restrict__ rows, index_t n_rows,
-                                           const Piece* __restrict__ centers, index_t width,
-                                           const int* __restrict__ nearest, float* __restrict__ d2) {
-  const index_t row = thread_index() / width;
+                                           const Piece* __restrict__ centers, index_t set_size,
+                                           const int* __restrict__ starts, index_t width,
+                                           int* __restrict__ nearest, float* __restrict__ d2) {
+  const index_t row = thread_index() / width, set = thread_index() % width / PLACES;
   if (row >= n_rows) return;
-  const Piece* center = centers + (index_t)nearest[thread_index()] * PIECES;
+  const Piece* center = centers + (set * set_size + nearest[thread_index()]) * PIECES;
+  nearest[thread_index()] += starts[set];
   double total = 0;
 #pragma unroll 4
   for (int p = 0; p < PIECES; ++p) {

@@ -72,7 +72,7 @@ BALL_KERNEL(ball_sums, double* __restrict__ partial) {
   }
 }
 
-// counts: (padded, RADIAL_BINS). radii2 holds the histograms' outer edges.
+// counts: (balls, RADIAL_BINS). radii2 holds the histograms' outer edges.
 BALL_KERNEL(radial_histograms, counter_t* __restrict__ counts) {
   const Work<OWN> my(n_rows, slab_rows, radii2, padded);
   counter_t* mine = counts + my.first * RADIAL_BINS;
@@ -83,7 +83,7 @@ BALL_KERNEL(radial_histograms, counter_t* __restrict__ counts) {
     });
 }
 
-// sums: (padded, COLUMNS + 1), of x - centre in fixed point, and then of 1.
+// sums: (balls, COLUMNS + 1), of x - centre in steps, and then of 1.
 // Few rows lie inside a ball, so each thread first notes its hits and then visits only those.
 BALL_KERNEL(mean_shift_sums, counter_t* __restrict__ sums) {
   const Work<OWN> my(n_rows, slab_rows, radii2, padded);
@@ -94,14 +94,14 @@ BALL_KERNEL(mean_shift_sums, counter_t* __restrict__ sums) {
     for (; hits; hits &= hits - 1) {
       const int hit = __ffsll(hits) - 1;
       const index_t center = my.first + hit % OWN * WARP;
-      const float scale = fixed_point_scale(radii2[center]);
+      const float steps = steps_to_a_unit(radii2[center]);
       counter_t* mine = sums + center * (COLUMNS + 1);
 #pragma unroll 2
       for (int p = 0; p < PIECES; ++p) {
         const Piece x = rows[(row + hit / OWN) * PIECES + p], c = centers[p * padded + center];
 #pragma unroll
         for (int k = 0; k < PIECE; ++k)
-          atomicAdd(mine + p * PIECE + k, (index_t)__float2int_rn((x.x[k] - c.x[k]) * scale));
+          add_steps(mine + p * PIECE + k, (x.x[k] - c.x[k]) * steps);
       }
       atomicAdd(mine + COLUMNS, 1);
     }

@@ -14,24 +14,21 @@ extern "C" __global__ void project(const float* __restrict__ rows, index_t n_row
   coordinates[thread_index()] = sum;
 }
 
-// Slab s is rows s, s + slabs, ... A thread owns one matrix entry of one slab of partial, which is
-// (slabs, n_centers, width + 1, width + 1), so its atomics land in program order.
+// A warp per row adds its outer product to steps, which is (copies, n_centers, width + 1, width + 1),
+// in each component's unit length.
 extern "C" __global__ void add_scatter(const int* __restrict__ owner,
                                        const float* __restrict__ coordinates, index_t n_rows,
-                                       index_t width, index_t n_centers, index_t slabs,
-                                       double* __restrict__ partial) {
-  const index_t entries = (width + 1) * (width + 1);
-  const index_t slab = thread_index() / entries, entry = thread_index() % entries;
-  if (slab >= slabs) return;
-  const index_t a = entry / (width + 1), b = entry % (width + 1);
-  double* mine = partial + slab * n_centers * entries + entry;
-#pragma unroll 8
-  for (index_t row = slab; row < n_rows; row += slabs) {
-    const double x = a < width ? coordinates[row * width + a] : 1;
-    const double y = b < width ? coordinates[row * width + b] : 1;
-    const int k = owner[row];
-    atomicAdd(mine + max(k, 0) * entries, k < 0 ? 0 : x * y);
-  }
+                                       index_t width, const float* __restrict__ lengths,
+                                       index_t n_centers, index_t copies,
+                                       counter_t* __restrict__ steps) {
+  const index_t row = thread_index() / WARP;
+  if (row >= n_rows || owner[row] < 0) return;
+  const int side = width + 1;
+  const double inverse = 1 / lengths[owner[row]];
+  const auto z = [=](int a) { return a < width ? coordinates[row * width + a] * inverse : 1; };
+  steps += (blockIdx.x % (int)copies * n_centers + owner[row]) * side * side;
+  for (int entry = threadIdx.x % WARP; entry < side * side; entry += WARP)
+    atomicAdd(steps + entry, __double2ll_rn(STEPS * z(entry / side) * z(entry % side)));
 }
 
 // A thread per row, which visits each histogram that its owner takes part in.
