@@ -2,6 +2,7 @@
 
 import math
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,17 +11,20 @@ import numpy as np
 
 from ecsago_islands.backends.cuda.exact import exact_batch
 from ecsago_islands.backends.cuda.tensor import TensorBatch
+from ecsago_islands.backends.cuda.tiles import COLUMNS
 from ecsago_islands.backends.device import Device
 from ecsago_islands.backends.factory import open_backend
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.utils.threads import serial_blas
 
+from ..data import many
 from .gpu_meters import ceilings, device_ms
 from .timing import median_seconds, row
 
 ROWS, CENTERS, THRESHOLD, BLOCK = 1 << 20, 1024, 0.3, 256
 WIDTHS = (2, 32, 256)
 NEIGHBORS = 256  # rows in a ball of preset auto, about
+WIDE_COLUMNS, PROTOTYPES = 384, 4096
 
 
 def thesis_pass(rows, centers, sigma2):
@@ -96,8 +100,12 @@ def against_the_cpu(gpu, cpu, rows, centers, peak):
         "Sums": (lambda on: on.ball_sums(centers, radii2), quick, 3),
         "Radial histograms": (lambda on: on.radial_histograms(centers, radii2), quick, 1),
         "Mean shift": (lambda on: on.mean_shift_sums(centers, radii2), quick, 1),
-        "E-step": (lambda on: on.mixture_sums(mixture), False, 2),
-        "Labels": (lambda on: on.mixture_owners(mixture, np.arange(CENTERS)), False, 2),
+        "E-step": (lambda on: on.mixture_sums(mixture), columns in COLUMNS, 2),
+        "Labels": (
+            lambda on: on.mixture_owners(mixture, np.arange(CENTERS)),
+            columns in COLUMNS,
+            2,
+        ),
     }
     for name, (run, on_tensor_cores, per_pair) in passes.items():
         ours = 1e3 * median_seconds(lambda run=run: run(gpu), 9)[0]
@@ -106,7 +114,27 @@ def against_the_cpu(gpu, cpu, rows, centers, peak):
         yield name, columns, f"{ours:.2f}", share, f"{theirs:.0f}", f"{theirs / ours:.0f}"
 
 
+def wide_passes(device):
+    """Labels and one E-step on resident rows, with prototypes that lie apart and that overlap."""
+    row(f"{WIDE_COLUMNS} columns, {PROTOTYPES:,} prototypes", "Labels", "Refinement round")
+    for name, clusters in (("A cluster each", PROTOTYPES), ("32 to a cluster", PROTOTYPES // 32)):
+        rows, truth = many(ROWS, WIDE_COLUMNS, clusters, 0)
+        # Each prototype is the mean of 16 rows of one cluster.
+        order, cluster = np.argsort(truth, kind="stable"), np.arange(PROTOTYPES) % clusters
+        first = np.searchsorted(truth[order], cluster) + np.arange(PROTOTYPES) // clusters * 16
+        centers = rows[order[first[:, None] + np.arange(16)]].mean(axis=1, dtype=float)
+        offset, rate = np.zeros(PROTOTYPES), np.full(PROTOTYPES, 0.5)
+        mixture = SimpleNamespace(centers=centers, offset=offset, rate=rate, noise_nll=np.inf)
+        with closing(open_backend(rows, device)) as gpu:
+            labelling, (owner, _) = median_seconds(partial(gpu.mixture_owners, mixture, cluster), 9)
+            refining, sums = median_seconds(partial(gpu.mixture_sums, mixture), 9)
+        assert np.array_equal(cluster[owner], truth)
+        assert np.isclose(sums.moments.weight.sum(), ROWS)
+        row(name, f"{1e3 * labelling:.1f}", f"{1e3 * refining:.1f}")
+
+
 def measure(bench):
+    wide_passes(bench.device)
     peak = ceilings()
     print("Ceilings, in 10^12 a second:", {name: round(v * 1e-9, 1) for name, v in peak.items()})
     row("Columns", "Thesis design", "Ours", "Ratio", "Ours in float32", "Share", "Error")
@@ -125,3 +153,7 @@ def measure(bench):
     for cells in others:
         row(*cells)
     cupy.get_default_memory_pool().free_all_blocks()
+
+
+if __name__ == "__main__":  # the wide passes alone, which take seconds
+    wide_passes(Device("cuda"))
