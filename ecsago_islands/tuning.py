@@ -35,13 +35,36 @@ POPULATION_FACTOR = 8  # times √sample: with the usual ball, a few individuals
 MIN_POPULATION, MAX_POPULATION = 16, 1024  # enough to mate; few enough to compare all pairs
 MAX_GENERATIONS = 60  # a bound only, as stalled restarts usually end the search sooner
 MAX_MIGRANTS = 128  # bounds a message, and the work of admitting it
-MAX_NICHES = 8192  # that the merge keeps, as the E-step holds a table of all pairs
+MIN_ISLAND = 32  # individuals, when islands divide the population; fewer hardly mate
+BRIEF_SEARCH = 8  # divides the population where the graph or the waves will find the clusters
+BRIEF_GENERATIONS = 7  # of that search: by default, until the first migrants arrive
 NEIGHBOR_FACTOR = 0.5  # times √rows in a ball: more steadies a density, fewer fit a small cluster
 MIN_NEIGHBORS = 8  # fewer give too noisy a density
 NICHE_FACTOR = 4  # times the expected d² between two balls' means in one cluster
 INITIAL_RATES = (0.2, 0.2, 0.6)  # crossover, mutation, mean shift; blind steps fail in many columns
 MATING_POOL = 8  # the nearest of this many is likely to share the niche
 MUTATION_STEP = 0.5  # of the scale s, so that most children stay inside their parent's ball
+
+# ---- Very many clusters
+
+FEW_CLUSTERS = 256  # up to this many, a population of 1,024 finds them by itself
+CENSUS_PROBES = 256  # rows, which measure the growth of a ball to within 3%
+CLUMP_CONTRAST = 1.35  # smooth rows stay under 1.2, and a lattice with gaps of 5 deviations has 1.4
+DISTINCT_CONTRAST = 2.0  # from which clumps lie apart, whatever their shape
+LEAST_GROWTH = 0.01  # of log d²; a radial histogram resolves no less
+SMALL_CLUMP_EXCESS = 0.25  # of the jump's height, at the size of the small clumps
+MIN_CLUMP = 7  # rows of the input; fewer are more likely near copies than a cluster
+MIN_CLUMP_NEIGHBORS = 4  # rows in a ball, where clumps are too small for MIN_NEIGHBORS
+SAMPLED_PER_CLUMP = 24  # rows; the sample grows if a clump has under two thirds of these
+SAMPLED_PER_NARROW_CLUMP = 96  # the same in up to SPLIT_DIMENSIONS, where clumps may touch
+MAX_GROWN_SAMPLE = 1 << 28  # values, which bounds its memory
+CLUMP_DIVISOR = 3  # by default, clusters of this fraction of a small clump are kept
+BALLS_PER_START = 2  # balls' worth of unexplained rows to a new individual: about one cluster
+MIN_WAVE = 256  # individuals; fewer would cost as much
+WAVE_STEPS = 1  # of mean shift; EM does the rest
+SPENT_WAVE = 0.001  # of the sample; a wave that explains no more is the last
+MANY_DROPPED, DROPPED_SHARE = 10, 0.01  # so many small clusters, with such a share, get a warning
+MAX_NICHES = 1 << 17  # bounds the time and the memory of EM
 
 # ---- Restarts
 
@@ -63,6 +86,7 @@ MAX_EM_ROUNDS = 40  # a bound for overlapping components, which converge slowly
 FIRST_PRUNING = 2  # the round by which counts and variances come from the rows
 FINAL_ROUNDS = 4  # without pruning, so that the last merges settle
 CONVERGED = 1e-3  # a mean squared step, in variances, that no longer changes the labels
+SETTLED = 1e-3  # of the components; among thousands, a few merge in every round
 PRIOR_ROWS = 2.0  # that pull a variance towards its neighbours', so a small one cannot collapse
 OWN_PRIOR_WEIGHT = 0.1  # of its own variance among those, so an isolated one keeps it
 
@@ -81,6 +105,7 @@ BROAD_NOISE_OFFSET = 3.0  # deviations within which a wide component lies over t
 # ---- Pruning and splitting
 
 BIC_FACTOR = 1.5  # plain BIC keeps components that only fit a cluster's shape
+MERGED_OVERLAP = 0.1  # of the smaller one's rows; components that share fewer are not one
 MIN_COUNT = 3.0  # rows; fewer give no variance
 SPLIT_DIMENSIONS = 16  # in more, balls miss loose clusters, so components are tried as two
 SPLIT_EM_ROUNDS = 3  # each turns the two halves further towards the long axis of their rows
@@ -103,6 +128,7 @@ MAX_LINK_ROUNDS = 200  # a bound only, as groups about halve in number each roun
 WIDE_DIP_RATIO = 0.85  # a shallower dip between two groups is only their shape
 THIN_DIP = Valley(0.85, 2.8)  # thin data has more components, and so more chance dips
 GAP = Valley(0.3, 4.0)  # strict, as each edge is searched at many places and widths
+CLUMP_GAP = 4.5  # deviations that part two clumps; pieces of one even spread lie under 4 apart
 GAP_REACH = 6  # balls' worth of rows beside a gap; farther ones say nothing of it
 BLOB_SADDLE = Valley(0.75, 2.0)  # against a blob's peak
 LONG_SADDLE = Valley(0.7, 2.6)  # stricter, as a long shape has many places to sink by chance

@@ -28,7 +28,7 @@ def rows_at(*places):
 
 def overlapping(*pairs):
     first, second = np.array(pairs, int).reshape(-1, 2).T
-    return OverlapGraph(first, second, np.ones(len(pairs)), np.zeros(len(pairs)))
+    return OverlapGraph(first, second, np.full(len(pairs), 100.0), np.zeros(len(pairs)))
 
 
 def test_an_em_step_gives_far_apart_components_their_rows_mean_and_variance():

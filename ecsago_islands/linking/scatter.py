@@ -9,7 +9,10 @@ from scipy.sparse import csr_array
 from .. import tuning
 from ..backends.passes import HistogramAxes, Passes, Projection, as_float32
 from ..mixture.parameters import Mixture
+from ..utils.geometry import squared_norms
 from .valleys import LEFT, RIGHT
+
+JUDGED_COMPONENTS = 256  # at most, for the principal axes and for thinness
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,19 @@ class Scatters:
         scatter = add(scatter.reshape(len(group), -1)).reshape(-1, *scatter.shape[1:])
         return Scatters(rows, mean, scatter, add(self.residual))
 
+    def separation(self, a: ndarray, b: ndarray) -> ndarray:
+        """Each pair's distance, in deviations of their rows along the line between them."""
+        gap = self.mean[b] - self.mean[a]
+        along = np.einsum("ki,kij,kj->k", gap, self.scatter[a] + self.scatter[b], gap)
+        return squared_norms(gap) / np.sqrt(
+            np.maximum(along / (self.rows[a] + self.rows[b]), 1e-300)
+        )
+
     def are_thin(self) -> bool:
         """Whether rows lie locally in three dimensions or fewer, where a ball can see a valley."""
-        largest = np.linalg.eigvalsh(self.scatter)[:, -3:].sum(axis=1)
-        share = np.average(largest / (self.spread + self.residual), 0, self.rows)
+        some = slice(None, None, -(-len(self.rows) // JUDGED_COMPONENTS))
+        largest = np.linalg.eigvalsh(self.scatter[some])[:, -3:].sum(axis=1)
+        share = np.average(largest / (self.spread + self.residual)[some], 0, self.rows[some])
         return bool(share >= tuning.THIN_SHARE)
 
 
@@ -111,7 +123,8 @@ def _directions(mixture: Mixture, centers: ndarray) -> ndarray:
     if mixture.dimensions <= tuning.MAX_DIRECTIONS:
         varying = np.flatnonzero(mixture.noise_box)
         return (np.arange(centers.shape[1])[:, None] == varying).astype(float)
-    weighted = centers * np.sqrt(mixture.counts)[:, None]
+    step = -(-len(centers) // JUDGED_COMPONENTS)
+    weighted = centers[::step] * np.sqrt(mixture.counts[::step])[:, None]
     axes = np.linalg.svd(weighted, full_matrices=False)[2]
     return axes[: min(tuning.MAX_DIRECTIONS, len(centers) - 1)].T
 

@@ -19,18 +19,26 @@ from .scatter import HardAssignment, Scatters, hard_assignment
 from .valleys import dips, gaps, is_valley
 
 
-def link_by_valleys(sample: Passes, mixture: Mixture) -> tuple[ndarray, bool]:
-    """Each component's cluster, numbered without gaps, and whether the rows are thin."""
+def link_by_valleys(sample: Passes, mixture: Mixture, clumps: bool = False) -> tuple[ndarray, bool]:
+    """Each component's cluster, numbered without gaps, and whether the rows are thin.
+
+    `clumps` have too few rows to prove a valley, so distance alone may keep them apart.
+    """
     group = np.arange(len(mixture))
     overlap = sample.mixture_sums(mixture).overlap
     touching = (overlap.second < len(group)) & (overlap.rows > 0)
     if not touching.any():
         return group.astype(np.int32), False
+    assignment = hard_assignment(sample, mixture)
+    thin = assignment.scatters.are_thin()
+    if clumps or not thin:  # without entropy, no row is in doubt between the two
+        touching &= overlap.entropy > 0
+    if clumps:
+        pairs = overlap.first[touching], overlap.second[touching]
+        touching[touching] = assignment.scatters.separation(*pairs) < tuning.CLUMP_GAP
     ends = np.stack([overlap.first[touching], overlap.second[touching]])
     shared = overlap.rows[touching]
-
-    assignment = hard_assignment(sample, mixture)
-    if assignment.scatters.are_thin():
+    if thin and len(shared):
         density = measure_density(sample, mixture, *ends)
         open_edges = ~_have_gaps(assignment, density, ends)
     else:
@@ -64,7 +72,7 @@ def link_by_valleys(sample: Passes, mixture: Mixture) -> tuple[ndarray, bool]:
         if not joins:
             break
         group = _joined(group, joins)
-    return group.astype(np.int32), density is not None
+    return group.astype(np.int32), thin
 
 
 def _have_gaps(assignment: HardAssignment, density: DensityProfile, ends: ndarray) -> ndarray:

@@ -37,7 +37,7 @@ def single_component(rows: ndarray, n_rows: int, box: ndarray) -> Mixture:
 
 
 def fit_em(rows: Passes, initial: Mixture, penalty: float, probes: Passes) -> Mixture:
-    """Run EM and `prune` until two rounds in a row change nothing.
+    """Run EM and `prune` until two rounds in a row change next to nothing.
 
     A noise component that fails `noise_is_real`, for which `probes` are needed, is removed.
     """
@@ -49,7 +49,8 @@ def fit_em(rows: Passes, initial: Mixture, penalty: float, probes: Passes) -> Mi
         converged = np.average(steps, weights=mixture.counts) < tuning.CONVERGED
         if tuning.FIRST_PRUNING <= round_ <= last_pruning:
             mixture = prune(mixture, overlap, penalty)
-        still = still + 1 if converged and len(mixture) == len(before) else 0
+        settled = len(before) - len(mixture) <= tuning.SETTLED * len(before)
+        still = still + 1 if converged and settled else 0
 
         check = round_ in (tuning.NOISE_CHECK_ROUND, last_pruning) or still == 2 or not len(mixture)
         if mixture.noise_count and check and not noise_is_real(rows, mixture, probes):

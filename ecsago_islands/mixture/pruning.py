@@ -8,6 +8,7 @@ from numpy import ndarray
 from .. import tuning
 from ..backends.passes import OverlapGraph
 from ..utils.geometry import squared_norms
+from ..utils.pairs import pair_distances2
 from .parameters import Mixture, log_likelihood
 
 
@@ -26,7 +27,7 @@ def merging_loss(mixture: Mixture, a: ndarray, b: ndarray, entropy: ndarray) -> 
     """The log-likelihood that each pair would lose as one component, in the penalty's units."""
     counts, variance, dimensions = mixture.counts, mixture.variance, mixture.dimensions
     joint = counts[a] + counts[b]
-    between = counts[a] * counts[b] / joint * squared_norms(mixture.centers[a] - mixture.centers[b])
+    between = counts[a] * counts[b] / joint * pair_distances2(mixture.centers, a, b)
     merged = (counts[a] * variance[a] + counts[b] * variance[b] + between / dimensions) / joint
     own = log_likelihood(counts, variance, dimensions)
     loss = own[a] + own[b] + entropy - log_likelihood(joint, merged, dimensions)
@@ -38,13 +39,20 @@ def prune(mixture: Mixture, overlap: OverlapGraph, penalty: float) -> Mixture:
     """Merge overlapping pairs, or a component into the noise, where the loss is under `penalty`."""
     noise = len(mixture)  # its number in the overlap graph
     real = overlap.second < noise
-    a, b = overlap.first[real], overlap.second[real]
-    loss = merging_loss(mixture, a, b, overlap.entropy[real])
+    a, b, rows, entropy = (values[real] for values in vars(overlap).values())
+    # Every row has a second likeliest component, so most pairs are listed for a stray row or two.
+    near = rows + entropy >= tuning.MERGED_OVERLAP * np.minimum(
+        mixture.counts[a], mixture.counts[b]
+    )
+    a, b = a[near], b[near]
+    loss = merging_loss(mixture, a, b, entropy[near])
     if mixture.noise_count:
         entropy = np.bincount(overlap.first[~real], overlap.entropy[~real], len(mixture))
         loss = np.append(loss, _loss_as_noise(mixture, entropy))
         a, b = np.append(a, np.arange(len(mixture))), np.append(b, np.full(len(mixture), noise))
     chosen = np.flatnonzero(loss < penalty)
+    if not len(chosen) and mixture.counts.min() >= tuning.MIN_COUNT:
+        return mixture
     chosen = chosen[np.argsort(loss[chosen], kind="stable")]
     return _merged(mixture, *_merge_targets(mixture, a[chosen].tolist(), b[chosen].tolist()))
 

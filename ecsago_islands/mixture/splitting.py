@@ -5,6 +5,7 @@ its own. No ball then settles in it, and EM may stretch one component over sever
 """
 
 import numpy as np
+from numpy import ndarray
 from numpy.random import Generator
 
 from .. import tuning
@@ -14,33 +15,43 @@ from .parameters import Mixture
 from .pruning import merging_loss
 
 
-def split(rows: Passes, mixture: Mixture, penalty: float, rng: Generator) -> Mixture:
-    """Try every component as two, and keep the pairs that `prune` would not merge again."""
+def split(
+    rows: Passes, mixture: Mixture, penalty: float, rng: Generator, clumps: bool = False
+) -> Mixture:
+    """Try every component as two, and keep the pairs that `prune` would not merge again.
+
+    Among `clumps` only halves that share no row count, and a component is tried only once.
+    """
     if mixture.dimensions <= tuning.SPLIT_DIMENSIONS:
         return mixture
+    whole = 0  # the first components, which are not tried
     for _ in range(tuning.MAX_SPLITS):
-        size = len(mixture)
-        halves = _halved(mixture, rng)
+        size, tried = len(mixture), np.arange(whole, len(mixture))
+        halves = _halved(mixture, tried, rng)
         for _ in range(tuning.SPLIT_EM_ROUNDS):
             halves, overlap = em_step(rows, halves)
 
-        first = np.arange(size)
-        paired = (overlap.second == overlap.first + size) & (overlap.first < size)
-        entropy = np.bincount(overlap.first[paired], overlap.entropy[paired], size)
-        kept = merging_loss(halves, first, first + size, entropy) >= penalty
-        kept &= halves.counts.reshape(2, size).min(axis=0) >= tuning.MIN_COUNT
+        twins = tried + len(tried)
+        paired = (overlap.second == overlap.first + len(tried)) & (overlap.first < size)
+        entropy = np.bincount(overlap.first[paired], overlap.entropy[paired], size)[tried]
+        kept = merging_loss(halves, tried, twins, entropy) >= penalty
+        kept &= np.minimum(halves.counts[tried], halves.counts[twins]) >= tuning.MIN_COUNT
+        kept &= entropy == 0 if clumps else True
         if not kept.any():
             break
-        mixture = em_step(rows, mixture.subset(~kept).joined(halves.subset(np.tile(kept, 2))))[0]
+        unchanged = mixture.subset(np.setdiff1d(np.arange(size), tried[kept]))
+        parts = halves.subset(np.append(tried[kept], twins[kept]))
+        mixture, whole = em_step(rows, unchanged.joined(parts))[0], len(unchanged) * clumps
     return mixture
 
 
-def _halved(mixture: Mixture, rng: Generator) -> Mixture:
-    """Component k becomes k and k + len(mixture), a random step to either side of its centre."""
-    step = rng.standard_normal(mixture.centers.shape) * (mixture.noise_box > 0)
-    step *= np.sqrt(mixture.variance / mixture.dimensions)[:, None]
-    return mixture.updated(
-        centers=np.vstack([mixture.centers + step, mixture.centers - step]),
-        variance=np.tile(mixture.variance, 2),
-        counts=np.tile(mixture.counts, 2) / 2,
-    )
+def _halved(mixture: Mixture, tried: ndarray, rng: Generator) -> Mixture:
+    """The last components, `tried`, take a random step, and gain twins on the other side."""
+    step = rng.standard_normal((len(tried), mixture.centers.shape[1]), np.float32)
+    step *= mixture.noise_box > 0
+    step *= np.sqrt(mixture.variance[tried] / mixture.dimensions)[:, None]
+    both = mixture.subset(np.append(np.arange(len(mixture)), tried))
+    both.centers[tried[0] : len(mixture)] += step
+    both.centers[len(mixture) :] -= step
+    both.counts[tried[0] :] /= 2
+    return both.updated()

@@ -3,29 +3,32 @@
 Real data in many columns is neither: its rows vary in many directions, but not alike in all.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
 from .. import tuning
-from ..backends.device import Backend
-from ..backends.passes import NEAREST_ANCHORS, Anchors
+from ..backends.passes import NEAREST_ANCHORS, Anchors, Passes
 from ..utils.geometry import squared_norms
 from .noise import uniform_probes
 
 
-class LocalShape(NamedTuple):
+@dataclass(frozen=True)
+class LocalShape:
     thin_or_round: bool
     noisy: bool  # some rows are as far from any other as uniform points would be
 
 
-def local_shape(rows: ndarray, device: Backend, dimensions: int, rng: Generator) -> LocalShape:
+def local_shape(
+    rows: ndarray, spread: Callable[[ndarray], Passes], dimensions: int, rng: Generator
+) -> LocalShape:
     """What the neighbourhoods of `rows`, which are in random order, are like."""
     own = rows[: tuning.SUITABILITY_PROBES]
     probes = np.vstack([own, uniform_probes(rows.min(axis=0), rows.max(axis=0), rng)[: len(own)]])
-    nearest = device.with_rows(probes).anchor_weights(Anchors(rows, np.array([0, len(rows)])))[0]
+    nearest = spread(probes).anchor_weights(Anchors(rows, np.array([0, len(rows)])))[0]
     neighbors = rows[nearest[: len(own), 1:NEAREST_ANCHORS]]  # a row's nearest is itself
     uniform_d2 = squared_norms(rows[nearest[len(own) :, 0]] - probes[len(own) :])
     lone = np.mean(squared_norms(neighbors[:, 0] - own) >= np.quantile(uniform_d2, 0.1))

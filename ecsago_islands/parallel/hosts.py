@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy import ndarray
 
 from .communicator import Communicator, PendingExchange
@@ -39,7 +40,9 @@ class Hosts:
 
     def __init__(self, count: int, comm: Communicator | None = None) -> None:
         self.count, self._comm = count, comm or Communicator()
-        self.mine = hosted_islands(count, self._comm.rank, self._comm.size)
+        self._hosted = [hosted_islands(count, r, self._comm.size) for r in range(self._comm.size)]
+        self._host = [rank for rank, islands in enumerate(self._hosted) for _ in islands]
+        self.mine = self._hosted[self._comm.rank]
 
     def allgather(self, value: Any) -> list[Any]:
         return self._comm.allgather(value)
@@ -55,13 +58,31 @@ class Hosts:
         """Start sending each of this rank's islands' float64 messages, which have one shape on
         all ranks. `senders` lists, for every island, those that send to it.
         """
-        comm = self._comm
-        hosted = [hosted_islands(self.count, rank, comm.size) for rank in range(comm.size)]
-        host = [rank for rank, islands in enumerate(hosted) for _ in islands]
+        comm, hosted, host = self._comm, self._hosted, self._host
         links = {(host[s], host[t]) for t, sources in enumerate(senders) for s in sources}
         targets = sorted(t for s, t in links if s == comm.rank != t)
         sources = {s: (len(hosted[s]), *outbox.shape[1:]) for s, t in links if t == comm.rank != s}
         return PendingSend(comm.exchange(outbox, targets, sources), hosted)
+
+    def deliver(self, messages: dict[int, ndarray]) -> dict[int, ndarray]:
+        """Take float64 arrays to the islands that they are keyed by, and return those for this
+        rank's. At most one may leave a rank.
+        """
+        local = {island: array for island, array in messages.items() if island in self.mine}
+        leaving = [(island, array) for island, array in messages.items() if island not in local]
+        announced = self.allgather([[island, array.shape] for island, array in leaving])
+        coming = {
+            rank: (island, tuple(shape))
+            for rank, sent in enumerate(announced)
+            for island, shape in sent
+            if island in self.mine
+        }
+        outbox, targets = np.empty(0), [self._host[island] for island, _ in leaving]
+        if leaving:
+            [(_, outbox)] = leaving
+        shapes = {rank: shape for rank, (_, shape) in coming.items()}
+        inbox = self._comm.exchange(np.ascontiguousarray(outbox), targets, shapes).wait()
+        return local | {island: inbox[rank] for rank, (island, _) in coming.items()}
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """ECSAGO as published: Tamayo's 2025 thesis, sections 2.3 and 3."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +16,7 @@ from ..parallel.rows import DistributedRows
 from ..search.generators import Generators
 from ..search.niching import niche_leaders
 from ..search.operators import Operator, gaussian_mutation, linear_crossover
+from ..search.pooling import pooled
 from ..search.population import Population, join
 from ..search.state import SearchState
 
@@ -79,10 +79,10 @@ class Thesis:
         return niche_leaders(island, self.niche_factor)[:count]
 
     def merge(self, search: SearchState, job: Job) -> Population:
-        return self.rows.lead(self._merge, search.islands)
+        return self.rows.lead(self._merge, pooled(search.islands, job, join))
 
-    def _merge(self, islands: Sequence[Population]) -> Population:
-        everyone = join(islands)
+    def _merge(self, everyone: Population | None) -> Population:
+        assert everyone is not None
         if self.rows.partition.sharded:
             everyone = self.measure(self.rows, everyone.centers, everyone.sigma2)
         fit = everyone.fitness >= self.config.fitness_share * everyone.fitness.max()

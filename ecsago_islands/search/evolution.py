@@ -29,13 +29,16 @@ Monitor = Callable[[SearchState, Hosts], bool]
 def evolve(
     rules: SearchRules, job: Job, monitor: Monitor, resumed: SearchState | None = None
 ) -> SearchState:
-    """Evolve all islands. Every rank gets their history, and rank 0 their populations too."""
+    """Evolve all islands. Every rank gets the history of all, and the populations of its own."""
+    if resumed:  # the default size may have changed since it was written
+        rules.population = len(resumed.islands[0])
     with job.hosting(job.config.islands or 1) as hosts:
-        parts = []
+        parts, mine = [], []
         if hosts:
-            parts = hosts.gather(_Evolution(rules, job.config, hosts).run(monitor, resumed))
-    history = job.on_root(lambda: replace(joined(parts), islands=[], archives=[], emigrants=[]))
-    return replace(history, islands=[island for part in parts for island in part.islands])
+            state = _Evolution(rules, job.config, hosts).run(monitor, resumed)
+            parts = hosts.gather(replace(state, islands=[], archives=[], emigrants=[]))
+            mine = state.islands
+    return replace(job.on_root(lambda: joined(parts)), islands=mine)
 
 
 @dataclass(frozen=True)

@@ -60,8 +60,13 @@ class BallFitness:
     def mean_shift(self, population: Population, members: ndarray, rngs: Generators) -> ndarray:
         """The genetic operator whose child is the mean of the rows in its parent's ball."""
         centers = population.centers[members]
-        sums = self.sample.mean_shift_sums(centers, population.radius2[members])
-        return centers + sums[:, :-1] / np.maximum(sums[:, -1:], 1)
+        return centers + self.mean_steps(centers, population.radius2[members])
+
+    def mean_steps(self, centers: ndarray, radius2: ndarray) -> ndarray:
+        """From each ball's centre to the mean of its rows, in float32."""
+        sums = self.sample.mean_shift_sums(centers, radius2)
+        steps = np.empty(centers.shape, np.float32)
+        return np.divide(sums[:, :-1], np.maximum(sums[:, -1:], 1), steps, casting="same_kind")
 
 
 def bracket_neighbors(

@@ -21,6 +21,7 @@ class Purpose(IntEnum):
     GRAPH_ROWS = 6
     SUITABILITY = 7
     ROUNDNESS = 8
+    WAVES = 9
 
 
 def generator(seed: int, island: int, generation: int, purpose: Purpose) -> Generator:

@@ -13,9 +13,12 @@ from .restarts import Restarts
 class SearchRules(Protocol):
     population: int  # individuals per island
     generations: int  # by default; stalled restarts may end the search sooner
-    migrants: int  # by default
     niche_factor: float  # two individuals share a niche when d² < this times the smaller scale
     operators: dict[str, Operator]
+
+    @property
+    def migrants(self) -> int:
+        """By default."""
 
     @property
     def restarts(self) -> Restarts | None:

@@ -1,0 +1,38 @@
+"""Warnings for the limits of preset auto that may have shaped its answer."""
+
+import logging
+
+import numpy as np
+from numpy import ndarray
+
+from .. import tuning
+from ..mixture.parameters import Mixture
+
+log = logging.getLogger(__name__)
+
+
+def warn_if_crowded(mixture: Mixture, niches: int, capacity: int) -> None:
+    if niches >= capacity and 2 * len(mixture) > capacity:
+        log.warning(
+            f"the search kept only {capacity:,} niches, and the rows need most of them, so there "
+            f"may be more clusters than were found. Try --population {4 * capacity}"
+        )
+
+
+def warn_if_undersampled(per_clump: float, sampled: int, n_rows: int) -> None:
+    if sampled < n_rows and per_clump < 2 * tuning.MIN_CLUMP_NEIGHBORS:
+        log.warning(
+            f"the sample stopped at {sampled:,} rows, about {per_clump:.0f} of each cluster, so "
+            f"some will be missed. --min-cluster-size {per_clump * n_rows / sampled / 2:.0f} "
+            "enlarges it"
+        )
+
+
+def warn_if_many_dropped(mixture: Mixture, cluster: ndarray, n_rows: int, min_size: int) -> None:
+    shares = np.bincount(cluster, mixture.counts) / (mixture.counts.sum() + mixture.noise_count)
+    small = shares[shares * n_rows < min_size]
+    if len(small) >= tuning.MANY_DROPPED and small.sum() >= tuning.DROPPED_SHARE:
+        log.warning(
+            f"about {len(small):,} clusters, with {small.sum():.0%} of the rows, have under "
+            f"{min_size:,} rows each and are dropped. A lower --min-cluster-size keeps them"
+        )

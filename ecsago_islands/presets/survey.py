@@ -1,0 +1,67 @@
+"""Preset auto's first look at the rows, which sizes the sample and chooses among its rules."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+
+from .. import graph_tuning, tuning
+from ..config import Config
+from ..linking.graph import has_graph
+from ..mixture.suitability import LocalShape, local_shape
+from ..parallel.rows import DistributedRows
+from ..preprocess.sampling import Sample, draw_sample, gather_rows
+from ..search.census import Clumps, find_clumps
+from ..search.generators import Purpose, generator
+from ..utils.geometry import squared_norms
+
+
+@dataclass(frozen=True)
+class Survey:
+    size: int  # of the sample, as it was asked for
+    sample: Sample
+    drawn: ndarray  # some of the sample, in random order and on every host
+    shape: LocalShape
+    clumps: Clumps | None  # if the rows lie in too many for a population
+    min_size: int  # of a cluster, in rows of the input
+
+    @property
+    def suits_mixture(self) -> bool:
+        return self.shape.thin_or_round or self.shape.noisy or self.clumps is not None
+
+
+def survey_rows(rows: DistributedRows, config: Config, rng: Generator) -> Survey:
+    """Every rank calls this. The sample grows if it holds too few rows of each clump."""
+    assert config.seed is not None
+    (n_rows, columns), min_size = rows.shape, tuning.min_cluster_size(rows.shape[0], config)
+    size, most = tuning.sample_size(n_rows, config), min(n_rows, tuning.MAX_GROWN_SAMPLE // columns)
+    narrow = columns <= tuning.SPLIT_DIMENSIONS
+    wanted = tuning.SAMPLED_PER_NARROW_CLUMP if narrow else tuning.SAMPLED_PER_CLUMP
+    while True:
+        sample = draw_sample(rows, size, rng)
+        drawing = generator(config.seed, 0, 0, Purpose.GRAPH_ROWS)
+        drawn = gather_rows(sample.rows, graph_tuning.GRAPH_ROWS, drawing)
+        clumps = rows.lead(_clumps, sample, drawn, n_rows, config)
+        if not clumps or clumps.typical >= 2 / 3 * wanted or size >= most:
+            break
+        size = min(most, round(size * wanted / clumps.typical))
+
+    shape = LocalShape(thin_or_round=True, noisy=False)  # with no graph there is only the mixture
+    if has_graph(len(drawn)):
+        dimensions = int(np.count_nonzero(sample.high - sample.low))
+        probing = generator(config.seed, 0, 0, Purpose.SUITABILITY)
+        shape = rows.lead(local_shape, drawn, rows.spread, dimensions, probing)
+    if clumps and not config.min_cluster_size:
+        small = int(clumps.small * n_rows / sample.drawn / tuning.CLUMP_DIVISOR)
+        min_size = min(min_size, max(tuning.MIN_CLUSTER, small))
+    return Survey(size, sample, drawn, shape, clumps, min_size)
+
+
+def _clumps(sample: Sample, drawn: ndarray, n_rows: int, config: Config) -> Clumps | None:
+    """Those that are large enough to be clusters."""
+    probes = drawn[: tuning.CENSUS_PROBES]
+    apart = float(np.median(squared_norms(probes - probes[::-1])))
+    clumps = find_clumps(sample.rows, probes, apart / 2)
+    least = config.min_cluster_size or tuning.MIN_CLUMP
+    return clumps if clumps and clumps.typical * n_rows / sample.drawn >= least else None
