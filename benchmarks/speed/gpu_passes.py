@@ -15,6 +15,9 @@ from ecsago_islands.backends.cuda.tiles import COLUMNS
 from ecsago_islands.backends.device import Device
 from ecsago_islands.backends.factory import open_backend
 from ecsago_islands.backends.reference import ReferenceBackend
+from ecsago_islands.config import Config
+from ecsago_islands.parallel.communicator import Communicator
+from ecsago_islands.parallel.devices import choose_device
 from ecsago_islands.utils.threads import serial_blas
 
 from ..data import many
@@ -156,4 +159,4 @@ def measure(bench):
 
 
 if __name__ == "__main__":  # the wide passes alone, which take seconds
-    wide_passes(Device("cuda"))
+    wide_passes(choose_device(Config(backend="cuda"), Communicator()))

@@ -3,30 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
-import cupy
 import numpy as np
 from numpy import ndarray
 
 from ..combining import concatenating
 from ..device import PART_ROWS, Backend, Device, RowSource
-from ..passes import (
-    Anchors,
-    BallSums,
-    Components,
-    MixtureSums,
-    Moments,
-    Nearest,
-    component_lengths,
-    unit_lengths,
-)
+from ..passes import TOP_K, Anchors, BallSums, Components, MixtureSums, Moments, Nearest
 from .anchors import vote, weighed_chunks
 from .balls import CudaBalls
 from .devices import using
 from .loading import ROW_PADDING, load_rows
-from .mixtures import MomentSums, OverlapTable, Ranked, owner_counts, owners, responsible
-from .projection import CudaProjection
+from .mixtures import Ranked, mixture_sums, nearest_moments, owner_counts, owners
+from .projection import CudaProjection, project
 from .ranking import Wanted
-from .runtime import launch, round_up, upload
+from .runtime import download, round_up, upload
 
 
 def open_cuda(rows: RowSource, device: Device) -> "CudaBackend":
@@ -76,56 +66,51 @@ class CudaBackend(Backend):
 
     def assign(self, mixture: Components) -> tuple[ndarray, ndarray]:
         with using(self._place.gpu):
-            owner, nll = owners(Ranked(self._unpadded, mixture, Wanted(1, 1)))
-            return owner.get(), nll.get()
+            return _on_host(*owners(self._likeliest(mixture)))
 
     def nearest_moments(self, centers: ndarray, sigma2: ndarray) -> Moments:
         with using(self._place.gpu):
-            ranked = Ranked(self._unpadded, Nearest(centers), Wanted(1, 1))
-            moments = MomentSums(ranked, unit_lengths(sigma2), upload(-0.5 / sigma2))
-            for chunk in ranked.chunks():
-                moments.add(chunk)
-            return moments.total()[0]
+            return nearest_moments(self._likeliest(Nearest(centers)), sigma2)
 
     def mixture_sums(self, mixture: Components) -> MixtureSums:
         with using(self._place.gpu):
-            ranked = responsible(self._unpadded, mixture, sure=2)
-            moments, overlaps = MomentSums(ranked, component_lengths(mixture)), OverlapTable(ranked)
-            for chunk in ranked.chunks():
-                moments.add(chunk)
-                overlaps.add()
-            return MixtureSums(*moments.total(), overlaps.graph())
+            return mixture_sums(self._responsible(mixture, sure=2))  # the overlaps count two
 
     def mixture_owners(self, mixture: Components, cluster: ndarray) -> tuple[ndarray, ndarray]:
         with using(self._place.gpu):
-            owner, share = owners(responsible(self._unpadded, mixture), upload(cluster, np.int32))
-            return owner.get(), share.get()
+            return _on_host(*owners(self._responsible(mixture), upload(cluster, np.int32)))
 
     def owner_counts(self, mixture: Components) -> ndarray:
         with using(self._place.gpu):
-            return owner_counts(responsible(self._unpadded, mixture))
+            return owner_counts(self._responsible(mixture))
 
     def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ndarray]:
         with using(self._place.gpu):
-            chunks = weighed_chunks(self._unpadded, anchors)
-            return concatenating((nearest.get(), weights.get()) for _, nearest, weights in chunks)
+            chunks = weighed_chunks(self._unpadded, anchors, self._place.threads)
+            return concatenating(_on_host(nearest, weights) for _, nearest, weights in chunks)
 
     def anchor_votes(
         self, anchors: Anchors, cluster: ndarray, depth: ndarray
     ) -> tuple[ndarray, ndarray]:
         with using(self._place.gpu):
-            labels, membership = vote(self._unpadded, anchors, cluster, depth)
-            return labels.get(), membership.get()
+            return _on_host(*vote(self._unpadded, anchors, cluster, depth, self._place.threads))
 
     def project(self, mixture: Components, directions: ndarray) -> CudaProjection:
-        (n_rows, columns), width = self.shape, directions.shape[1]
         with using(self._place.gpu):
-            ranked = responsible(self._unpadded, mixture)
-            owner, coordinates = owners(ranked)[0], cupy.empty((n_rows, width), np.float32)
-            inputs = self.rows, n_rows, owner, ranked.centers.points, upload(directions), width
-            launch("projection.cu:project", columns, coordinates.size, *inputs, coordinates)
-        return CudaProjection(owner, coordinates, component_lengths(mixture), columns)
+            return project(self._responsible(mixture), directions)
+
+    def _likeliest(self, mixture: Components) -> Ranked:
+        """With no regard to the noise."""
+        return Ranked(self._unpadded, mixture, Wanted(1, 1), self._place.threads)
+
+    def _responsible(self, mixture: Components, sure: int = 1) -> Ranked:
+        wanted = Wanted(sure, TOP_K, mixture.noise_nll)
+        return Ranked(self._unpadded, mixture, wanted, self._place.threads)
 
     @property
     def _unpadded(self) -> Any:
         return self.rows[: self.shape[0]]
+
+
+def _on_host(first: Any, second: Any) -> tuple[ndarray, ndarray]:
+    return download(first), download(second)

@@ -7,7 +7,15 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
-from ..passes import TOP_K, Components, Moments, OverlapGraph
+from ..passes import (
+    TOP_K,
+    Components,
+    MixtureSums,
+    Moments,
+    OverlapGraph,
+    component_lengths,
+    unit_lengths,
+)
 from .ranking import Centers, Wanted, ranked_chunks
 from .runtime import NULL, add_copies, download, launch, step_zeros, upload
 
@@ -15,8 +23,9 @@ from .runtime import NULL, add_copies, download, launch, step_zeros, upload
 class Ranked:
     """Rows and a mixture. `chunks` ranks the rows, and `launch` runs a kernel on the latest."""
 
-    def __init__(self, rows: Any, mixture: Components, wanted: Wanted) -> None:
-        self.rows, self.centers, self.wanted = rows, Centers(mixture), wanted
+    def __init__(self, rows: Any, mixture: Components, wanted: Wanted, threads: int) -> None:
+        self.rows, self.mixture, self.wanted = rows, mixture, wanted
+        self.centers = Centers(mixture, threads)
         self.count = len(mixture.centers)
 
     def chunks(self) -> Iterator[slice]:
@@ -28,11 +37,6 @@ class Ranked:
         n_rows = len(self._places[0])
         inputs = *self._places, n_rows, np.float32(self.wanted.noise_nll)
         launch(f"mixtures.cu:{name}", self.rows.shape[1], n_rows, *inputs, *arguments)
-
-
-def responsible(rows: Any, mixture: Components, sure: int = 1) -> Ranked:
-    """Ranked as far as the responsibilities need, and to `sure` places at least."""
-    return Ranked(rows, mixture, Wanted(sure, TOP_K, mixture.noise_nll))
 
 
 def owners(ranked: Ranked, cluster: Any = NULL) -> tuple[Any, Any]:
@@ -48,6 +52,21 @@ def owner_counts(ranked: Ranked) -> ndarray:
     for _ in ranked.chunks():
         ranked.launch("count_owners", ranked.count, len(counts), counts)
     return download(add_copies(counts)).astype(np.int64).ravel()
+
+
+def nearest_moments(ranked: Ranked, sigma2: ndarray) -> Moments:
+    moments = MomentSums(ranked, unit_lengths(sigma2), upload(-0.5 / sigma2))
+    for chunk in ranked.chunks():
+        moments.add(chunk)
+    return moments.total()[0]
+
+
+def mixture_sums(ranked: Ranked) -> MixtureSums:
+    moments, overlaps = MomentSums(ranked, component_lengths(ranked.mixture)), OverlapTable(ranked)
+    for chunk in ranked.chunks():
+        moments.add(chunk)
+        overlaps.add()
+    return MixtureSums(*moments.total(), overlaps.graph())
 
 
 class MomentSums:

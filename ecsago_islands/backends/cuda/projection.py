@@ -7,8 +7,9 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
-from ..passes import AXIS_BINS, HistogramAxes, Projection, scatter_from_steps
+from ..passes import AXIS_BINS, HistogramAxes, Projection, component_lengths, scatter_from_steps
 from .devices import using
+from .mixtures import Ranked, owners
 from .runtime import WARP, add_copies, download, launch, step_zeros, upload
 
 
@@ -38,3 +39,11 @@ class CudaProjection(Projection):
     def _launch(self, name: str, threads: int, *arguments: Any) -> None:
         rows = self.owner, self.coordinates, *self.coordinates.shape
         launch(f"projection.cu:{name}", self.columns, threads, *rows, *arguments)
+
+
+def project(ranked: Ranked, directions: ndarray) -> CudaProjection:
+    (n_rows, columns), width = ranked.rows.shape, directions.shape[1]
+    owner, coordinates = owners(ranked)[0], cupy.empty((n_rows, width), np.float32)
+    inputs = ranked.rows, n_rows, owner, ranked.centers.points, upload(directions), width
+    launch("projection.cu:project", columns, coordinates.size, *inputs, coordinates)
+    return CudaProjection(owner, coordinates, component_lengths(ranked.mixture), columns)

@@ -5,6 +5,7 @@ shortlist, and only the rows that they leave in doubt meet all centres in float3
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -13,9 +14,17 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
+from ..loading import copy_rows
 from ..passes import NEAREST_ANCHORS, TOP_K, Components
 from .runtime import NULL, WARP, launch, round_up, staged
-from .tiles import TILE, empty_halves, find_greatest, has_tensor_cores, rounding_threads
+from .tiles import (
+    CHUNK_COLUMNS,
+    TILE,
+    empty_halves,
+    find_greatest,
+    has_tensor_cores,
+    rounding_threads,
+)
 
 PLACES = max(TOP_K, NEAREST_ANCHORS)  # these follow places.cuh, ranking.cu and shortlist.cu
 RANK_TILE, RANK_ROWS = 32, 64
@@ -25,8 +34,8 @@ CHUNK_LISTS = 1 << 21  # of a row and a set, whose places are held at once
 SHORTLIST_BYTES = 1 << 28  # of rounded rows and their keys, held at once
 BUSY_WARPS = 2048  # fewer leave a large GPU idle, so the centres are split among more
 LEAST_SPLITS = 4  # more streams leave fewer rows in doubt, and blocks share their rows in the cache
-LEAST_CENTERS = 129  # in a set; with fewer, a shortlist saves less than it costs
-LEAST_PRODUCTS = 1 << 29  # of rows, centres and columns; fewer take no longer than the launches
+LEAST_CENTERS = 65  # in a set; with fewer, a shortlist saves less than it costs
+LEAST_PRODUCTS = 1 << 31  # of rows, centres and columns; fewer take no longer than the launches
 
 
 @dataclass(frozen=True)
@@ -43,7 +52,7 @@ class Wanted:
 class Centers:
     """Sets of centres on the device, each padded with NaN to the same number of tiles."""
 
-    def __init__(self, mixture: Components, starts: ndarray | None = None) -> None:
+    def __init__(self, mixture: Components, threads: int, starts: ndarray | None = None) -> None:
         count, self.columns = mixture.centers.shape
         bounds = [(0, count)] if starts is None else list(pairwise(starts.tolist()))
         self.sizes = [last - first for first, last in bounds]
@@ -54,11 +63,12 @@ class Centers:
 
         slots = self.sets * self.padded
         both = cupy.empty(slots * (4 + self.columns), np.float32)
-        with staged(both) as host:
+        with staged(both) as host, ThreadPoolExecutor(threads) as pool:
             for part, values in ((host[: 4 * slots], given), (host[4 * slots :], mixture.centers)):
                 sets = part.reshape(self.sets, self.padded, -1)
                 for one, (first, last) in zip(sets, bounds, strict=True):
-                    one[: last - first], one[last - first :] = values[first:last], np.nan
+                    copy_rows(values, first, one[: last - first], pool)
+                    one[last - first :] = np.nan
         self.terms = both[: 4 * slots].reshape(slots, 4)
         self.points = both[4 * slots :].reshape(slots, self.columns)
 
@@ -95,7 +105,7 @@ class Shortlists:
         busy = BUSY_WARPS * WARP // (round_up(len(rows), TILE) * centers.sets)
         splits, split_tiles = _divide(tiles, max(LEAST_SPLITS, busy, -(-tiles // MOST_SPLIT_TILES)))
         parts, layout = centers.sets * splits, (centers.sets, tiles, splits, split_tiles)
-        row_bytes = 2 * round_up(centers.columns, 32) + 4 + 4 * parts * STREAMS * DEPTH
+        row_bytes = 2 * round_up(centers.columns, CHUNK_COLUMNS) + 4 + 4 * parts * STREAMS * DEPTH
         step = round_up(_divide(len(rows), -(-len(rows) * row_bytes // SHORTLIST_BYTES))[1], TILE)
 
         halves, floors = empty_halves(step, centers.columns), cupy.empty(step, np.float32)

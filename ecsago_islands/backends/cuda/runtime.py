@@ -80,7 +80,7 @@ def staged(target: Any) -> Iterator[ndarray]:
 
 
 def download(array: Any) -> ndarray:
-    """For results that are soon dropped, since they may hold pinned memory."""
+    """A large result keeps its pinned memory, which spares a copy into pages that are new."""
     return array.get(out=_host_array(array.shape, array.dtype))
 
 

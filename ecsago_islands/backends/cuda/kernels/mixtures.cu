@@ -9,7 +9,7 @@ constexpr int BLOCK = 128;
 constexpr int WIDTH = COLUMNS + 2;
 
 #define MIXTURE_KERNEL(name, ...)                                                         \
-  extern "C" __global__ void __launch_bounds__(BLOCK)                                     \
+  extern "C" __global__ void __launch_bounds__(BLOCK, 8)                                  \
       name(const int* __restrict__ names, const float* __restrict__ nlls, index_t n_rows, \
            float noise_nll, __VA_ARGS__)
 

@@ -9,18 +9,17 @@
 #include "tiles.cuh"
 
 constexpr int STREAMS = 8;
-#ifndef DEPTH
-#define DEPTH 4
-#endif
+constexpr int DEPTH = 4;
 constexpr int NAME_MASK = 32 * OTHER - 1;  // a split has at most 32 tiles
 constexpr int NO_KEY = 0x7fffffff;
 
 // A key is the bits of a bound on nll - least offset, of which the lowest give way to the centre's
 // number in its stream. As integers, keys are in the order of their bounds, if a negative bound
 // counts as zero.
-struct alignas(DEPTH == 4 ? 16 : 4) Keys {
+struct alignas(16) Keys {
   int key[DEPTH];
 
+  // Merging two at a time takes fewer comparisons, and no branch.
   __device__ void insert(int a, int b) {
     const int low = min(a, b), high = max(a, b);
 #pragma unroll

@@ -54,16 +54,21 @@ struct Work {
   }
 
   // Calls hit(i, j, sum) for each centre i and row j of a tile that lies inside its ball, and then
-  // done(tile), for each tile of the slab.
-  template <class Hit, class Done>
+  // done(tile), for each tile of the slab. If hits are RARE, one test mostly does for all j.
+  template <bool RARE, class Hit, class Done>
   __device__ __forceinline__ void visit(Hit hit, Done done) const {
     sweep(centers, rows, row_norms, length, [](float norm) { return norm; },
           [&](int tile, Sums& sums, const float*) {
 #pragma unroll
-            for (int j = 0; j < OTHER; ++j)
+            for (int i = 0; i < OWN; ++i) {
+              float least = sums(i, 0);
 #pragma unroll
-              for (int i = 0; i < OWN; ++i)
+              for (int j = 1; j < OTHER; ++j) least = fminf(least, sums(i, j));
+              if (RARE && !__any_sync(EVERYONE, least < limit[i])) continue;
+#pragma unroll
+              for (int j = 0; j < OTHER; ++j)
                 if (sums(i, j) < limit[i]) hit(i, j, sums(i, j));
+            }
             done(tile);
           });
   }
@@ -76,20 +81,21 @@ TENSOR_KERNEL(ball_sums, double* __restrict__ partial) {
   const double unit2 = 1 / (scale * scale);
   const int half = threadIdx.x / WARP / 2;
   float count[OWN] = {}, total[OWN] = {};
-  my.visit([&](int i, int, float sum) { count[i] += 1, total[i] += sum; },
-           [&](int tile) {
-             if (tile % RUN != RUN - 1 && tile != my.length - 1) return;
+  my.visit<false>(
+      [&](int i, int, float sum) { count[i] += 1, total[i] += sum; },
+      [&](int tile) {
+        if (tile % RUN != RUN - 1 && tile != my.length - 1) return;
 #pragma unroll
-             for (int i = 0; i < OWN; ++i) {
-               const float inside = quad_sum(count[i]), sum = quad_sum(total[i]);
-               double* mine = partial + (2 * my.slab + half) * 2 * padded + my.center(i);
-               if (threadIdx.x % 4 == 0 && inside) {
-                 atomicAdd(mine, inside);
-                 atomicAdd(mine + padded, fmaxf(fmaf(inside, my.norm[i], sum), 0) * unit2);
-               }
-               count[i] = total[i] = 0;
-             }
-           });
+        for (int i = 0; i < OWN; ++i) {
+          const float inside = quad_sum(count[i]), sum = quad_sum(total[i]);
+          double* mine = partial + (2 * my.slab + half) * 2 * padded + my.center(i);
+          if (threadIdx.x % 4 == 0 && inside) {
+            atomicAdd(mine, inside);
+            atomicAdd(mine + padded, fmaxf(fmaf(inside, my.norm[i], sum), 0) * unit2);
+          }
+          count[i] = total[i] = 0;
+        }
+      });
 }
 
 // counts: (balls, RADIAL_BINS). radii2 holds the histograms' outer edges.
@@ -99,7 +105,7 @@ TENSOR_KERNEL(radial_histograms, counter_t* __restrict__ counts) {
   float outer[OWN];
 #pragma unroll
   for (int i = 0; i < OWN; ++i) outer[i] = radii2[my.center(i)] * scale * scale;
-  my.visit(
+  my.visit<true>(
       [&](int i, int, float sum) {
         const int bin = radial_bin(fmaxf(sum + my.norm[i], 0), outer[i]);
         atomicAdd(mine + 8 * i * RADIAL_BINS + min(bin, RADIAL_BINS - 1), 1);
@@ -114,24 +120,25 @@ TENSOR_KERNEL(mean_shift_sums, const float* __restrict__ exact_rows,
   const Work my = MY_WORK;
   const int my_lane = threadIdx.x % WARP;
   unsigned hits[OWN / 2] = {};
-  my.visit([&](int i, int j, float) { hits[i / 2] |= 1u << (2 * j + i % 2); },
-           [&](int tile) {
+  my.visit<true>(
+      [&](int i, int j, float) { hits[i / 2] |= 1u << (2 * j + i % 2); },
+      [&](int tile) {
 #pragma unroll
-             for (int m = 0; m < OWN / 2; ++m)
-               while (const unsigned lanes = __ballot_sync(EVERYONE, hits[m])) {
-                 const int lane = __ffs(lanes) - 1, thread = threadIdx.x - my_lane + lane;
-                 const int hit = __ffs(__shfl_sync(EVERYONE, hits[m], lane)) - 1;
-                 if (lane == my_lane) hits[m] &= hits[m] - 1;
-                 const index_t k = my.center(2 * m + hit % 2, thread);
-                 const index_t row = my.first_row + (index_t)tile * TILE + other_place(hit / 2, thread);
-                 const float steps = steps_to_a_unit(radii2[k]);
+        for (int m = 0; m < OWN / 2; ++m)
+          while (const unsigned lanes = __ballot_sync(EVERYONE, hits[m])) {
+            const int lane = __ffs(lanes) - 1, thread = threadIdx.x - my_lane + lane;
+            const int hit = __ffs(__shfl_sync(EVERYONE, hits[m], lane)) - 1;
+            if (lane == my_lane) hits[m] &= hits[m] - 1;
+            const index_t k = my.center(2 * m + hit % 2, thread);
+            const index_t row = my.first_row + (index_t)tile * TILE + other_place(hit / 2, thread);
+            const float steps = steps_to_a_unit(radii2[k]);
 #pragma unroll 4
-                 for (int column = my_lane; column < COLUMNS; column += WARP) {
-                   const float gap =
-                       exact_rows[row * COLUMNS + column] - exact_centers[k * COLUMNS + column];
-                   add_steps(sums + k * (COLUMNS + 1) + column, gap * steps);
-                 }
-                 if (my_lane == 0) atomicAdd(sums + k * (COLUMNS + 1) + COLUMNS, 1);
-               }
-           });
+            for (int column = my_lane; column < COLUMNS; column += WARP) {
+              const float gap =
+                  exact_rows[row * COLUMNS + column] - exact_centers[k * COLUMNS + column];
+              add_steps(sums + k * (COLUMNS + 1) + column, gap * steps);
+            }
+            if (my_lane == 0) atomicAdd(sums + k * (COLUMNS + 1) + COLUMNS, 1);
+          }
+      });
 }

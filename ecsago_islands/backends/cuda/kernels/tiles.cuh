@@ -8,12 +8,7 @@ constexpr int TILE = 128;  // points; also the threads in a block
 constexpr int BANDS = TILE / 16;
 constexpr int CHUNKS = (COLUMNS + 31) / 32;  // two steps each
 constexpr int CHUNK = 2 * BANDS * WARP;      // uint4 in one chunk of one tile
-#ifndef STAGES
-#define STAGES 4
-#endif
-#ifndef MODE
-#define MODE 1
-#endif
+constexpr int STAGES = 4;                    // chunks of other points in shared memory
 
 // Each thread strides over the values. Floats of one sign are ordered as their bits are.
 extern "C" __global__ void greatest_magnitude(const float* __restrict__ values, index_t length,
@@ -129,9 +124,6 @@ __device__ __forceinline__ void sweep(const uint4* own, const uint4* others, con
   constexpr int NOTES = TILE * sizeof(Note) / sizeof(uint4);
   __shared__ uint4 ring[STAGES][CHUNK], ring_notes[STAGES][NOTES];
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
-#if MODE == 2
-  extern __shared__ uint4 own_ring[][CHUNK];
-#endif
 
   const auto fetch = [&](unsigned item) {
     if (item < length * CHUNKS) {
@@ -139,11 +131,6 @@ __device__ __forceinline__ void sweep(const uint4* own, const uint4* others, con
       for (int i = 0; i < CHUNK; i += TILE)
         copy_soon(&ring[item % STAGES][i + threadIdx.x],
                   others + (index_t)item * CHUNK + i + threadIdx.x);
-#if MODE == 2
-#pragma unroll
-      for (int i = 0; i < CHUNK; i += TILE)
-        copy_soon(&own_ring[item % STAGES][i + threadIdx.x], own + item % CHUNKS * CHUNK + i + threadIdx.x);
-#endif
       if (item % CHUNKS == 0 && threadIdx.x < NOTES)
         copy_soon(&ring_notes[item / CHUNKS % STAGES][threadIdx.x],
                   (const uint4*)notes + (index_t)(item / CHUNKS) * NOTES + threadIdx.x);
@@ -163,14 +150,10 @@ __device__ __forceinline__ void sweep(const uint4* own, const uint4* others, con
     __syncthreads();
     fetch(item + STAGES - 1);
   };
+  // Own points come straight from memory, a step ahead of their use.
   const auto multiply = [&](unsigned item, int next_chunk, Sums& sums) {
 #pragma unroll
     for (int step = 0; step < 2; ++step) {
-#if MODE == 2
-#pragma unroll
-      for (int m = 0; m < OWN / 2; ++m)
-        mine[step][m] = own_ring[item % STAGES][(step * BANDS + warp % 2 * BANDS / 2 + m) * WARP + lane];
-#endif
 #pragma unroll
       for (int n = 0; n < BANDS / 2; ++n) {
         const uint4 x = ring[item % STAGES][(step * BANDS + warp / 2 * BANDS / 2 + n) * WARP + lane];
@@ -180,12 +163,12 @@ __device__ __forceinline__ void sweep(const uint4* own, const uint4* others, con
           multiply_add(sums.fragments[m][2 * n + 1], mine[step][m], x.z, x.w);
         }
       }
-      if (MODE == 1 && CHUNKS > 1) load_own(next_chunk, step);
+      if (CHUNKS > 1) load_own(next_chunk, step);
     }
   };
 
   for (int item = 0; item < STAGES - 1; ++item) fetch(item);
-  if (MODE == 1) load_own(0, 0), load_own(0, 1);
+  load_own(0, 0), load_own(0, 1);
 #pragma unroll 1
   for (unsigned tile = 0; tile < length; ++tile) {
     const unsigned first = tile * CHUNKS;
