@@ -1,35 +1,70 @@
 """Memory against the dry run's plan, the cost of streaming, and time by stage on several ranks."""
 
 import argparse
+import math
 import os
 import re
 import shlex
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from .data import write_planted
+from .data import many, write_planted
 from .speed.timing import row, run_command, run_python, timed
 
 PROJECTED_ROWS, PROJECTED_RANKS = 10**9, (8, 64)
-# The command, and then the peak of its resident memory.
+CASES = "one", "streamed", "replicated", "sharded"
+SCORED = 500_000  # rows
+# The command, and then what its result cannot hold: the time of the thread that labels, that of
+# the last flush, and the peak of resident memory.
 WATCHED = """
-import pathlib, sys
+import os, pathlib, re, sys, time
 from ecsago_islands.cli import main
+from ecsago_islands.mixture import labelling
+
+spent, blocks = {"labelling": 0, "flush": 0}, labelling._blocks
+
+def clocked(name, work):
+    def call(*arguments):
+        start, result = time.perf_counter(), work(*arguments)
+        spent[name] += time.perf_counter() - start
+        return result
+    return call
+
+def clocked_blocks(*arguments):
+    made = blocks(*arguments)
+    while block := clocked("labelling", next)(made, None):
+        yield block
+
+labelling._blocks, os.fsync = clocked_blocks, clocked("flush", os.fsync)
 status = main(sys.argv[1:])
-print(pathlib.Path("/proc/self/status").read_text())
+peak = re.search(r"VmHWM:\\s+(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]
+print(f"watched {spent['labelling']} {spent['flush']} {1024 * int(peak)}")
 sys.exit(status)
 """
 
 
-def run(source, ranks, flags, options):
-    """Wall time, the planned and the measured GB per rank, the labels, and the timings."""
-    result = source.with_suffix(".h5")
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    memory: str  # GB per rank, planned and measured
+    labels: np.ndarray
+    timings: dict  # by stage: ranks by compute, communication and waiting
+    labelling: float  # seconds of the slowest rank, which overlap collecting and writing
+    output: float  # seconds from the first label to the flushed file
+
+
+def run(source, case, options):
+    result, ranks = source.with_suffix(".h5"), options.ranks if case in CASES[2:] else 1
+    flags = ("--layout", case) if ranks > 1 else ()
+    flags = ("--device-memory", source.stat().st_size / 4e9) if case == "streamed" else flags
     launcher = [*shlex.split(options.launcher), "-n", str(ranks)] if ranks > 1 else ()
-    words = source, "-o", result, "--overwrite", "--seed", 0, "--backend", options.backend, *flags
+    words = source, "-o", result, "--seed", 0, "--backend", options.backend, *flags
+    result.unlink(missing_ok=True)
     plan = run_python("-m", "ecsago_islands", *words, "--dry-run", launcher=launcher).stdout
     planned = {kind: float(gb) for kind, gb in re.findall(r"(host|gpu) +([\d.]+) GB", plan)}
 
@@ -42,76 +77,97 @@ def run(source, ranks, flags, options):
         (seconds, done), taken = watched(work)
     else:
         (seconds, done), taken = work(), 0
-    peaks = [1024 * int(kb) for kb in re.findall(r"VmHWM:\s+(\d+)", done.stdout)]
-    measured = {"host": max(peaks) / 1e9, "gpu": taken / ranks / 1e9}
-    memory = ", ".join(f"{kind} {gb:.2f} / {measured[kind]:.2f}" for kind, gb in planned.items())
+    by_rank = re.findall(r"watched (\S+) (\S+) (\d+)", done.stdout)
+    labelling, flush, peak = np.array(by_rank, float).max(axis=0)
+    measured = {"host": peak / 1e9, "gpu": taken / ranks / 1e9}
+    memory = ", ".join(
+        f"{kind} {gb:.2f} / {measured[kind]:.2f} ({gb / measured[kind] - 1:+.0%})"
+        for kind, gb in planned.items()
+    )
     with h5py.File(result) as file:
         timings = {stage: spent[()] for stage, spent in file["rank_timings"].items()}
-        return seconds, memory, file["labels"][()], timings
+        output = timings["label"][0].sum() + flush
+        return Run(seconds, memory, file["labels"][()], timings, labelling, output)
 
 
-def project(timings, rows, ranks, write_seconds):
-    """Scale each stage of a sharded run by what its work is proportional to."""
-    compute = {stage: spent[:, 0] for stage, spent in timings.items()}
-    labelling = compute["label"][1:].max()
-    levels = compute["front"][0]
-    messages = sum(spent[0, 1] for stage, spent in timings.items() if stage != "label")
-    refining = compute["refine"] + compute["link"]
-    more_rows = PROJECTED_ROWS / rows
+def compare(source, truth, cases, options):
+    """`truth` is that of the last rows. Returns the last run."""
+    row("Run", "Command, s", "Stages, s", "GB planned / measured", "ARI", "Same labels")
+    first, truth = None, truth[-SCORED:]
+    for case in cases:
+        done = run(source, case, options)
+        first = done.labels if first is None else first
+        stages = sum(spent[0].sum() for spent in done.timings.values())
+        score = adjusted_rand_score(truth, done.labels[-len(truth) :])
+        same = f"{np.mean(done.labels == first):.4%}"
+        row(case, f"{done.seconds:.1f}", f"{stages:.1f}", done.memory, f"{score:.3f}", same)
+    row("Stage", "Compute, communication and waiting on rank 0", "Mean of all ranks")
+    for stage, spent in done.timings.items():
+        row(stage, np.round(spent[0], 2), np.round(spent.mean(axis=0), 2))
+    print(
+        f"Labelling, collecting and writing: {done.output:.2f} s, which is "
+        f"{done.output - done.labelling:.2f} s more than labelling"
+    )
+    return done
+
+
+def project(done, rows):
+    """Scale each stage of a run on several ranks by what its work is proportional to."""
+    spent = {stage: seconds[0].sum() for stage, seconds in done.timings.items()}
+    ranks, more_rows = len(done.timings["label"]), PROJECTED_ROWS / rows
     for count in PROJECTED_RANKS:
-        share, more_ranks = more_rows * ranks / count, count / ranks
+        share, deeper = more_rows * ranks / count, math.log2(count) / math.log2(ranks)
         stages = {
-            "prepare": share * compute["prepare"].max(),
-            "sample and evolve": more_rows**0.5 * (compute["sample"] + compute["evolve"]).max(),
-            "merge and messages": more_ranks * (compute["merge"][0] + messages),
-            "refine and label": share * (refining.max() + labelling),
-            "levels": levels,
-            "write": more_rows * (timings["label"][0, :2].sum() - labelling + write_seconds),
+            "prepare": share * spent["prepare"],
+            "sample and evolve": more_rows**0.5 * (spent["sample"] + spent["evolve"]),
+            "merge and refine": deeper * (spent["merge"] + spent["refine"]),
+            "link and levels": max(1, share) * (spent["link"] + spent["front"]),
+            "label and write": max(share * done.labelling, more_rows * done.output),
         }
         seconds = ", ".join(f"{name} {value:.1f}" for name, value in stages.items())
         print(f"Projection for {count} ranks: {seconds}; in all {sum(stages.values()):.0f} s")
-
-
-def sync_seconds(path, rows):
-    """What flushing a result's labels takes, which ends too late to be stored in the result."""
-    with path.open("wb") as file:
-        file.write(bytes(8 * rows))
-        file.flush()
-        return timed(lambda: os.fsync(file.fileno()))[0]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000_000)
     parser.add_argument("--columns", type=int, default=32)
+    parser.add_argument(
+        "--many",
+        type=int,
+        nargs=3,
+        action="append",
+        metavar=("ROWS", "COLUMNS", "CLUSTERS"),
+        help="run such sets instead, by default on one rank",
+    )
+    parser.add_argument("--cases", nargs="+", choices=CASES, help="streamed: in 1/4 of the data")
     parser.add_argument("--ranks", type=int, default=4)
     parser.add_argument("--backend", choices=("cuda", "cpu"), default="cuda")
     parser.add_argument("--launcher", default="mpirun", help="without its -n")
+    parser.add_argument("--warm", action="store_true", help="the kernels are compiled already")
     options = parser.parse_args()
-    quarter = options.rows * options.columns / 1e9
-    cases = {
-        "One rank": (1, ()),
-        f"One rank, within {quarter:.2g} GB": (1, ("--device-memory", quarter)),
-        f"{options.ranks} ranks, sharded": (options.ranks, ("--layout", "sharded")),
-    }
     with tempfile.TemporaryDirectory() as folder:
-        source, first = Path(folder) / "rows.npy", None
-        write_planted(source, 100_000, options.columns, 1)
-        run_command(source, "--backend", options.backend)  # warms the caches
+        source = Path(folder) / "rows.npy"
+        for rows, columns, clusters in options.many or ():
+            if not options.warm:
+                np.save(source, many(50_000, columns, min(clusters, 1500), 0)[0])
+                run_command(source, "--backend", options.backend)
+            print(f"many({rows:_}, {columns}, {clusters:_}, 0)")
+            X, truth = many(rows, columns, clusters, 0)
+            np.save(source, X)
+            del X
+            compare(source, truth, options.cases or CASES[:1], options)
+        if options.many:
+            return
+        if not options.warm:
+            write_planted(source, 100_000, options.columns, 1)
+            run_command(source, "--backend", options.backend)
         truth = write_planted(source, options.rows, options.columns, os.cpu_count())
-        row("Run", "Command, s", "Stages, s", "GB planned / measured", "ARI", "Same labels")
-        for name, (ranks, flags) in cases.items():
-            seconds, memory, labels, timings = run(source, ranks, flags, options)
-            first = labels if first is None else first
-            stages = sum(spent[0].sum() for spent in timings.values())
-            score = adjusted_rand_score(truth, labels[-len(truth) :])
-            same = f"{np.mean(labels == first):.4%}"
-            row(name, f"{seconds:.1f}", f"{stages:.1f}", memory, f"{score:.3f}", same)
-
-        row("Stage", "Compute, communication and waiting on rank 0", "Mean of the others")
-        for stage, spent in timings.items():
-            row(stage, np.round(spent[0], 2), np.round(spent[1:].mean(axis=0), 2))
-        project(timings, options.rows, options.ranks, sync_seconds(source, options.rows))
+        with source.open("rb") as file:  # or its pages would still be on their way to the disk
+            os.fsync(file.fileno())
+        done = compare(source, truth, options.cases or CASES, options)
+        if len(done.timings["label"]) > 1:
+            project(done, options.rows)
 
 
 if __name__ == "__main__":

@@ -66,10 +66,9 @@ def run(
         checkpoints.stop_if_asked()
         clustering = stage("front", rows.lead, preset.levels, linked, niches, job.device)
         result = _result(table, job, prepared, rows, preset, search, clustering)
-        with timer.timing("label"):
-            blocks = comm.collect_streams(
-                label_blocks(rows.part, _own_part(prepared, job), result.model)
-            )
+        mine = label_blocks(rows.part, _own_part(prepared, job), result.model)
+        with timer.timing("label"), closing(mine):
+            blocks = comm.collect_streams(mine)
             yield Outcome(table, result, blocks)
             deque(blocks, maxlen=0)  # the other ranks send theirs here
 

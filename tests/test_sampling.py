@@ -61,9 +61,10 @@ def test_up_to_four_far_rows_are_dropped():
     # The others span 0 to 10, and a row may lie half of that beyond them.
     usual = list(np.linspace(0, 10, 900))
     for far, dropped in (([14], 0), ([16], 1), ([-99, 99, 99, 99], 4), ([99] + [0] * 8, 1)):
-        assert len(without_outliers(column(usual + far), Partition())) == 900 + len(far) - dropped
+        kept, box = without_outliers(column(usual + far), Partition())
+        assert (len(kept), box.low, box.high) == (900 + len(far) - dropped, kept.min(), kept.max())
     five_in_one_group = ([99] + [0] * 8) * 5
-    assert len(without_outliers(column(usual + five_in_one_group), Partition())) == 945
+    assert len(without_outliers(column(usual + five_in_one_group), Partition())[0]) == 945
 
 
 def test_a_sample_reports_what_was_drawn_and_its_box():

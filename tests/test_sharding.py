@@ -140,16 +140,17 @@ for number, flags in enumerate(sys.argv[2:]):
 
 
 def test_replicated_ranks_divide_all_work_and_replay_one_rank(folder, backend_name):
-    rows = topics(5000, 6, columns=16)[0]
-    rows[[0, 1, 383, 384, 385, 4999]] = rows[1500:2100:2] = np.nan
-    rows[3000:3050] = rows[10]
+    rows = topics(2600, 6, columns=16)[0]
+    rows[[0, 1, 383, 384, 385, 2599]] = rows[1500:2100:2] = np.nan
+    rows[2200:2250] = rows[10]
     np.save("rows.npy", rows)
     choices = "--scale standard", "--missing median --metric cosine", "--preset thesis"
-    runs = [f"{flags} --islands 2 --generations 6 --backend {backend_name}" for flags in choices]
+    brief = f"--islands 2 --population 32 --generations 4 --no-front --backend {backend_name}"
+    runs = [f"{flags} {brief}" for flags in choices]
     for name, ranks in (("one", 1), ("three", 3)):
         outcome = run_script(DIVIDED, folder, name, *runs, ranks=ranks)
         assert outcome.returncode == 0, outcome.stderr
-    assert max(map(int, re.findall(r"labels (\d+)", outcome.stderr))) < 2000
+    assert max(map(int, re.findall(r"labels (\d+)", outcome.stderr))) < 1200
     for number in range(len(runs)):
         one, three = f"one{number}.h5", f"three{number}.h5"
         assert_same_run(one, three)

@@ -8,10 +8,12 @@ from typing import Protocol
 import numpy as np
 from numpy import ndarray
 
+from ..utils.threads import thread_map
 from .passes import Labeller, Passes
 
 ROW_GRAIN = 384  # rows cut at a multiple of this keep their place in every backend's tiles
 PART_ROWS = 2048 * ROW_GRAIN
+TAKEN_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,19 @@ class Backend(Passes, ABC):
     @abstractmethod
     def take(self, indices: ndarray) -> ndarray:
         """Copy the given rows to the host."""
+
+    def take_many(self, indices: ndarray, threads: int) -> ndarray:
+        """As `take`. Most of its time goes to touching fresh pages, which threads can share."""
+        step = max(1, TAKEN_VALUES // self.shape[1])
+        if threads == 1 or len(indices) <= step:
+            return self.take(indices)
+        rows = np.empty((len(indices), self.shape[1]), np.float32)
+
+        def copy(start: int) -> None:
+            rows[start : start + step] = self.take(indices[start : start + step])
+
+        thread_map(threads, copy, range(0, len(indices), step))
+        return rows
 
     @abstractmethod
     def with_rows(self, rows: ndarray) -> "Backend":

@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from .device import RowSource
 
-PIECE_VALUES = 1 << 19
+PIECE_VALUES = 1 << 20  # with less, many threads would mostly wait for the GIL
 
 
 @dataclass(frozen=True)

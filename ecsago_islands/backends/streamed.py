@@ -48,6 +48,9 @@ class StreamedBackend(Backend):
             rows[group] = block.take(indices[group] - start)
         return rows
 
+    def take_many(self, indices: ndarray, threads: int) -> ndarray:
+        return self.take(indices)  # each call streams all rows
+
     def with_rows(self, rows: ndarray) -> Backend:
         return self._resident.with_rows(rows)
 

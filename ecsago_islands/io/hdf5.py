@@ -1,6 +1,9 @@
 """HDF5 through Python files. That way a full disk is an ordinary OSError, and no lock is taken."""
 
+import io
+import os
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,12 +14,32 @@ from ..utils.errors import InputError
 from .atomic import atomically
 
 TEXT = h5py.string_dtype()
+LARGE_WRITE = 1 << 20  # bytes
+
+
+class _WrittenBehind(io.BufferedRandom):
+    """Sends each large write on to the disk at once, so that the last flush has little to do."""
+
+    def __init__(self, path: Path) -> None:
+        self._flusher = ThreadPoolExecutor(1)
+        super().__init__(io.FileIO(path, "w+"))
+
+    def write(self, data: Any) -> int:
+        start, size = self.tell(), super().write(data)
+        if size >= LARGE_WRITE and hasattr(os, "posix_fadvise"):
+            advice = self.fileno(), start, size, os.POSIX_FADV_DONTNEED
+            self._flusher.submit(os.posix_fadvise, *advice)
+        return size
+
+    def close(self) -> None:
+        self._flusher.shutdown()
+        super().close()
 
 
 @contextmanager
 def new_file(path: Path) -> Iterator[h5py.File]:
     """A file that appears at `path`, whole, once the block has ended well."""
-    with atomically(path) as scratch, scratch.open("wb+") as target, h5py.File(target, "w") as file:
+    with atomically(path) as scratch, _WrittenBehind(scratch) as out, h5py.File(out, "w") as file:
         yield file
 
 

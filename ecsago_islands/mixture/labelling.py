@@ -1,6 +1,8 @@
 """Labels the rows a block at a time, so that no rank need hold all labels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 
@@ -11,8 +13,21 @@ from .model import Labelling, Model
 Block = tuple[int, Labelling]  # its first row in the input, and one label for each row from there
 
 
-def label_blocks(backend: Backend, prepared: Prepared, model: Model) -> Iterator[Block]:
-    """The blocks that cover this rank's part of the input, skipped rows included."""
+def label_blocks(
+    backend: Backend, prepared: Prepared, model: Model
+) -> Generator[Block, None, None]:
+    """The blocks that cover `prepared`, skipped rows included. While the caller sends or stores
+    one, a thread labels the next.
+    """
+    blocks = _blocks(backend, prepared, model)
+    with closing(blocks), ThreadPoolExecutor(1) as labeller:
+        coming = labeller.submit(next, blocks, None)
+        while block := coming.result():
+            coming = labeller.submit(next, blocks, None)
+            yield block
+
+
+def _blocks(backend: Backend, prepared: Prepared, model: Model) -> Generator[Block, None, None]:
     start = 0
     nothing = [Labelling(np.empty(0, np.int32), np.empty(0, np.float32))]
     for usable in map(model.label, backend.parts()) if backend.shape[0] else nothing:

@@ -111,7 +111,8 @@ class DistributedRows(Passes):
         if not partition.sharded:
             self._starts = np.array(cuts(self.shard_rows, self._comm.size))
         self._spanned = shard_rows is not None and not partition.sharded
-        self._whole = self._comm.size == 1 or not (partition.sharded or self._spanned)
+        # Whether every rank holds all rows.
+        self.whole = self._comm.size == 1 or not (partition.sharded or self._spanned)
         # The rows on which this rank does its part of a pass.
         self.part = local if self._spanned else _stretch(local, *partition.span(self.shard_rows))
         self._leader = leader or Leader(self._comm)
@@ -128,7 +129,7 @@ class DistributedRows(Passes):
 
     def take(self, indices: ndarray) -> ndarray:
         """Inside `lead`: those of all rows, on rank 0's host. `indices` ascend."""
-        if self._whole:
+        if self.whole:
             return self._take_local(indices)
         groups = np.split(indices, np.searchsorted(indices, self._starts[1:-1]))
         local = map(np.subtract, groups, self._starts)
@@ -158,7 +159,7 @@ class DistributedRows(Passes):
         return self._leader.lead(partial(work, *arguments, **keywords))
 
     def each_part(self, name: str, *arguments: Any) -> Iterable[Any]:
-        if self._whole and not self._repays(self.local, name, arguments):
+        if self.whole and not self._repays(self.local, name, arguments):
             return [getattr(self.local, name)(*arguments)]
         return self._leader.ask(self._key, name, *arguments)
 
@@ -166,7 +167,7 @@ class DistributedRows(Passes):
         return self._leader.leading and self.partition.repays(whole.shape[0], name, arguments)
 
     def _take_local(self, indices: ndarray) -> ndarray:
-        return self.local.take(indices)
+        return self.local.take_many(indices, self.partition.device.threads)
 
 
 class _Spread(Passes):

@@ -19,9 +19,11 @@ def advise(rows: ndarray, names: Sequence[str], scaled: bool) -> None:
     """`rows` are some of the input's, in its order."""
     if len(rows) < LEAST_ROWS or len(names) < 2:
         return
-    steps = np.diff(rows, axis=0)
+    counting = (rows[:LEAST_ROWS] == np.floor(rows[:LEAST_ROWS])).all(axis=0)
+    suspects = rows[:, counting]
+    steps = np.diff(suspects, axis=0)
     monotonic = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
-    counting = monotonic & (rows == np.floor(rows)).all(axis=0)
+    counting[counting] = monotonic & (suspects == np.floor(suspects)).all(axis=0)
     for position in np.flatnonzero(counting)[:3]:
         log.warning(
             "column %r looks like a row number or an ID, and would shape the clusters; "

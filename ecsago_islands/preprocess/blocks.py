@@ -38,10 +38,12 @@ def as_floats(block: ndarray) -> ndarray:
     return block
 
 
-def map_blocks(work: Callable[[int, ndarray], T], values: Values, threads: int) -> list[T]:
-    """Call `work` with each block's first row number, and its rows as floats."""
-    step = _block_rows(values)
-    step, threads = (GPU_BLOCKS * step, 1) if on_gpu(values[:1]) else (step, threads)
+def map_blocks(
+    work: Callable[[int, ndarray], T], values: Values, threads: int, blocks: int = 1
+) -> list[T]:
+    """Call `work` on so many `blocks` at a time, with their first row's number and their floats."""
+    blocks, threads = (GPU_BLOCKS, 1) if on_gpu(values[:1]) else (blocks, threads)
+    step = blocks * _block_rows(values)
 
     def one(start: int) -> T:
         return work(start, as_floats(values[start : start + step]))
@@ -63,7 +65,9 @@ def extent_of(values: Values, threads: int = 1) -> Extent:
             _bounds(block, low, high, broken)
         return start + np.flatnonzero(broken), low, high
 
-    skipped, lows, highs = zip(*map_blocks(one, values, threads), strict=True)
+    # Longer blocks spare the GIL, and those of float32 need no copy.
+    found = map_blocks(one, values, threads, 2 if values.dtype == np.float32 else 1)
+    skipped, lows, highs = zip(*found, strict=True)
     low, high = np.min(lows, axis=0), np.max(highs, axis=0)
     return Extent(np.concatenate(skipped), low.astype(float), high.astype(float))
 

@@ -59,6 +59,14 @@ class Preparation:
         factor = 1 / (self.scale * self.unit)
         return (features - beside(self.shift, features)) * beside(factor, features)
 
+    def write(self, features: ndarray, out: ndarray) -> ndarray:
+        """As `apply`, into the float32 `out`, and within FARTHEST."""
+        if on_gpu(out):
+            out[...] = self.apply(features).clip(-FARTHEST, FARTHEST)
+        else:
+            _transform(as_floats(features), self.shift, 1 / (self.scale * self.unit), out)
+        return out
+
     def restore(self, points: ndarray) -> ndarray:
         """Prepared points in the input's units."""
         features = points * (self.scale * self.unit) + self.shift
@@ -86,11 +94,7 @@ class Prepared:
         block = self.values[int(first) : int(last) + 1]
         if before[0] < before[1]:
             block = block[np.delete(np.arange(len(block)), self.skipped[slice(*before)] - first)]
-        if self.on_gpu:
-            out[...] = self.preparation.apply(block).clip(-FARTHEST, FARTHEST)
-        else:
-            factor = 1 / (self.preparation.scale * self.preparation.unit)
-            _transform(as_floats(block), self.preparation.shift, factor, out)
+        self.preparation.write(block, out)
 
     def gaps(self, start: int, stop: int) -> tuple[int, ndarray]:
         """Where usable rows start:stop begin in the input, and how many of them come before each
@@ -141,7 +145,7 @@ def fit_preparation(table: Table, config: Config, partition: Partition) -> Train
     _check(found, table, first, config.missing)
     probe = found.probe()
     advise(probe, table.schema.labels, scaled=config.scale != "none")
-    shift = np.median(probe, axis=0)
+    shift = _medians(probe)
     origin, scale = found.scaling(config.scale, shift)
 
     if config.metric == "cosine":
@@ -153,7 +157,7 @@ def fit_preparation(table: Table, config: Config, partition: Partition) -> Train
                 raise InputError(f"every row of {table.source} is zero, so none has a direction")
         if zeros := complete - found.usable:
             log.warning(f"{zeros:,} rows are zero, so have no direction and are labelled {SKIPPED}")
-        shift, scale = np.median(found.probe(), axis=0), np.ones(len(scale))
+        shift, scale = _medians(found.probe()), np.ones(len(scale))
 
     widths = (found.high - found.low) / scale
     widest = max(widths.max(), 1 / LARGEST_VALUE) if widths.any() else 1.0
@@ -168,7 +172,7 @@ def fit_preparation(table: Table, config: Config, partition: Partition) -> Train
         preparation,
         on_gpu(table.values),
         diagonal2=float(np.square(high - low).sum()),
-        preview=preparation.apply(preview).astype(np.float32),
+        preview=preparation.write(preview, np.empty(preview.shape, np.float32)),
     )
 
 
@@ -183,6 +187,11 @@ def check_complete(table: Table, first: int) -> None:
     """For --missing error, on rows that start at `first` in the input."""
     if len(skipped := extent_of(table.values).skipped):
         raise _incomplete(table.source, _first_missing(table.values, skipped, table, first))
+
+
+def _medians(rows: ndarray) -> ndarray:
+    """A sort is vectorised, and so quicker than `np.median`."""
+    return np.sort(rows, axis=0)[(len(rows) - 1) // 2 : len(rows) // 2 + 1].mean(axis=0)
 
 
 def _check(found: ColumnStatistics, table: Table, first: int, missing: str) -> None:

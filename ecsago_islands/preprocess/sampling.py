@@ -9,7 +9,7 @@ from numpy.random import Generator
 from .. import tuning
 from ..parallel.rows import DistributedRows, Partition
 from ..utils.jit import kernel
-from .blocks import map_blocks, own_blocks, shard_extent
+from .blocks import Extent, map_blocks, own_blocks, shard_extent
 
 NEGATIVE_ZERO = 0x80000000  # the bits of a float32
 
@@ -24,25 +24,26 @@ class Sample:
 
 def draw_sample(rows: DistributedRows, size: int, rng: Generator) -> Sample:
     """About `size` of the rows, or all, without copies and outliers. Every rank calls this."""
-    local, partition, drawn = rows.local, rows.partition, _draw(rows, size, rng)
-    kept = without_outliers(without_repeats(drawn, rng, partition), partition)
+    local, partition = rows.local, rows.partition
+    drawn = rows.take_from_shard(_drawn_indices(rows, size, rng))
+    kept, box = without_outliers(without_repeats(drawn, rng, partition), partition)
     unchanged = kept is drawn and len(kept) == rows.shard_rows == local.shape[0]
     sampled = rows.with_local(local if unchanged else local.with_rows(kept))
-    box = shard_extent(kept, partition)
     return Sample(sampled, partition.total(len(drawn)), box.low, box.high)
 
 
 def gather_rows(rows: DistributedRows, size: int, rng: Generator) -> ndarray:
     """About `size` of the rows, or all, on every rank's host and in random order."""
     shuffling = np.random.default_rng(rng.integers(1 << 63))
-    gathered = rows.partition.concatenate(_draw(rows, size, rng))
-    return gathered[shuffling.permutation(len(gathered))]
+    indices = _drawn_indices(rows, size, rng)
+    if rows.whole:  # then one copy will do
+        return rows.local.take_many(shuffling.permutation(indices), rows.partition.device.threads)
+    return shuffling.permutation(rows.partition.concatenate(rows.take_from_shard(indices)))
 
 
-def _draw(rows: DistributedRows, size: int, rng: Generator) -> ndarray:
+def _drawn_indices(rows: DistributedRows, size: int, rng: Generator) -> ndarray:
     """This rank's shard's part of `size` rows."""
-    share = -(-size * rows.shard_rows // rows.shape[0])
-    return rows.take_from_shard(draw_indices(rows.shard_rows, share, rng))
+    return draw_indices(rows.shard_rows, -(-size * rows.shard_rows // rows.shape[0]), rng)
 
 
 def draw_indices(rows: int, size: int, rng: Generator) -> ndarray:
@@ -53,13 +54,13 @@ def draw_indices(rows: int, size: int, rng: Generator) -> ndarray:
     return rng.integers(bounds[:-1], bounds[1:])
 
 
-def without_outliers(rows: ndarray, partition: Partition) -> ndarray:
-    """Drop the odd row far outside the box of the others, which would stretch the noise's box."""
+def without_outliers(rows: ndarray, partition: Partition) -> tuple[ndarray, Extent]:
+    """The rows and their box, but for the odd row far outside, which would stretch the noise's."""
     # Deal the rows into so many groups that most have no outlier. Their median box then has none.
     groups = 2 * tuning.MAX_OUTLIERS + 1
     spare = len(rows) % groups
     if partition.total(len(rows) - spare) < 64 * tuning.MAX_OUTLIERS:
-        return rows
+        return rows, shard_extent(rows, partition)
     side_by_side = rows[: len(rows) - spare].reshape(-1, groups * rows.shape[1])
     boxes = shard_extent(side_by_side, partition)
     lows, highs = boxes.low.reshape(groups, -1), boxes.high.reshape(groups, -1)
@@ -70,10 +71,11 @@ def without_outliers(rows: ndarray, partition: Partition) -> ndarray:
         return ((points < low - margin) | (points > high + margin)).any(axis=1)
 
     extremes = np.vstack([lows, highs, rows[len(rows) - spare :]])
-    if not partition.total(int(outside(extremes).sum())):
-        return rows
-    far = outside(rows)
-    return rows[~far] if partition.total(int(far.sum())) <= tuning.MAX_OUTLIERS else rows
+    if partition.total(int(outside(extremes).sum())):
+        far = outside(rows)
+        if partition.total(int(far.sum())) <= tuning.MAX_OUTLIERS:
+            return (kept := rows[~far]), shard_extent(kept, partition)
+    return rows, shard_extent(extremes.astype(np.float32), partition)
 
 
 def without_repeats(rows: ndarray, rng: Generator, partition: Partition) -> ndarray:

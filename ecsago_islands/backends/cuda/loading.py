@@ -1,11 +1,13 @@
 """Brings rows to the GPU."""
 
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import cupy
 import cupyx
 import numpy as np
+from numpy import ndarray
 
 from ...utils.errors import InputError
 from ..device import RowSource
@@ -13,7 +15,9 @@ from ..loading import copy_rows
 from .runtime import round_up
 
 ROW_PADDING = 64  # follows the kernels' tiles
-BUFFER_VALUES = 1 << 23
+GPU_PIECE_VALUES = 1 << 23
+LEAST_BUFFER_VALUES = 1 << 19
+BUFFER_VALUES = 15 << 16  # 17 of these fit in a power of two, to which CuPy rounds pinned memory
 
 
 def adopt(array: Any) -> Any:
@@ -37,25 +41,40 @@ def load_rows(rows: RowSource, threads: int) -> Any:
         ) from None
     resident[n_rows:] = np.nan
 
-    step = max(1, min(n_rows, BUFFER_VALUES // columns))
     if not isinstance(rows, np.ndarray) and rows.on_gpu:
+        step = max(1, GPU_PIECE_VALUES // columns)
         for start in range(0, n_rows, step):
             rows.fill(start, resident[start : min(start + step, n_rows)])
-        return resident
+    elif n_rows:
+        _upload(rows, resident, threads)
+    return resident
 
-    # The threads fill one pinned buffer while the other is on its way.
-    allocate = cupyx.empty_pinned if step < n_rows else np.empty
-    buffers = [allocate((step, columns), np.float32) for _ in range(2)]
+
+def _upload(rows: RowSource, resident: Any, threads: int) -> None:
+    """Each thread fills a pinned buffer, while this one sends those that are full."""
+    n_rows, columns = rows.shape
+    values = min(max(n_rows * columns // threads, LEAST_BUFFER_VALUES), BUFFER_VALUES)
+    step = max(1, min(n_rows, values // columns))
+    starts = range(0, n_rows, step)
     # On a stream of its own, the copy overlaps another thread's passes. It first waits for those
     # that are under way, since they may still use the memory that the pool has just handed out.
     stream = cupy.cuda.Stream(non_blocking=True)
     stream.wait_event(cupy.cuda.get_current_stream().record())
+
+    def fill(start: int, buffer: ndarray) -> ndarray:
+        return copy_rows(rows, start, buffer[: n_rows - start], None)
+
+    def send(start: int, piece: ndarray) -> None:
+        resident[start : start + len(piece)].set(piece, stream)
+        stream.synchronize()
+
+    if len(starts) == 1:
+        send(0, fill(0, np.empty((step, columns), np.float32)))
+        return
+    buffers = cupyx.empty_pinned((min(len(starts), threads + 1), step, columns), np.float32)
     with ThreadPoolExecutor(threads) as pool:
-        try:
-            for turn, start in enumerate(range(0, n_rows, step)):
-                block = copy_rows(rows, start, buffers[turn % 2][: n_rows - start], pool)
-                stream.synchronize()
-                resident[start : start + len(block)].set(block, stream)
-        finally:
-            stream.synchronize()
-    return resident
+        filling = deque(pool.submit(fill, turn * step, one) for turn, one in enumerate(buffers))
+        for start in starts:
+            send(start, piece := filling.popleft().result())
+            if (following := start + len(buffers) * step) < n_rows:
+                filling.append(pool.submit(fill, following, piece))
