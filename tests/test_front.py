@@ -86,7 +86,7 @@ def test_the_search_finds_the_best_modularity_at_each_resolution(steps, seed):
 
 def test_a_level_is_replaced_only_by_one_of_greater_modularity(steps):
     rows = np.float32(blobs((200, 200, 200))[0])
-    graph = build_graph(ReferenceBackend(rows), [np.arange(60)])
+    graph = build_graph(rows, ReferenceBackend(rows), [np.arange(60)])
     best = np.rint(graph.anchors.centers[:, 0] / 20).astype(np.int32)
     fine = (2 * best + np.arange(60) % 2).astype(np.int32)
     wrong, rng = np.int32([0, 1, 1, 2, 2, 0])[fine], np.random.default_rng(0)

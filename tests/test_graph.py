@@ -40,7 +40,7 @@ def two_triangles():
 
 def random_graph(seed):
     rows = np.random.default_rng(seed).random((300, 2), np.float32)
-    return build_graph(ReferenceBackend(rows), [np.arange(40), np.arange(40, 80)]), rows
+    return build_graph(rows, ReferenceBackend(rows), [np.arange(40), np.arange(40, 80)]), rows
 
 
 def test_a_row_weighs_its_anchors_by_their_lead_over_the_fifth(backend_name):

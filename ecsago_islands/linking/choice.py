@@ -1,62 +1,84 @@
 """Finds the graph's communities at each resolution, and judges which of those levels are real."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
 from .. import graph_tuning
-from ..backends.device import Backend
-from ..utils.threads import thread_map
+from ..utils.threads import own_generators, side_by_side, thread_map
 from .communities import community_levels, cut_and_concentration
-from .graph import AnchorGraph, build_graph
+from .graph import AnchorGraph
 from .levels import merged_communities
 from .scores import agreement, best_jaccard, quick_silhouette
 
-RESOLUTIONS = np.array(graph_tuning.RESOLUTIONS)
-MAX_SPECTRUM = 2048  # directions in which a Gaussian imitates the rows, which bounds the time
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class SetLevels:
+    """What one set of anchors finds by itself. The lists have an entry for each resolution."""
+
+    graph: AnchorGraph
+    coarsest: ndarray  # of its communities
+    labels: list[ndarray]  # of the graph's rows
+    terms: list[ndarray]  # the cut and the concentration
 
 
 @dataclass(frozen=True)
 class Communities:
-    """Each array has an entry for each of RESOLUTIONS."""
+    """Each array has an entry for each resolution."""
 
+    resolutions: ndarray
     joint: ndarray  # (levels, anchors): the communities of the whole graph
-    sets: list[AnchorGraph]
-    own: list[ndarray]  # for each set, the communities of its own graph
+    sets: list[SetLevels]
     agreement: ndarray  # between the sets' own communities
     merit: ndarray
 
 
 def find_communities(
-    graph: AnchorGraph, rows: ndarray, rng: Generator, threads: int
+    graph: AnchorGraph, judged: ndarray, resolutions: ndarray, rng: Generator, threads: int
 ) -> Communities:
     """A level has merit if independent sets reproduce it, it cuts little of the graph, and its
-    clusters are compact. `rows` are the graph's, in random order.
+    clusters are compact. `judged` are the first of the graph's rows.
     """
-    judged = rows[: graph_tuning.JUDGED_ROWS]
+    joint_rng, *rngs = own_generators(rng, 1 + graph.anchors.sets)
 
-    def detect(index: int, seed: int) -> tuple[AnchorGraph, ndarray, list[ndarray]]:
-        one = graph if index < 0 else graph.of_set(index)
-        levels = community_levels(one.edges, RESOLUTIONS, np.random.default_rng(seed))
-        return one, levels, [one.labels(level, len(judged)) for level in levels]
+    def of_set(index: int) -> SetLevels:
+        one = graph.of_set(index)
+        levels = community_levels(one.edges, resolutions, rngs[index])
+        terms = each_level(lambda level: cut_and_concentration(one.edges, level), levels)
+        return SetLevels(one, levels[0], each_level(one.labels, levels), terms)
 
-    indices = range(-1, graph.anchors.sets)
-    found = thread_map(threads, detect, indices, rng.integers(1 << 63, size=len(indices)))
-    (_, *sets), (joint, *own), (joint_labels, *own_labels) = zip(*found, strict=True)
+    def of_sets() -> tuple[list[SetLevels], ndarray]:
+        sets = thread_map(threads, of_set, range(graph.anchors.sets))
+        by_level = np.stack([[labels[: len(judged)] for labels in one.labels] for one in sets], 1)
+        return sets, np.array(each_level(_mean_agreement, by_level))
 
-    def judge(i: int) -> tuple[float, float, float]:
-        pairs = [agreement(a[i], b[i]) for a, b in combinations(own_labels, 2)]
-        modularity = 1 - cut_and_concentration(graph.edges, joint[i]).sum()
-        return float(np.mean(pairs)), modularity, quick_silhouette(judged, joint_labels[i])
+    def judge(level: ndarray) -> float:
+        modularity = max(1 - cut_and_concentration(graph.edges, level).sum(), 0)
+        silhouette = max(quick_silhouette(judged, graph.labels(level, len(judged))), 0)
+        return modularity * (silhouette + graph_tuning.SILHOUETTE_NOISE)
 
-    agreed, modularity, silhouette = np.transpose(thread_map(threads, judge, range(len(joint))))
+    def of_all() -> tuple[ndarray, list[float]]:
+        joint = community_levels(graph.edges, resolutions, joint_rng)
+        return joint, each_level(judge, joint, threads)
+
+    (joint, quality), (sets, agreed) = side_by_side(threads, of_all, of_sets)
     # The sets make the same split at slightly different resolutions, so agreement is smoothed.
     smoothed = np.convolve(np.pad(agreed, 1, mode="edge"), [0.25, 0.5, 0.25], "valid")
-    compactness = np.maximum(silhouette, 0) + graph_tuning.SILHOUETTE_NOISE
-    return Communities(joint, sets, own, agreed, np.maximum(smoothed * modularity, 0) * compactness)
+    return Communities(resolutions, joint, sets, agreed, np.maximum(smoothed, 0) * quality)
+
+
+def each_level(work: Callable[[ndarray], T], levels: ndarray, threads: int = 1) -> list[T]:
+    """As `map`, but a level that repeats the one before it shares that one's result."""
+    new = np.append(True, (levels[1:] != levels[:-1]).reshape(len(levels) - 1, -1).any(axis=1))
+    results = thread_map(threads, work, levels[new][::-1])[::-1]  # the finest take longest
+    return [results[i] for i in np.cumsum(new) - 1]
 
 
 def ranked_levels(merit: ndarray) -> list[int]:
@@ -74,45 +96,16 @@ def stability(labels: ndarray, clusters: int, found: Communities, threads: int) 
     over the sets. `labels` are those of the graph's rows.
     """
 
-    def match(one: AnchorGraph, levels: ndarray) -> ndarray:
+    def match(one: SetLevels) -> ndarray:
+        others = list({id(level): level for level in one.labels}.values())
         # Even the coarsest communities may be finer than the clusters, as along a thin curve.
-        merged = merged_communities(one, levels[0], clusters).groupings({clusters})
-        groupings = [*levels, *(group[levels[0]] for _, group in merged)]
-        return best_jaccard(labels, clusters, map(one.labels, groupings))
+        if clusters <= one.coarsest.max():
+            names = merged_communities(one.graph, one.coarsest, clusters).names()
+            others.append(one.graph.labels(names[one.coarsest]))
+        return best_jaccard(labels, clusters, others)
 
-    return np.mean(thread_map(threads, match, found.sets, found.own), axis=0)
-
-
-def is_one_cloud(found: Communities, rows: ndarray, device: Backend, rng: Generator) -> bool:
-    """Whether the best levels cut nearly as much as a Gaussian's with clusters of like size.
-
-    Any graph has communities, even that of a single cloud. One level alone would be a noisy
-    witness, so all count, by a steep power of their merit.
-    """
-    terms = [
-        [cut_and_concentration(one.edges, level) for level in levels]
-        for one, levels in zip(found.sets, found.own, strict=True)
-    ]
-    cuts, concentrations = np.mean(terms, axis=0).T
-    null_cuts, null_concentrations = _gaussian_levels(rows, len(found.own[0][0]), device, rng).T
-    expected = np.interp(-np.log(concentrations), -np.log(null_concentrations), null_cuts)
-    weights = found.merit**4
-    return bool(weights @ cuts >= graph_tuning.CLOUD_CUT * (weights @ expected))
+    return np.mean(thread_map(threads, match, found.sets), axis=0)
 
 
-def _gaussian_levels(rows: ndarray, anchors: int, device: Backend, rng: Generator) -> ndarray:
-    """The cut and the concentration at each resolution, for as many Gaussian rows with the same
-    covariance up to a rotation. A small cloud is drawn several times.
-    """
-    some = rows if rows.shape[1] <= MAX_SPECTRUM else rows[:MAX_SPECTRUM]
-    centred = some - some.mean(axis=0)
-    gram = centred.T @ centred if len(some) > some.shape[1] else centred @ centred.T
-    spread = np.zeros(rows.shape[1], np.float32)
-    spread[: len(gram)] = np.sqrt(np.maximum(np.linalg.eigvalsh(gram), 0) / len(some))
-    terms = []
-    for _ in range(np.clip(graph_tuning.JUDGED_ROWS // len(rows), 1, graph_tuning.ANCHOR_SETS)):
-        cloud = device.with_rows(rng.standard_normal(rows.shape, np.float32) * spread)
-        edges = build_graph(cloud, [np.arange(anchors)]).edges
-        levels = community_levels(edges, RESOLUTIONS, rng)
-        terms.append([cut_and_concentration(edges, level) for level in levels])
-    return np.mean(terms, axis=0)
+def _mean_agreement(labellings: ndarray) -> float:
+    return float(np.mean([agreement(a, b) for a, b in combinations(labellings, 2)]))

@@ -6,33 +6,31 @@ starts from the next finer one and opens no new community. So levels are nearly 
 count never falls as the resolution rises.
 """
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 from scipy.sparse import csr_array
 
 from ..utils.jit import kernel
-from .merging import renumbered
 
 MAX_SWEEPS = 32  # a guard only: sweeps end when no node moves
 
 
 def community_levels(graph: csr_array, resolutions: ndarray, rng: Generator) -> ndarray:
     """Each node's community at each of the rising `resolutions`, of shape (levels, nodes)."""
-    community = np.arange(graph.shape[0], dtype=np.int32)
-    levels = np.empty((len(resolutions), len(community)), np.int32)
-    volume = graph.sum(axis=1, dtype=np.float64)
-    for level in reversed(range(len(resolutions))):
-        penalty = resolutions[level] / volume.sum()
-        levels[level] = community = _improved(graph, volume, community, penalty, rng)
-    return levels
+    arrays, nodes = _arrays(graph), graph.shape[0]
+    orders = np.array([rng.permutation(nodes) for _ in resolutions])
+    return _levels(arrays, resolutions / arrays[3].sum(), orders)
 
 
 def contracted(graph: csr_array, community: ndarray) -> csr_array:
     """The graph whose nodes are the communities."""
-    count, members = community.max() + 1, np.argsort(community, kind="stable")
-    arrays = _contract(graph.indptr, graph.indices, graph.data, community, members, count)
-    return csr_array(arrays, shape=(count, count))
+    count = int(community.max()) + 1
+    starts, ends, weights, _ = _contract(_arrays(graph), community.astype(np.int32), count)
+    return csr_array((weights, ends, starts), shape=(count, count))
 
 
 def cut_and_concentration(graph: csr_array, community: ndarray) -> ndarray:
@@ -40,123 +38,180 @@ def cut_and_concentration(graph: csr_array, community: ndarray) -> ndarray:
 
     Modularity is 1 minus both.
     """
-    coarse = contracted(graph, community)
-    volume = coarse.sum(axis=1, dtype=np.float64)
-    inside, total = coarse.diagonal().sum(dtype=np.float64), volume.sum()
-    return np.array([1 - inside / total, volume @ volume / total**2])
+    staying, degree = walk(graph, community, 1)
+    shares = np.bincount(community, degree) / degree.sum()
+    return np.array([1 - staying @ degree / degree.sum(), shares @ shares])
+
+
+def walk(graph: csr_array, community: ndarray, steps: int) -> tuple[ndarray, ndarray]:
+    """For each node, the chance that so many random steps stay in its community, and its degree."""
+    return _walk(*_csr(graph), community.astype(np.int32), steps)
 
 
 def locally_improved(
     graph: csr_array, community: ndarray, resolution: float, rng: Generator
 ) -> ndarray:
     """After moving single nodes, until no move raises the modularity."""
-    volume, anywhere = graph.sum(axis=1, dtype=np.float64), np.zeros_like(community)
-    return _moved(graph, volume, community, anywhere, resolution / volume.sum(), MAX_SWEEPS, rng)
+    arrays, moved, order = (
+        _arrays(graph),
+        community.astype(np.int32),
+        rng.permutation(len(community)),
+    )
+    _move_nodes(
+        arrays, moved, np.zeros_like(moved), resolution / arrays[3].sum(), MAX_SWEEPS, order
+    )
+    return moved
 
 
-def _improved(
-    graph: csr_array, volume: ndarray, community: ndarray, penalty: float, rng: Generator
-) -> ndarray:
-    """Cut the communities into tight parts, move those as wholes, and then move single nodes."""
-    singles = np.arange(len(community), dtype=np.int32)
-    part = _moved(graph, volume, singles, community, penalty, 1, rng)
-    count = part.max() + 1
-    if count < len(community):
-        start = np.empty(count, np.int32)
-        start[part] = community
-        coarse, sizes = contracted(graph, part), np.bincount(part, volume)
-        start = _moved(coarse, sizes, start, np.zeros_like(start), penalty, MAX_SWEEPS, rng)
-        community = _improved(coarse, sizes, start, penalty, rng)[part]
-    return _moved(graph, volume, community, np.zeros_like(singles), penalty, MAX_SWEEPS, rng)
+def _csr(graph: csr_array) -> tuple[ndarray, ndarray, ndarray]:
+    """Unsigned, which Numba indexes faster by."""
+    starts, ends = (np.asarray(a, np.int32).view(np.uint32) for a in (graph.indptr, graph.indices))
+    return starts, ends, np.asarray(graph.data, np.float32)
 
 
-def _moved(
-    graph: csr_array,
-    volume: ndarray,
-    community: ndarray,
-    region: ndarray,
-    penalty: float,
-    sweeps: int,
-    rng: Generator,
-) -> ndarray:
-    order, moved = rng.permutation(len(community)), community.copy()
-    arrays = graph.indptr, graph.indices, graph.data
-    _move_nodes(*arrays, volume, moved, region, penalty, sweeps, order)
-    return renumbered(moved)
+def _arrays(graph: csr_array) -> tuple[ndarray, ...]:
+    """A graph as the kernels take it: its CSR arrays and its nodes' volumes."""
+    return *_csr(graph), walk(graph, np.zeros(graph.shape[0]), 1)[1]
+
+
+@kernel
+def _levels(whole: Any, penalties: ndarray, orders: ndarray) -> ndarray:
+    """At each level, cut the communities into tight parts and move those as wholes, again and
+    again. Then undo each cut, and move its smaller nodes.
+    """
+    levels, anywhere = np.empty(orders.shape, np.int32), np.zeros(orders.shape[1], np.int32)
+    community, once, fully = _singles(len(anywhere)), np.intp(1), np.intp(MAX_SWEEPS)
+    for level in range(len(penalties) - 1, -1, -1):
+        graph, penalty, order = whole, penalties[level], orders[level]
+        finer = []
+        while True:
+            part = _singles(len(community))
+            count = _move_nodes(graph, part, community, penalty, once, order)
+            if count == len(part):
+                _move_nodes(graph, community, anywhere, penalty, fully, order)
+                break
+            finer.append((graph, part))
+            graph, inherited = _contract(graph, part, count), np.empty(count, np.int32)
+            for node in range(len(part)):
+                inherited[part[node]] = community[node]
+            community = inherited
+            _move_nodes(graph, community, anywhere, penalty, fully, order)
+        while len(finer):
+            graph, part = finer.pop()
+            for node in range(len(part)):
+                part[node] = community[part[node]]
+            community = part
+            _move_nodes(graph, community, anywhere, penalty, fully, order)
+        for node in range(len(community)):
+            levels[level, node] = community[node]
+    return levels
+
+
+@kernel
+def _singles(nodes: int) -> ndarray:
+    community = np.empty(nodes, np.int32)
+    for node in range(nodes):
+        community[node] = node
+    return community
 
 
 @kernel
 def _move_nodes(
-    starts: ndarray,
-    ends: ndarray,
-    weights: ndarray,
-    volume: ndarray,
-    community: ndarray,
-    region: ndarray,
-    penalty: float,
-    sweeps: int,
-    order: ndarray,
-) -> None:
-    """Move each node to the neighbouring community that gains most, until none gains.
+    graph: Any, community: ndarray, region: ndarray, penalty: float, sweeps: int, order: ndarray
+) -> int:
+    """Move each node to the neighbouring community that gains most, until none gains. Then number
+    the communities without gaps, and return their count.
 
-    A node sees only its own `region`. After the first sweep,
-    only the nodes that have seen a neighbour move are visited.
+    A node sees only its own `region`. After the first sweep, only the nodes that have seen a
+    neighbour move are visited. `order` may list more nodes than there are.
     """
+    starts, ends, weights, volume = graph
     nodes = len(volume)
-    total, link = np.zeros(nodes), np.zeros(nodes)
-    settled, seen = np.zeros(nodes, np.bool_), np.zeros(nodes, np.uint32)
+    total, link, strengths = np.zeros(nodes), np.zeros(nodes), np.zeros(nodes + 1)
+    settled, seen = np.zeros(len(order), np.int32), np.zeros(nodes + 1, np.int32)
     for node in range(nodes):
         total[community[node]] += volume[node]
     for _ in range(sweeps):
+        moves = 0
         for node in order:
-            if settled[node]:
+            if node >= nodes or settled[node]:
                 continue
-            settled[node] = True
-            neighbors = ends[starts[node] : starts[node + 1]]
-            strengths, mine = weights[starts[node] : starts[node + 1]], region[node]
-            for edge in range(len(neighbors)):
-                neighbor = np.uint32(neighbors[edge])  # unsigned, which Numba indexes faster by
-                counts = (neighbor != node) & (region[neighbor] == mine)
-                seen[edge] = community[neighbor]
-                link[seen[edge]] += strengths[edge] * counts
-            home = best = community[node]
+            home, mine, found, inside = community[node], region[node], np.uint64(0), 0.0
+            for edge in range(starts[node], starts[node + 1]):  # without a branch
+                end = ends[edge]
+                counts = (end != node) & (region[end] == mine)
+                seen[found], strengths[found] = community[end], weights[edge]
+                inside += weights[edge] * (counts & (community[end] == home))
+                found += np.uint64(counts & (community[end] != home))
+            for place in range(found):
+                link[np.uint32(seen[place])] += strengths[place]
             total[home] -= volume[node]
-            cost = penalty * volume[node]
-            most = link[home] - cost * total[home]
-            for other in seen[: len(neighbors)]:
+            best, cost = home, penalty * volume[node]
+            most = inside - cost * total[home]
+            for place in range(found):
+                other = np.uint32(seen[place])
                 gain = link[other] - cost * total[other]
                 if gain > most and link[other] > 0:
-                    best, most = np.int32(other), gain
+                    best, most = seen[place], gain
                 link[other] = 0
             total[best] += volume[node]
-            if best != home:
-                community[node] = best
-                for edge in range(len(neighbors)):
-                    settled[np.uint32(neighbors[edge])] &= seen[edge] == best
-                settled[node] = True
+            if best != home and sweeps > 1:
+                moves += 1
+                for edge in range(starts[node], starts[node + 1]):
+                    settled[ends[edge]] &= community[ends[edge]] == best
+            community[node], settled[node] = best, 1
+        if not moves:
+            break
+
+    number, count = np.zeros(nodes, np.int32), 0
+    for node in range(nodes):
+        number[community[node]] = 1
+    for name in range(nodes):
+        number[name], count = count, count + number[name]
+    for node in range(nodes):
+        community[node] = number[community[node]]
+    return count
 
 
 @kernel
-def _contract(
-    starts: ndarray,
-    ends: ndarray,
-    weights: ndarray,
-    community: ndarray,
-    members: ndarray,
-    count: int,
-) -> tuple[ndarray, ndarray, ndarray]:
-    """The CSR arrays of the graph of communities. `members` lists the nodes by community."""
-    sums, others = np.zeros(len(ends), weights.dtype), np.zeros(len(ends), ends.dtype)
-    bounds, place = np.zeros(count + 1, starts.dtype), np.zeros(count, np.int64)
-    filled = 0
-    for node in members:
-        own = community[node]
-        for edge in range(starts[node], starts[node + 1]):
-            other = community[ends[edge]]
-            if place[other] <= bounds[own]:  # a place counts from 1
-                others[filled] = other
-                filled += 1
-                place[other] = filled
-            sums[place[other] - 1] += weights[edge]
-        bounds[own + 1] = filled
-    return sums[:filled], others[:filled], bounds
+def _contract(graph: Any, community: ndarray, count: int) -> Any:
+    """The graph of communities."""
+    starts, ends, weights, volume = graph
+    first, following = np.zeros(count, np.int32), np.zeros(len(volume), np.int32)  # from 1
+    for node in range(len(volume)):
+        following[node], first[community[node]] = first[community[node]], node + 1
+    others, sums = np.empty(len(ends) + 1, np.uint32), np.empty(len(ends), np.float32)
+    bounds, totals, link = np.empty(count + 1, np.uint32), np.zeros(count), np.zeros(count)
+    met, filled = np.zeros(count, np.int32), np.uint64(0)
+    for own in range(count):
+        bounds[own], node = filled, first[own] - 1
+        while node >= 0:
+            for edge in range(starts[node], starts[node + 1]):
+                other = others[filled] = np.uint32(community[ends[edge]])
+                filled += np.uint64(met[other] <= own)
+                met[other] = own + 1
+                link[other] += weights[edge]
+            totals[own] += volume[node]
+            node = following[node] - 1
+        for place in range(np.uint64(bounds[own]), filled):
+            sums[place], link[others[place]] = link[others[place]], 0
+    bounds[count] = filled
+    return bounds, others[:filled], sums[:filled], totals
+
+
+@partial(kernel, fastmath={"reassoc", "contract"})
+def _walk(
+    starts: ndarray, ends: ndarray, weights: ndarray, community: ndarray, steps: int
+) -> tuple[ndarray, ndarray]:
+    nodes = len(community)
+    chance, after, degree = np.zeros(nodes), np.zeros(nodes), np.zeros(nodes)
+    chance.fill(1)
+    for _ in range(steps):
+        for node in range(nodes):
+            own, total, inside = community[node], 0.0, 0.0
+            for edge in range(starts[node], starts[node + 1]):
+                total += weights[edge]
+                inside += weights[edge] * chance[ends[edge]] * (community[ends[edge]] == own)
+            after[node], degree[node] = inside / total if total else 1, total
+        chance, after = after, chance
+    return chance, degree

@@ -9,14 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from .. import graph_tuning
 from ..backends.cpu.anchors import vote
-from ..backends.device import Backend
-from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest
-from ..utils.geometry import squared_norms
-from ..utils.jit import kernel
+from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest, Passes
+from ..utils.geometry import group_moments
+from ..utils.threads import thread_map
+from .communities import walk
+
+BLOCK_ANCHORS = 512  # whose edges one thread sums at a time
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,7 @@ class AnchorGraph:
 
     def depth(self, cluster: ndarray) -> ndarray:
         """For each anchor, the chance that a short random walk from it stays in its cluster."""
-        chance, edges = np.ones(len(cluster), np.float32), self.edges
-        for _ in range(graph_tuning.WALK_STEPS):
-            chance = _walk_step(edges.indptr, edges.indices, edges.data, cluster, chance)
-        return chance.astype(np.float16)
+        return walk(self.edges, cluster, graph_tuning.WALK_STEPS)[0].astype(np.float16)
 
     def of_set(self, index: int) -> "AnchorGraph":
         """The graph that one set of anchors makes alone."""
@@ -48,13 +47,17 @@ class AnchorGraph:
         return _graph(anchors, self.sigma2[first:last], *lists)
 
 
-def anchor_count(rows: int) -> int:
-    """In each set."""
-    return min(graph_tuning.MAX_ANCHORS, rows // graph_tuning.ROWS_PER_ANCHOR)
-
-
 def has_graph(rows: int) -> bool:
-    return anchor_count(rows) >= NEAREST_ANCHORS
+    return rows // graph_tuning.ROWS_PER_ANCHOR >= NEAREST_ANCHORS
+
+
+def nearest_rows(rows: Passes, centers: ndarray) -> ndarray:
+    """For each centre that is some rows' nearest, the number of the nearest of those."""
+    owner, d2 = rows.assign(Nearest(centers))
+    least = np.full(len(centers), np.inf, d2.dtype)
+    np.minimum.at(least, owner, d2)
+    nearest = np.flatnonzero(d2 == least[owner])
+    return nearest[np.unique(owner[nearest], return_index=True)[1]]
 
 
 def first_anchors(niche_rows: ndarray, rows: int, count: int, rng: Generator) -> list[ndarray]:
@@ -65,60 +68,57 @@ def first_anchors(niche_rows: ndarray, rows: int, count: int, rng: Generator) ->
     """
     sets, dealt = [], rng.permutation(np.unique(niche_rows))
     for index in range(graph_tuning.ANCHOR_SETS):
-        own, others = dealt[index :: graph_tuning.ANCHOR_SETS], rng.permutation(rows)
+        own, others = (
+            dealt[index :: graph_tuning.ANCHOR_SETS],
+            rng.choice(rows, count, replace=False),
+        )
         sets.append(np.append(own, others[~np.isin(others, own)])[:count])
     return sets
 
 
-def build_graph(rows: Backend, starts: list[ndarray]) -> AnchorGraph:
-    """`starts` gives each set's first anchors, as row numbers."""
-    centers, sigma2 = zip(*(_lloyd(rows, rows.take(chosen)) for chosen in starts), strict=True)
-    anchors = Anchors(np.vstack(centers), np.cumsum([0, *map(len, starts)]))
-    return _graph(anchors, np.concatenate(sigma2), *rows.anchor_weights(anchors))
-
-
-def _lloyd(rows: Backend, centers: ndarray) -> tuple[ndarray, ndarray]:
-    """A few rounds of k-means. An anchor that has no rows stays where it is."""
-    points = rows.take(np.arange(rows.shape[0]))
+def build_graph(
+    points: ndarray, rows: Passes, starts: list[ndarray], threads: int = 1
+) -> AnchorGraph:
+    """`rows` holds the `points`. `starts` gives each set's first anchors, as row numbers."""
+    anchors = Anchors(points[np.concatenate(starts)], np.cumsum([0, *map(len, starts)]))
     for _ in range(graph_tuning.LLOYD_ROUNDS):
-        owner, d2 = rows.assign(Nearest(centers))
-        counts = np.bincount(owner, minlength=len(centers))
-        sums = (
-            csr_array(
-                (np.ones(len(owner)), (owner, np.arange(len(owner)))), (len(centers), len(owner))
-            )
-            @ points
-        )
-        means = np.where(counts[:, None] > 0, sums / np.maximum(counts, 1)[:, None], centers)
-        sigma2 = np.bincount(owner, d2, len(centers)) / np.maximum(counts, 1)
-        sigma2 = np.maximum(sigma2 - squared_norms(means - centers), 0)
-        centers = means.astype(np.float32)
-    return centers, sigma2
+        anchors, sigma2 = _lloyd(points, rows, anchors, threads)
+    return _graph(anchors, sigma2, *rows.anchor_weights(anchors), threads)
 
 
-def _graph(anchors: Anchors, sigma2: ndarray, nearest: ndarray, weights: ndarray) -> AnchorGraph:
+def _lloyd(
+    points: ndarray, rows: Passes, anchors: Anchors, threads: int
+) -> tuple[Anchors, ndarray]:
+    """A round of k-means in each set. An anchor that has no rows stays where it is."""
+    owners = rows.anchor_weights(anchors)[0][:, ::NEAREST_ANCHORS]
+    centers, sigma2 = anchors.centers.copy(), np.zeros(len(anchors.centers))
+
+    def move(owner: ndarray, first: int) -> None:
+        means, squares = group_moments(points, np.ones(len(points)), owner := owner - first)
+        used = np.flatnonzero(counts := np.bincount(owner))
+        centers[first + used], sigma2[first + used] = means[used], squares[used] / counts[used]
+
+    thread_map(threads, move, owners.T, anchors.starts[:-1].tolist())
+    return Anchors(centers, anchors.starts), sigma2
+
+
+def _graph(
+    anchors: Anchors, sigma2: ndarray, nearest: ndarray, weights: ndarray, threads: int = 1
+) -> AnchorGraph:
     bounds = np.arange(len(nearest) + 1, dtype=np.int32) * nearest.shape[1]
     z = csr_array((weights.flatten(), nearest.flatten(), bounds), (len(nearest), len(sigma2)))
     z.eliminate_zeros()
-    edges = z.T.tocsr() @ z
-    degree = edges.sum(axis=1)
-    lighter = np.minimum(np.repeat(degree, np.diff(edges.indptr)), degree[edges.indices])
-    edges.data[edges.data < graph_tuning.MIN_EDGE * lighter] = 0
-    edges.eliminate_zeros()
-    return AnchorGraph(anchors, sigma2, nearest, weights, edges, degree / anchors.sets**2)
+    by_anchor = z.T.tocsr()
+    volume = by_anchor.sum(axis=1) / anchors.sets
+    lightest = np.float32(graph_tuning.MIN_EDGE * anchors.sets**2) * volume
 
+    def block(first: int) -> csr_array:
+        some = slice(first, first + BLOCK_ANCHORS)
+        edges = by_anchor[some] @ z
+        own = np.repeat(lightest[some], np.diff(edges.indptr))
+        edges.data *= edges.data >= np.minimum(own, lightest.take(edges.indices))
+        edges.eliminate_zeros()
+        return edges
 
-@kernel
-def _walk_step(
-    starts: ndarray, ends: ndarray, weights: ndarray, cluster: ndarray, chance: ndarray
-) -> ndarray:
-    after = np.ones_like(chance)
-    for node in range(len(chance)):
-        total = inside = np.float32(0)
-        for edge in range(starts[node], starts[node + 1]):
-            end, weight = np.uint32(ends[np.uint32(edge)]), weights[np.uint32(edge)]
-            total += weight
-            inside += weight * chance[end] * (cluster[end] == cluster[node])
-        if total:
-            after[node] = inside / total
-    return after
+    edges = vstack(thread_map(threads, block, range(0, len(volume), BLOCK_ANCHORS)), "csr")
+    return AnchorGraph(anchors, sigma2, nearest, weights, edges, volume)

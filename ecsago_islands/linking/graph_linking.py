@@ -1,29 +1,25 @@
 """Linking through the anchor graph: the finer levels, the best of them, and cluster stability."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
 from .. import graph_tuning
-from ..backends.device import Backend, Device
+from ..backends.device import Device
 from ..backends.factory import open_front_steps
-from ..backends.passes import Nearest, Passes
+from ..backends.passes import Passes
 from ..config import Config
 from ..mixture.model import GraphModel, MixtureModel, Model
 from ..parallel.rows import DistributedRows
-from ..utils.threads import thread_map
-from .choice import (
-    RESOLUTIONS,
-    Communities,
-    find_communities,
-    is_one_cloud,
-    ranked_levels,
-    stability,
-)
+from ..utils.threads import own_generators, side_by_side
+from .capacity import Capacity, first_capacity
+from .choice import Communities, each_level, find_communities, ranked_levels, stability
+from .cloud import cut_ratio, gaussian_levels
 from .front.improvement import improved_levels
-from .graph import AnchorGraph, anchor_count, build_graph, first_anchors, has_graph
+from .graph import AnchorGraph, build_graph, first_anchors, has_graph, nearest_rows
 from .hierarchy import Clustering, FinerLevels, Linked, choose_level
 from .levels import anchor_levels, base_misfit, without_small
 from .scores import within_squares
@@ -45,9 +41,11 @@ class GraphLinking:
     base: MixtureModel
     rows: ndarray  # the graph's, in random order and without noise
     labels: ndarray  # the base model's, of those rows
-    resident: Backend  # the same rows
+    resident: Passes  # the same rows
     graph: AnchorGraph
     found: Communities
+    cut_ratio: float  # to a Gaussian's, or 0 where the base model's clusters are beyond doubt
+    capacity: Capacity
     threads: int
 
 
@@ -60,45 +58,46 @@ def graph_levels(
     rng: Generator,
 ) -> Clustering:
     """All levels, and the run's own among them with its stability."""
-    backend, finer = source.rows.local, FinerLevels()
-    graph = link_by_graph(linked, source.niches, source.drawn, backend, config, device.threads, rng)
+    graph, finer = None, FinerLevels()
+    if capacity := first_capacity(linked, source.expected, source.rows.shape[0], config):
+        graph = link_by_graph(linked, source, capacity, device.threads, rng)
     if graph:
         finer = finer_levels(graph, linked, config, min_size, device, rng)
+        finer = replace(finer, counted=len(graph.rows) == source.rows.shape[0])
     chosen = choose_level(source.rows, linked, finer, config, min_size)
     return replace(chosen, stability=cluster_stability(chosen.model, graph, source.sample))
 
 
 def link_by_graph(
-    linked: Linked,
-    niches: ndarray,
-    rows: ndarray,
-    backend: Backend,
-    config: Config,
-    threads: int,
-    rng: Generator,
+    linked: Linked, source: GraphSource, capacity: Capacity, threads: int, rng: Generator
 ) -> GraphLinking | None:
-    """`rows` are in random order. Returns None if they are too few for a graph."""
-    base, most = linked.model, graph_tuning.MAX_ANCHORS
+    """Returns None if the rows are too few for a graph."""
+    base, spread, rows = linked.model, source.rows.spread, source.drawn[: capacity.rows]
     assert isinstance(base, MixtureModel)
-    if linked.final:  # the graph then only adds finer levels and the stability, so less will do
-        clusters = max(int(base.cluster.max()) + 1, config.clusters or 0)
-        wasted = graph_tuning.SIDE_ANCHORS_PER_CLUSTER * (int(base.cluster.max()) + 1) > most
-        if wasted and clusters * config.resolution <= base.cluster.max() + 1:
-            return None
-        most = min(
-            most,
-            max(graph_tuning.MIN_SIDE_ANCHORS, graph_tuning.SIDE_ANCHORS_PER_CLUSTER * clusters),
-        )
-        rows = rows[: graph_tuning.GRAPH_ROWS * most // graph_tuning.MAX_ANCHORS]
-    labels = replace(base, labels_noise=True).label(backend.with_rows(rows)).labels
-    rows, labels = rows[labels >= 0], labels[labels >= 0]
+    if len(rows) < capacity.rows:
+        chosen = np.sort(rng.choice(source.rows.shape[0], capacity.rows, replace=False))
+        rows = source.rows.take(chosen)[rng.permutation(capacity.rows)]
+    labels = replace(base, labels_noise=True).label(resident := spread(rows)).labels
+    if labels.min() < 0:
+        rows, labels = rows[labels >= 0], labels[labels >= 0]
+        resident = spread(rows) if len(rows) else resident
     if not has_graph(len(rows)):
         return None
-    resident, count = backend.with_rows(rows), min(most, anchor_count(len(rows)))
-    niche_rows = backend.with_rows(niches).assign(Nearest(rows))[0]
-    graph = build_graph(resident, first_anchors(niche_rows, len(rows), count, rng))
-    found = find_communities(graph, rows, rng, threads)
-    return GraphLinking(base, rows, labels, resident, graph, found, threads)
+    count = min(capacity.anchors, len(rows) // graph_tuning.ROWS_PER_ANCHOR)
+    niche_rows = nearest_rows(resident, source.niches[: graph_tuning.ANCHOR_SETS * count])
+    graph = build_graph(rows, resident, first_anchors(niche_rows, len(rows), count, rng), threads)
+
+    resolutions, (ours, theirs) = capacity.resolutions, own_generators(rng, 2)
+    find = partial(find_communities, graph, rows[: capacity.judged], resolutions, ours, threads)
+    imitate = partial(gaussian_levels, rows, count, resolutions, spread, theirs, threads)
+    if linked.final:
+        found = find()
+        doubted = not linked.thin and _is_unstable(labels, found, threads)
+        ratio = cut_ratio(found, imitate()) if doubted else 0
+    else:
+        gaussian, found = side_by_side(threads, imitate, find)
+        ratio = cut_ratio(found, gaussian)
+    return GraphLinking(base, rows, labels, resident, graph, found, ratio, capacity, threads)
 
 
 def finer_levels(
@@ -116,21 +115,20 @@ def finer_levels(
     seeds, index = _seeds(linking, coarsest, fewest)
     if not seeds:
         return FinerLevels()
-    tested = not linked.final or (not linked.thin and _base_is_unstable(linking))
-    one_cloud = tested and is_one_cloud(found, rows, linking.resident, rng)
+    one_cloud = linking.cut_ratio >= graph_tuning.CLOUD_CUT
     replaces = not linked.final and not one_cloud
     default = next(iter(seeds)) if replaces else 1 if one_cloud else None
 
     if config.front:
         with open_front_steps(device) as steps:
-            resolutions = {count: RESOLUTIONS[i] for count, i in index.items()}
+            resolutions = {count: found.resolutions[i] for count, i in index.items()}
             better = improved_levels(graph, seeds, resolutions, rng, steps)
         for count, grouping in better.items():
             # The default level stays, so that a run's labels do not depend on this search.
             if count != default and without_small(graph, grouping, fewest) is grouping:
                 seeds[count] = grouping
 
-    judged = rows[: graph_tuning.JUDGED_ROWS]
+    judged = rows[: linking.capacity.judged]
     scale = base_misfit(linking.base, linked.owned) / (within_squares(judged, linking.labels) or 1)
     levels = anchor_levels(
         graph,
@@ -173,9 +171,8 @@ def cluster_stability(model: Model, linking: GraphLinking | None, sample: Passes
     return np.where(resolved, stability(labels, count, linking.found, linking.threads), membership)
 
 
-def _base_is_unstable(linking: GraphLinking) -> bool:
-    labels = linking.labels
-    each = stability(labels, labels.max() + 1, linking.found, linking.threads)
+def _is_unstable(labels: ndarray, found: Communities, threads: int) -> bool:
+    each = stability(labels, labels.max() + 1, found, threads)
     return bool(each[labels].mean() < graph_tuning.UNSTABLE)
 
 
@@ -184,8 +181,8 @@ def _seeds(
 ) -> tuple[dict[int, ndarray], dict[int, int]]:
     """By count, the communities of greatest merit and their place in `found`, best first."""
     graph, found, seeds, index = linking.graph, linking.found, {}, {}
-    cleaned = thread_map(
-        linking.threads, lambda one: without_small(graph, one, fewest), found.joint
+    cleaned = each_level(
+        lambda one: without_small(graph, one, fewest), found.joint, linking.threads
     )
     for i in ranked_levels(found.merit):
         if (count := int(cleaned[i].max()) + 1) >= coarsest and count not in seeds:

@@ -37,6 +37,7 @@ class FinerLevels:
     levels: dict[int, Level] = field(default_factory=dict)  # by count
     best: list[int] = field(default_factory=list)  # the counts worth marking, best first
     default: int | None = None  # the count that replaces the base model's
+    counted: bool = False  # whether the levels' sizes are those on all rows
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,10 @@ def choose_level(
         depth = levels[count].depth
         assert finer.graph and depth is not None
         graph = replace(finer.graph, cluster=levels[count].cluster, depth=depth)
-        model, owned = number_clusters(rows, graph, min_size)  # on all rows, a few may be too small
+        if finer.counted:
+            model, owned = graph, graph.divided(levels[count].sizes)
+        else:  # on all rows, a few may be too small
+            model, owned = number_clusters(rows, graph, min_size)
         own = replace(levels.pop(count), cluster=model.cluster)
         marked = [other for other in marked if other != count]
         count = int(model.cluster.max()) + 1

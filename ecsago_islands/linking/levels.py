@@ -6,6 +6,8 @@ communities, with the counts between two resolutions filled in by merging.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 from numpy import ndarray
@@ -85,21 +87,24 @@ def anchor_levels(
     counts = sorted(seeds)
     wanted = wanted_counts(MAX_EVERY_ANCHOR_LEVEL, counts[-1], [*counts, *asked])
 
-    def mergers(below: int, finest: int) -> dict[int, Level]:
-        seed, levels = seeds[finest], {}
+    def mergers(below: int, finest: int) -> list[Callable[[], Level]]:
+        seed = seeds[finest]
         seed_labels, membership = vote(graph.nearest, graph.weights, seed)
         # No merge takes a row from a cluster that holds over half of it.
         unsure = np.flatnonzero(membership < 0.501)
-        lists = graph.nearest[unsure], graph.weights[unsure]
-        for count, group in merged_communities(graph, seed, below + 1).groupings(wanted):
-            labels = group[seed_labels]
-            labels[unsure] = vote(*lists, group[seed])[0]
-            sizes = np.bincount(labels, minlength=count)
-            levels[count] = _by_size(group[seed], sizes, misfit(labels), graph.depth(group[seed]))
-        return levels
+        lists = graph.nearest.take(unsure, axis=0), graph.weights.take(unsure, axis=0)
 
-    found = thread_map(threads, mergers, [coarsest - 1, *counts], counts)
-    return {count: level for levels in found for count, level in levels.items()}
+        def level(count: int, group: ndarray) -> Level:
+            cluster, labels = group.take(seed), group.take(seed_labels)
+            labels[unsure] = vote(*lists, cluster)[0]
+            sizes = np.bincount(labels, minlength=count)
+            return _by_size(cluster, sizes, misfit(labels), graph.depth(cluster))
+
+        groupings = merged_communities(graph, seed, below + 1).groupings(wanted)
+        return [partial(level, *grouping) for grouping in groupings]
+
+    work = chain.from_iterable(thread_map(threads, mergers, [coarsest - 1, *counts], counts))
+    return {len(level.sizes): level for level in thread_map(threads, lambda make: make(), work)}
 
 
 def merged_communities(
@@ -116,7 +121,7 @@ def merged_communities(
 def _squares(model: BaseModel, owned: ndarray, cluster: ndarray) -> tuple[ndarray, float]:
     """The means of those clusters of prototypes, and their rows' sum of squares about them."""
     means, between = group_moments(model.centers, owned, cluster)
-    return means, owned @ model.sigma2 + between
+    return means, owned @ model.sigma2 + between.sum()
 
 
 def _by_size(

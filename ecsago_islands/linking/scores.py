@@ -6,18 +6,13 @@ import numpy as np
 from numpy import ndarray
 from scipy.sparse import csr_array
 
-from ..utils.geometry import group_moments, squared_norms
+from ..utils.geometry import group_centers, group_moments, squared_norms
+from ..utils.jit import kernel
 
-SILHOUETTE_ROWS = 2000
+SILHOUETTE_ROWS, QUICK_SILHOUETTE_ROWS = 2000, 4096
+COMPARED_AT_ONCE = 1 << 18  # pairs of a row and a cluster, which stay in cache
 MIN_SILHOUETTE_CLUSTER = 3  # rows; fewer have no usable mean or spread
 MAX_LONE_ROWS = 32  # if more are alone in their clusters, that is because they are a sample
-
-
-def contingency(a: ndarray, b: ndarray) -> tuple[ndarray, ndarray, ndarray]:
-    """The pairs of a label of `a` and one of `b` that share rows, and how many each pair shares."""
-    width = int(b.max()) + 1
-    pairs, shared = np.unique(a.astype(np.int64) * width + b, return_counts=True)
-    return *np.divmod(pairs, width), shared
 
 
 def adjusted_rand(both: ndarray, first: ndarray, second: ndarray) -> float:
@@ -30,16 +25,45 @@ def adjusted_rand(both: ndarray, first: ndarray, second: ndarray) -> float:
 
 def agreement(a: ndarray, b: ndarray) -> float:
     """The adjusted Rand index of two labellings."""
-    return adjusted_rand(contingency(a, b)[2], np.bincount(a), np.bincount(b))
+    return adjusted_rand(_overlaps(a, b, int(a.max()) + 1)[0], np.bincount(a), np.bincount(b))
 
 
 def best_jaccard(labels: ndarray, clusters: int, others: Iterable[ndarray]) -> ndarray:
     """Each cluster's Jaccard index with its best match in any of the labellings `others`."""
-    sizes, best = np.bincount(labels), np.zeros(clusters)
-    for other in others:
-        mine, theirs, shared = contingency(labels, other)
-        np.maximum.at(best, mine, shared / (sizes[mine] + np.bincount(other)[theirs] - shared))
-    return best
+    return np.max([_overlaps(labels, other, clusters)[1] for other in others], axis=0)
+
+
+def _overlaps(a: ndarray, b: ndarray, clusters: int) -> tuple[ndarray, ndarray]:
+    """The cells of the contingency table that are not zero, and the best Jaccard index of each of
+    the `clusters` of `a`.
+    """
+    return _count_overlaps(a.astype(np.int32), b.astype(np.int32), int(clusters), int(b.max()) + 1)
+
+
+@kernel
+def _count_overlaps(a: ndarray, b: ndarray, clusters: int, others: int) -> tuple[ndarray, ndarray]:
+    ends, sizes = np.zeros(clusters + 1, np.int32), np.zeros(others, np.int32)
+    for row in range(len(a)):
+        ends[a[row]] += 1
+        sizes[b[row]] += 1
+    for own in range(clusters):
+        ends[own + 1] += ends[own]
+    by_cluster, shared = np.zeros(len(a), np.int32), np.zeros(others, np.int32)
+    for row in range(len(a)):
+        ends[a[row]] -= 1
+        by_cluster[ends[a[row]]] = b[row]
+    cells, best, filled = np.zeros(len(a)), np.zeros(clusters), 0
+    for own in range(clusters):
+        members = by_cluster[ends[own] : ends[own + 1]]
+        for other in members:
+            shared[other] += 1
+        for other in members:
+            both = shared[other]
+            if both:
+                best[own] = max(best[own], both / (len(members) + sizes[other] - both))
+                cells[filled], shared[other] = both, 0
+                filled += 1
+    return cells[:filled], best
 
 
 def entropy(sizes: ndarray) -> float:
@@ -50,7 +74,7 @@ def entropy(sizes: ndarray) -> float:
 
 def within_squares(rows: ndarray, labels: ndarray) -> float:
     """The sum of squared distances from the rows to their clusters' means."""
-    return group_moments(rows, np.ones(len(rows)), labels[: len(rows)])[1]
+    return group_moments(rows, np.ones(len(rows)), labels[: len(rows)])[1].sum()
 
 
 def silhouette(rows: ndarray, labels: ndarray) -> float | None:
@@ -69,7 +93,7 @@ def silhouette(rows: ndarray, labels: ndarray) -> float | None:
     distances = np.sqrt(np.maximum(norms + norms[:, None] - 2 * points @ points.T, 0))
     np.fill_diagonal(distances, 0)
     own = cluster[:, None] == np.arange(len(sizes))
-    totals = (_indicator(cluster, distances.dtype) @ distances).T
+    totals = distances @ csr_array(own, dtype=float)
     inside = totals[own] / np.maximum(sizes[cluster] - 1, 1)
     outside = np.where(own, np.inf, totals / sizes).min(axis=1)
     return float(_widths(inside, outside)[~lone].sum() / counted)
@@ -83,21 +107,26 @@ def quick_silhouette(rows: ndarray, labels: ndarray) -> float:
     _, labels, sizes = np.unique(labels[large], return_inverse=True, return_counts=True)
     if len(sizes) < 2:
         return 0.0
-    rows, own = rows if large.all() else rows[large], (np.arange(len(labels)), labels)
-    means = (_indicator(labels, rows.dtype) @ rows) / sizes[:, None].astype(rows.dtype)
-    d2 = squared_norms(rows)[:, None] - rows @ (2 * means.T) + squared_norms(means)
-    radii = np.bincount(labels, np.sqrt(np.maximum(d2[own], 0))) / sizes
-    d2 += np.square(radii).astype(d2.dtype)
-    inside = d2[own] * (sizes / (sizes - 1))[labels]
-    d2[own] = np.inf
-    inside, outside = (np.sqrt(np.maximum(d, 0), dtype=float) for d in (inside, d2.min(axis=1)))
-    return float(_widths(inside, outside).sum() / total)
+    rows = rows if large.all() else rows[large]
+    means = group_centers(rows, np.ones(len(rows)), labels).astype(rows.dtype)
+    gaps = means[labels]
+    gaps -= rows
+    own = squared_norms(gaps)
+    radii2 = np.square(np.bincount(labels, np.sqrt(own)) / sizes)
+    offsets, doubled = (squared_norms(means) + radii2).astype(rows.dtype), -2 * means.T
+
+    def to_nearest_other(some: slice) -> ndarray:
+        d2 = rows[some] @ doubled
+        d2 += offsets
+        d2[np.arange(len(d2)), labels[some]] = np.inf
+        return np.maximum(d2.min(axis=1) + squared_norms(rows[some]), 0)
+
+    step = max(256, COMPARED_AT_ONCE // len(sizes))
+    firsts = range(0, min(len(rows), QUICK_SILHOUETTE_ROWS), step)
+    outside = np.concatenate([to_nearest_other(slice(first, first + step)) for first in firsts])
+    inside = ((own + radii2[labels]) * (sizes / (sizes - 1))[labels])[: len(outside)]
+    return float(_widths(np.sqrt(inside), np.sqrt(outside)).mean() * len(rows) / total)
 
 
 def _widths(inside: ndarray, outside: ndarray) -> ndarray:
     return (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-300)
-
-
-def _indicator(labels: ndarray, dtype: np.dtype) -> csr_array:
-    """Clusters by rows."""
-    return csr_array((np.ones(len(labels), dtype), labels, np.arange(len(labels) + 1))).T

@@ -112,11 +112,16 @@ class GraphModel:
         return Labelling(labels, votes * signal)
 
     def labels(self, rows: Passes) -> ndarray:
-        return self.label(rows).labels
+        if self.base.labels_noise:
+            return self.label(rows).labels
+        return rows.anchor_votes(self.anchors, self.cluster, self.depth)[0]
 
     def count(self, rows: Passes) -> ndarray:
+        return self.divided(rows.label_counts(self, int(self.cluster.max()) + 1))
+
+    def divided(self, sizes: ndarray) -> ndarray:
         """Each cluster's rows, divided among its anchors."""
-        sizes, parts = rows.label_counts(self, int(self.cluster.max()) + 1), self.rows + 1e-9
+        parts = self.rows + 1e-9
         return parts * (sizes / np.bincount(self.cluster, parts))[self.cluster]
 
     def keeping(self, kept: ndarray) -> "GraphModel":

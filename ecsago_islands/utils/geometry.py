@@ -24,29 +24,28 @@ def group_centers(points: ndarray, weights: ndarray, group: ndarray) -> ndarray:
     return group_moments(points, weights, group)[0]
 
 
-def group_moments(points: ndarray, weights: ndarray, group: ndarray) -> tuple[ndarray, float]:
-    """The `group_centers`, and the weighted sum of the points' squared distances from those."""
-    points, weights = (
-        np.require(points, np.float32, ["C", "W"]),
-        np.maximum(weights, 1e-9, dtype=float),
-    )
-    means = np.zeros((group.max() + 1, points.shape[1]))
-    shares = weights / np.bincount(group, weights)[group]
-    return means, _add_moments(points, weights, shares, group.astype(np.int32), means)
+def group_moments(points: ndarray, weights: ndarray, group: ndarray) -> tuple[ndarray, ndarray]:
+    """The `group_centers`, and each group's weighted sum of squared distances from its own."""
+    points, weights = np.require(points, np.float32, ["C", "W"]), np.maximum(weights, 1e-9)
+    return _moments(points, weights.astype(float), group.astype(np.int32), int(group.max()) + 1)
 
 
 @partial(kernel, fastmath={"reassoc", "contract"})
-def _add_moments(
-    points: ndarray, weights: ndarray, shares: ndarray, group: ndarray, means: ndarray
-) -> float:
-    total = 0.0
+def _moments(
+    points: ndarray, weights: ndarray, group: ndarray, count: int
+) -> tuple[ndarray, ndarray]:
+    means, totals, squares = np.zeros((count, points.shape[1])), np.zeros(count), np.zeros(count)
     for i in range(len(points)):
-        point, mean, share = points[i], means[group[i]], shares[i]
+        point, mean, weight, norm2 = points[i], means[group[i]], weights[i], 0.0
         for column in range(len(point)):
-            mean[column] += share * point[column]
-    for i in range(len(points)):
-        point, mean, d2 = points[i], means[group[i]], 0.0
-        for column in range(len(point)):
-            d2 += (point[column] - mean[column]) * (point[column] - mean[column])
-        total += weights[i] * d2
-    return total
+            mean[column] += weight * point[column]
+            norm2 += np.float64(point[column]) * point[column]
+        totals[group[i]] += weight
+        squares[group[i]] += weight * norm2
+    for own in range(count):
+        mean, scale, norm2 = means[own], 1 / max(totals[own], 1e-9), 0.0
+        for column in range(len(mean)):
+            mean[column] *= scale
+            norm2 += mean[column] * mean[column]
+        squares[own] = max(squares[own] - totals[own] * norm2, 0)
+    return means, squares

@@ -7,9 +7,11 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
 
+from numpy.random import Generator, default_rng
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 def thread_map(threads: int, work: Callable[..., T], *items: Iterable[Any]) -> list[T]:
@@ -18,6 +20,20 @@ def thread_map(threads: int, work: Callable[..., T], *items: Iterable[Any]) -> l
         return list(map(work, *items))
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, *items))
+
+
+def side_by_side(threads: int, here: Callable[[], T], beside: Callable[[], U]) -> tuple[T, U]:
+    """Both results. `here` stays on the calling thread, so it may run passes."""
+    if threads == 1:
+        return here(), beside()
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(beside)
+        return here(), coming.result()
+
+
+def own_generators(rng: Generator, count: int) -> list[Generator]:
+    """One for each piece of work, so that the order in which those run does not matter."""
+    return [default_rng(seed) for seed in rng.integers(1 << 63, size=count)]
 
 
 def serial_blas() -> AbstractContextManager[Any]:

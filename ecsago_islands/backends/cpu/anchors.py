@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from ...utils.jit import kernel
 from ..passes import NEAREST_ANCHORS
-from .distances import PANEL, fill_panel, fill_tile_by_blas, tile_rows
+from .distances import PANEL, fill_panel, fill_tile, tile_rows
 from .simd import LANES, less_bits, load, splat, store, where_less
 
 
@@ -28,7 +28,7 @@ def weigh(rows: ndarray, centers: ndarray, starts: ndarray) -> tuple[ndarray, nd
             names.fill(starts[group])
             for first in range(starts[group], starts[group + 1], step):
                 some = centers[first : min(first + step, starts[group + 1])]
-                fill_tile_by_blas(some, panel, tile)
+                fill_tile(some, panel, np.intp(PANEL), tile)
                 _insert(tile, len(some), first, least, names)
             for lane in range(len(block)):
                 row, place = top + lane, group * NEAREST_ANCHORS
@@ -84,6 +84,12 @@ def vote(nearest: ndarray, weights: ndarray, cluster: ndarray) -> tuple[ndarray,
     labels, membership = np.empty(len(nearest), np.int32), np.empty(len(nearest), np.float32)
     held, sets = np.zeros(len(cluster)), nearest.shape[1] // NEAREST_ANCHORS
     for row in range(len(nearest)):
+        first, most = cluster[nearest[row, 0]], 0.0
+        for place in range(nearest.shape[1]):
+            most += weights[row, place] * (cluster[np.uint32(nearest[row, place])] == first)
+        if most > 0.501 * sets:  # as for most rows, no other cluster can win
+            labels[row], membership[row] = first, min(most / sets, 1)
+            continue
         for place in range(nearest.shape[1]):
             held[cluster[nearest[row, place]]] += weights[row, place]
         most, winner = -1.0, 0

@@ -21,7 +21,7 @@ TRUSTED_SHARE = np.float32(1 / 32)
 
 @kernel
 def tile_rows(columns: int) -> int:
-    """Points per tile: few enough for the L1 cache, or enough to repay BLAS's packing."""
+    """Points per tile: few enough for the L1 cache, or enough to repay the panel's norms."""
     return 48 if columns < WIDE else 384
 
 
@@ -57,21 +57,49 @@ def four_by_two(
     return a, b, c, d
 
 
-@partial(kernel, forceinline=True)
-def _by_lanes(points: ndarray, panel: ndarray, lanes: int, tile: ndarray, product: bool) -> None:
+@kernel
+def _by_differences(points: ndarray, panel: ndarray, lanes: int, tile: ndarray) -> None:
     last = len(points) - 1
     for left in range(0, lanes, 2 * LANES):
         for i in range(0, len(points), 4):
             four = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
-            found = four_by_two(points, four, points.shape[1], panel, left, product)
+            found = four_by_two(points, four, points.shape[1], panel, left, False)
             for j in range(4):
                 store(tile, four[j], left, found[j][0])
                 store(tile, four[j], left + LANES, found[j][1])
 
 
+@partial(kernel, forceinline=True)
+def _add_products(totals: Any, ys: Any, value: np.float32) -> Any:
+    x = splat(value)
+    return (
+        add_product(totals[0], ys[0], x),
+        add_product(totals[1], ys[1], x),
+        add_product(totals[2], ys[2], x),
+    )
+
+
 @kernel
-def _by_differences(points: ndarray, panel: ndarray, lanes: int, tile: ndarray) -> None:
-    _by_lanes(points, panel, lanes, tile, False)
+def _products(points: ndarray, panel: ndarray, tile: ndarray) -> None:
+    """Four points by three vectors at a time, whose sums fit in 16 registers."""
+    last = len(points) - 1
+    for i in range(0, len(points), 4):
+        four = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        for left in range(0, PANEL, 3 * LANES):
+            a = b = c = d = splat(0), splat(0), splat(0)
+            for k in range(points.shape[1]):
+                ys = (
+                    load(panel, k, left),
+                    load(panel, k, left + LANES),
+                    load(panel, k, left + 2 * LANES),
+                )
+                a = _add_products(a, ys, points[np.uintp(four[0]), k])
+                b = _add_products(b, ys, points[np.uintp(four[1]), k])
+                c = _add_products(c, ys, points[np.uintp(four[2]), k])
+                d = _add_products(d, ys, points[np.uintp(four[3]), k])
+            for j in range(4):
+                for part in range(3):
+                    store(tile, four[j], left + part * LANES, (a, b, c, d)[j][part])
 
 
 @partial(kernel, fastmath={"reassoc", "contract"})
@@ -112,15 +140,11 @@ def fill_tile(points: ndarray, panel: ndarray, lanes: int, tile: ndarray) -> Non
     if points.shape[1] < WIDE:
         _by_differences(points, panel, min(lanes, PANEL), tile)
     else:
-        _by_lanes(points, panel, np.intp(PANEL), tile, True)
+        _products(points, panel, tile)
         _from_products(points, panel, tile)
 
 
 @kernel
 def fill_tile_by_blas(points: ndarray, panel: ndarray, tile: ndarray) -> None:
-    """As `fill_tile`, for points that keep their lane: BLAS may round each lane differently."""
-    if points.shape[1] < WIDE:
-        _by_differences(points, panel, np.intp(PANEL), tile)
-    else:
-        np.dot(points, panel, tile[: len(points)])
-        _from_products(points, panel, tile)
+    """As `fill_tile`, for all lanes."""
+    fill_tile(points, panel, np.intp(PANEL), tile)

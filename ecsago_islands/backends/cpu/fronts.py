@@ -23,18 +23,25 @@ def take(values: ndarray, members: ndarray) -> ndarray:
     return values.reshape(-1, values.shape[-1]).take(members, axis=0)
 
 
-@kernel
 def sort_fronts(objectives: ndarray) -> tuple[ndarray, ndarray]:
+    return _fronts(objectives, np.lexsort((objectives[..., 1], objectives[..., 0])))
+
+
+@kernel
+def _fronts(objectives: ndarray, order: ndarray) -> tuple[ndarray, ndarray]:
     runs, size = objectives.shape[:2]
     front, crowding = np.empty((runs, size), np.int64), np.full((runs, size), np.inf)
     before, after, first, last = np.empty((4, size), np.int64)
     ceilings = np.empty(size)  # the second objective of each front's last member
     for run in range(runs):
         x, y, fronts = objectives[run, :, 0], objectives[run, :, 1], 0
-        order = np.argsort(y, kind="mergesort")
         # Taken by rising x, an individual is dominated by a front if it is by its last member.
-        for i in order[np.argsort(x[order], kind="mergesort")]:
-            own = front[run, i] = np.searchsorted(ceilings[:fronts], y[i], side="right")
+        for i in order[run]:
+            own, above = 0, fronts
+            while own < above:
+                middle = (own + above) // 2
+                own, above = (middle + 1, above) if ceilings[middle] <= y[i] else (own, middle)
+            front[run, i] = own
             before[i] = after[i] = -1
             if own == fronts:
                 first[own], fronts = i, fronts + 1
