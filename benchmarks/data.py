@@ -75,6 +75,16 @@ def many(rows, columns, clusters, seed):
     return X, y
 
 
+def topics(rows, columns, clusters, spread, seed):
+    """Clusters that are not round: each varies along 8 of 64 directions that all of them share."""
+    rng = np.random.default_rng(seed)
+    centers = rng.standard_normal((clusters, 64), np.float32)
+    axes = rng.standard_normal((clusters, 8, 64), np.float32) * np.float32(spread / 8**0.5)
+    y = rng.integers(clusters, size=rows)
+    X = centers[y] + np.einsum("ij,ijk->ik", rng.standard_normal((rows, 8), np.float32), axes[y])
+    return normalize(X @ rng.standard_normal((64, columns), np.float32)), y
+
+
 def write_planted(path, rows, columns, threads):
     """An .npy file of 100 clusters in 10% noise, block by block. Returns the last one's labels."""
     rng = np.random.default_rng(0)

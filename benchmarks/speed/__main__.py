@@ -33,6 +33,7 @@ def processor():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--data", help="the folder of labelled sets, for the fits on embeddings")
     parser.add_argument("--launcher", default="mpirun", help="without its -n")
     parser.add_argument("--time-limit", type=float, default=300, help="for HDBSCAN, in seconds")
     parser.add_argument("--scratch", type=Path, help="a folder with 14 GB free")

@@ -79,5 +79,5 @@ def launch(name, columns, threads, *arguments):
 
 @cache
 def module(columns):
-    text = Path(__file__).with_name("kmeans_tiles.cu").read_text()
+    text = Path(__file__).with_name("kmeans.cu").read_text()
     return cupy.RawModule(code=source_of(text, columns), options=OPTIONS)

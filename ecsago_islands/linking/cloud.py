@@ -5,6 +5,8 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from .. import graph_tuning
+from ..backends.passes import Anchors
+from ..utils.geometry import squared_norms
 from ..utils.threads import own_generators, thread_map
 from .choice import Communities, each_level
 from .communities import community_levels, cut_and_concentration
@@ -34,19 +36,44 @@ def gaussian_levels(
     """
     deviations = _deviations(rows, threads)
 
-    def draw(block: ndarray, own: Generator) -> None:
-        own.standard_normal(dtype=np.float32, out=block)
-        block *= deviations
-
     def terms() -> list[ndarray]:
-        blocks = _blocks(cloud := np.empty_like(rows))
-        thread_map(threads, draw, blocks, own_generators(rng, len(blocks)))
+        cloud = _gaussian(len(rows), deviations, rng, threads)
         edges = build_graph(cloud, spread(cloud), [np.arange(anchors)], threads).edges
         levels = community_levels(edges, resolutions, rng)
         return each_level(lambda level: cut_and_concentration(edges, level), levels)
 
     draws = np.clip(graph_tuning.JUDGED_ROWS // len(rows), 1, graph_tuning.ANCHOR_SETS)
     return np.mean([terms() for _ in range(draws)], axis=0)
+
+
+def hides_clusters(rows: ndarray, spread: Spread, rng: Generator, threads: int) -> bool:
+    """Whether `rows`, which look like one cloud, have clusters too small for the anchors to show.
+
+    Thinning such rows takes their neighbours much farther away than it does a Gaussian's.
+    """
+    if len(rows) < graph_tuning.THINNING * graph_tuning.NEARNESS_PROBES:
+        return False
+
+    def nearness(points: ndarray) -> float:
+        probes, others = np.split(points, [graph_tuning.NEARNESS_PROBES])
+        resident, d2 = spread(probes), []
+        for some in (others, others[:: graph_tuning.THINNING]):
+            nearest = resident.anchor_weights(Anchors(some, np.array([0, len(some)])))[0]
+            d2.append(squared_norms(some[nearest[:, 1]] - probes))  # the first may be a near copy
+        return float(np.median(d2[0] / np.maximum(d2[1], np.finfo(np.float32).tiny)))
+
+    cloud = _gaussian(len(rows), _deviations(rows, threads), rng, threads)
+    return nearness(rows) < graph_tuning.CLOUD_NEARNESS * nearness(cloud)
+
+
+def _gaussian(rows: int, deviations: ndarray, rng: Generator, threads: int) -> ndarray:
+    def draw(block: ndarray, own: Generator) -> None:
+        own.standard_normal(dtype=np.float32, out=block)
+        block *= deviations
+
+    blocks = _blocks(cloud := np.empty((rows, len(deviations)), np.float32))
+    thread_map(threads, draw, blocks, own_generators(rng, len(blocks)))
+    return cloud
 
 
 def _deviations(rows: ndarray, threads: int) -> ndarray:

@@ -17,7 +17,7 @@ from ..parallel.rows import DistributedRows
 from ..utils.threads import own_generators, side_by_side
 from .capacity import Capacity, first_capacity
 from .choice import Communities, each_level, find_communities, ranked_levels, stability
-from .cloud import cut_ratio, gaussian_levels
+from .cloud import cut_ratio, gaussian_levels, hides_clusters
 from .front.improvement import improved_levels
 from .graph import AnchorGraph, build_graph, first_anchors, has_graph, nearest_rows
 from .hierarchy import Clustering, FinerLevels, Linked, choose_level
@@ -59,8 +59,12 @@ def graph_levels(
 ) -> Clustering:
     """All levels, and the run's own among them with its stability."""
     graph, finer = None, FinerLevels()
-    if capacity := first_capacity(linked, source.expected, source.rows.shape[0], config):
+    capacity = first_capacity(linked, source.expected, source.rows.shape[0], config)
+    while capacity:
         graph = link_by_graph(linked, source, capacity, device.threads, rng)
+        capacity = (
+            capacity.grown(_needed(graph, source, rng)) if graph and not linked.final else None
+        )
     if graph:
         finer = finer_levels(graph, linked, config, min_size, device, rng)
         finer = replace(finer, counted=len(graph.rows) == source.rows.shape[0])
@@ -75,8 +79,7 @@ def link_by_graph(
     base, spread, rows = linked.model, source.rows.spread, source.drawn[: capacity.rows]
     assert isinstance(base, MixtureModel)
     if len(rows) < capacity.rows:
-        chosen = np.sort(rng.choice(source.rows.shape[0], capacity.rows, replace=False))
-        rows = source.rows.take(chosen)[rng.permutation(capacity.rows)]
+        rows = _shuffled(source.rows, capacity.rows, rng)
     labels = replace(base, labels_noise=True).label(resident := spread(rows)).labels
     if labels.min() < 0:
         rows, labels = rows[labels >= 0], labels[labels >= 0]
@@ -169,6 +172,20 @@ def cluster_stability(model: Model, linking: GraphLinking | None, sample: Passes
     anchors = np.bincount(labels, minlength=count) * linking.graph.anchors.starts[1] / len(labels)
     resolved = anchors >= graph_tuning.RESOLVING_ANCHORS
     return np.where(resolved, stability(labels, count, linking.found, linking.threads), membership)
+
+
+def _needed(linking: GraphLinking, source: GraphSource, rng: Generator) -> int:
+    """The clusters that the graph should be able to hold, as far as this one can tell."""
+    if linking.cut_ratio < graph_tuning.CLOUD_CUT:
+        return int(linking.found.joint[ranked_levels(linking.found.merit)[0]].max()) + 1
+    rows = _shuffled(source.sample, graph_tuning.NEARNESS_ROWS, rng)
+    hidden = hides_clusters(rows, source.rows.spread, rng, linking.threads)
+    return linking.capacity.anchors // 2 if hidden else 1
+
+
+def _shuffled(rows: DistributedRows, size: int, rng: Generator) -> ndarray:
+    chosen = np.sort(rng.choice(rows.shape[0], min(size, rows.shape[0]), replace=False))
+    return rng.permutation(rows.take(chosen))
 
 
 def _is_unstable(labels: ndarray, found: Communities, threads: int) -> bool:

@@ -33,7 +33,7 @@ def needs(config: Config, shape: tuple[int, int], share: int, block_rows: int) -
     host = LOADED_LATER[config.backend] + individuals * (5 * row_bytes + 200)
     # The graph's rows with their weights, a Gaussian like them, and the anchors' sums.
     anchors = graph_tuning.ANCHOR_SETS * min(
-        graph_tuning.MAX_ANCHORS, linked // graph_tuning.ROWS_PER_ANCHOR
+        graph_tuning.USUAL_ANCHORS, linked // graph_tuning.ROWS_PER_ANCHOR
     )
     host += linked * (3 * row_bytes + 1000) + anchors * 4 * row_bytes
     if config.backend == "cpu":
