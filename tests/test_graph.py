@@ -20,8 +20,8 @@ from ecsago_islands.linking.graph import build_graph, first_anchors
 from ecsago_islands.linking.levels import anchor_levels, without_small
 from ecsago_islands.linking.merging import merged, ward_merges
 from ecsago_islands.linking.scores import (
-    agreement,
     best_jaccard,
+    mean_agreement,
     quick_silhouette,
     silhouette,
     within_squares,
@@ -129,7 +129,7 @@ def test_thousands_of_groups_merge_with_their_own_kind_first():
     points = np.float32(30 * rng.normal(size=(300, 8))[kind] + rng.normal(size=(2100, 8)))
     merges = ward_merges(points, np.ones(2100), ReferenceBackend)
     found = dict(merges.groupings({1, 40, 300, 1000}))
-    assert agreement(kind, found[300]) == 1
+    assert mean_agreement([kind, found[300]]) == 1
     for count, group in found.items():
         assert group.max() + 1 == count
         assert within_squares(points, group) == pytest.approx(
@@ -160,7 +160,7 @@ def test_the_levels_between_two_resolutions_have_the_sizes_that_their_votes_give
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=30))
 def test_agreement_is_scikit_learns_adjusted_rand_index(pairs):
     a, b = np.array(pairs).T
-    assert agreement(a, b) == pytest.approx(adjusted_rand_score(a, b), abs=1e-9)
+    assert mean_agreement([a, b]) == pytest.approx(adjusted_rand_score(a, b), abs=1e-9)
 
 
 def test_a_cluster_is_matched_at_whichever_level_suits_it():

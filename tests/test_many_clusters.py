@@ -1,5 +1,7 @@
 """More clusters than a population can hold."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,9 +10,12 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 from support import COMMAND, assert_same_run, execute, read
 
-from benchmarks.data import many, planted
-from ecsago_islands import ECSAGO, tuning
+from benchmarks.data import ari, many, planted, topics
+from ecsago_islands import ECSAGO, graph_tuning, tuning
+from ecsago_islands.backends.device import Device
+from ecsago_islands.backends.factory import open_backend
 from ecsago_islands.backends.reference import ReferenceBackend
+from ecsago_islands.linking.cloud import hides_clusters
 from ecsago_islands.search.census import find_clumps
 
 
@@ -118,3 +123,29 @@ def test_ranks_divide_the_waves_and_one_rank_replays_them(tmp_path):
         assert execute(words, tmp_path, ranks).returncode == 0
         assert adjusted_rand_score(np.sort(truth), read(tmp_path / f"{name}.h5", "labels")) > 0.99
     assert_same_run(tmp_path / "three.h5", tmp_path / "one.h5")
+
+
+@pytest.fixture
+def small_graph(monkeypatch):
+    """A sixteenth of the usual one, so that a hundred clusters are too many for it."""
+    monkeypatch.setattr(graph_tuning, "USUAL_ANCHORS", 64)
+    monkeypatch.setattr(graph_tuning, "GRAPH_ROWS", 2048)
+
+
+@pytest.mark.parametrize("clusters", [30, 100])
+def test_the_graph_grows_for_clusters_that_are_not_round(small_graph, backend_name, clusters):
+    X, y = topics(10_000, 64, clusters, 1.2, 0)
+    assert ari(y, ECSAGO(random_state=0, backend=backend_name).fit_predict(X)) > 0.95
+
+
+def test_a_graph_that_cannot_grow_warns(small_graph, monkeypatch, caplog):
+    monkeypatch.setattr(graph_tuning, "MAX_ANCHORS", 64)
+    ECSAGO(random_state=0, backend="cpu").fit(topics(10_000, 64, 100, 1.2, 0)[0])
+    assert "limit of 64 anchors" in caplog.text and "--clusters" in caplog.text
+
+
+@pytest.mark.parametrize("draw", ["normal", "uniform", "exponential", "laplace"])
+def test_a_cloud_hides_no_clusters(draw):
+    rng = np.random.default_rng(0)
+    rows = np.float32(getattr(rng, draw)(size=(10_000, 20)))
+    assert not hides_clusters(rows, partial(open_backend, device=Device("cpu")), rng, 1)

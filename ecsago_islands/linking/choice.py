@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations
 from typing import TypeVar
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..utils.threads import own_generators, side_by_side, thread_map
 from .communities import community_levels, cut_and_concentration
 from .graph import AnchorGraph
 from .levels import merged_communities
-from .scores import agreement, best_jaccard, quick_silhouette
+from .scores import best_jaccard, mean_agreement, quick_silhouette
 
 T = TypeVar("T")
 
@@ -57,7 +56,7 @@ def find_communities(
     def of_sets() -> tuple[list[SetLevels], ndarray]:
         sets = thread_map(threads, of_set, range(graph.anchors.sets))
         by_level = np.stack([[labels[: len(judged)] for labels in one.labels] for one in sets], 1)
-        return sets, np.array(each_level(_mean_agreement, by_level))
+        return sets, np.array(each_level(mean_agreement, by_level))
 
     def judge(level: ndarray) -> float:
         modularity = max(1 - cut_and_concentration(graph.edges, level).sum(), 0)
@@ -105,7 +104,3 @@ def stability(labels: ndarray, clusters: int, found: Communities, threads: int) 
         return best_jaccard(labels, clusters, others)
 
     return np.mean(thread_map(threads, match, found.sets), axis=0)
-
-
-def _mean_agreement(labellings: ndarray) -> float:
-    return float(np.mean([agreement(a, b) for a, b in combinations(labellings, 2)]))

@@ -78,7 +78,7 @@ def link_by_graph(
     """Returns None if the rows are too few for a graph."""
     base, spread, rows = linked.model, source.rows.spread, source.drawn[: capacity.rows]
     assert isinstance(base, MixtureModel)
-    if len(rows) < capacity.rows:
+    if capacity.rows > graph_tuning.GRAPH_ROWS:
         rows = _shuffled(source.rows, capacity.rows, rng)
     labels = replace(base, labels_noise=True).label(resident := spread(rows)).labels
     if labels.min() < 0:

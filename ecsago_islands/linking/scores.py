@@ -1,10 +1,10 @@
 """Scores of a clustering, on a bounded number of rows. Labels are numbered from 0."""
 
 from collections.abc import Iterable
+from itertools import combinations
 
 import numpy as np
 from numpy import ndarray
-from scipy.sparse import csr_array
 
 from ..utils.geometry import group_centers, group_moments, squared_norms
 from ..utils.jit import kernel
@@ -18,52 +18,71 @@ MAX_LONE_ROWS = 32  # if more are alone in their clusters, that is because they 
 def adjusted_rand(both: ndarray, first: ndarray, second: ndarray) -> float:
     """Hubert and Arabie's index, from the cells of a contingency table and its two margins."""
     rows = float(first.sum())
-    together, a, b = (float(n @ (n - 1)) / max(rows * (rows - 1), 1) for n in (both, first, second))
+    pairs = max(rows * (rows - 1), 1)
+    return _adjusted(*(float(n @ (n - 1)) / pairs for n in (both, first, second)))
+
+
+def mean_agreement(labellings: ndarray) -> float:
+    """The mean adjusted Rand index over all pairs of the labellings, of shape (sets, rows)."""
+    labellings = np.ascontiguousarray(labellings, np.int32)
+    rows, count = labellings.shape[1], int(labellings.max()) + 1
+    both = (_sums_of_squares(labellings, count) - rows) / max(rows * (rows - 1), 1)
+    pairs = combinations(range(len(both)), 2)
+    return float(np.mean([_adjusted(both[b, a], both[a, a], both[b, b]) for a, b in pairs]))
+
+
+def _adjusted(together: float, a: float, b: float) -> float:
+    """From the shares of the pairs of rows that both labellings join, and that each does."""
     best = (a + b) / 2 - a * b
     return (together - a * b) / best if best else 1.0
 
 
-def agreement(a: ndarray, b: ndarray) -> float:
-    """The adjusted Rand index of two labellings."""
-    return adjusted_rand(_overlaps(a, b, int(a.max()) + 1)[0], np.bincount(a), np.bincount(b))
-
-
 def best_jaccard(labels: ndarray, clusters: int, others: Iterable[ndarray]) -> ndarray:
     """Each cluster's Jaccard index with its best match in any of the labellings `others`."""
-    return np.max([_overlaps(labels, other, clusters)[1] for other in others], axis=0)
-
-
-def _overlaps(a: ndarray, b: ndarray, clusters: int) -> tuple[ndarray, ndarray]:
-    """The cells of the contingency table that are not zero, and the best Jaccard index of each of
-    the `clusters` of `a`.
-    """
-    return _count_overlaps(a.astype(np.int32), b.astype(np.int32), int(clusters), int(b.max()) + 1)
+    stacked, best = np.array(list(others), np.int32), np.zeros(clusters)
+    _compare(labels.astype(np.int32), stacked, int(stacked.max()) + 1, best)
+    return best
 
 
 @kernel
-def _count_overlaps(a: ndarray, b: ndarray, clusters: int, others: int) -> tuple[ndarray, ndarray]:
-    ends, sizes = np.zeros(clusters + 1, np.int32), np.zeros(others, np.int32)
-    for row in range(len(a)):
-        ends[a[row]] += 1
-        sizes[b[row]] += 1
-    for own in range(clusters):
+def _sums_of_squares(labellings: ndarray, count: int) -> ndarray:
+    """Of the contingency table of each labelling with itself and with each before it."""
+    sums = np.zeros((len(labellings), len(labellings)))
+    for i in range(len(labellings)):
+        each = _compare(labellings[i], labellings[: i + 1], count, np.zeros(count))
+        for j in range(i + 1):
+            sums[i, j] = each[j]
+    return sums
+
+
+@kernel
+def _compare(labels: ndarray, others: ndarray, count: int, best: ndarray) -> ndarray:
+    """The sum of squares of the contingency table of `labels` with each of `others`, which have up
+    to `count` clusters. Raises `best` to the greatest Jaccard index of each cluster of `labels`.
+    """
+    ends, by_cluster = np.zeros(len(best) + 1, np.int32), np.zeros(len(labels), np.int32)
+    for own in labels:
+        ends[own] += 1
+    for own in range(len(best)):
         ends[own + 1] += ends[own]
-    by_cluster, shared = np.zeros(len(a), np.int32), np.zeros(others, np.int32)
-    for row in range(len(a)):
-        ends[a[row]] -= 1
-        by_cluster[ends[a[row]]] = b[row]
-    cells, best, filled = np.zeros(len(a)), np.zeros(clusters), 0
-    for own in range(clusters):
-        members = by_cluster[ends[own] : ends[own + 1]]
-        for other in members:
-            shared[other] += 1
-        for other in members:
-            both = shared[other]
-            if both:
-                best[own] = max(best[own], both / (len(members) + sizes[other] - both))
-                cells[filled], shared[other] = both, 0
-                filled += 1
-    return cells[:filled], best
+    for row in range(len(labels)):
+        ends[labels[row]] -= 1
+        by_cluster[ends[labels[row]]] = row
+    squares, shared = np.zeros(len(others)), np.zeros(count, np.int32)
+    for i in range(len(others)):
+        other, sizes = others[i], np.zeros(count, np.int32)
+        for theirs in other:
+            sizes[theirs] += 1
+        for own in range(len(best)):
+            members = by_cluster[ends[own] : ends[own + 1]]
+            for row in members:
+                shared[other[row]] += 1
+            for row in members:
+                match = other[row]
+                both, shared[match] = float(shared[match]), 0
+                best[own] = max(best[own], both / (len(members) + sizes[match] - both))
+                squares[i] += both * both
+    return squares
 
 
 def entropy(sizes: ndarray) -> float:
@@ -89,14 +108,24 @@ def silhouette(rows: ndarray, labels: ndarray) -> float | None:
     if len(sizes) < 2 or not counted:
         return None
     points = rows[members].astype(float)
-    norms = np.square(points).sum(axis=1)
-    distances = np.sqrt(np.maximum(norms + norms[:, None] - 2 * points @ points.T, 0))
-    np.fill_diagonal(distances, 0)
     own = cluster[:, None] == np.arange(len(sizes))
-    totals = distances @ csr_array(own, dtype=float)
+    totals = _summed_distances(points @ points.T, cluster, len(sizes))
     inside = totals[own] / np.maximum(sizes[cluster] - 1, 1)
     outside = np.where(own, np.inf, totals / sizes).min(axis=1)
     return float(_widths(inside, outside)[~lone].sum() / counted)
+
+
+@kernel
+def _summed_distances(products: ndarray, cluster: ndarray, clusters: int) -> ndarray:
+    """From each row to all of each cluster's, given the rows' dot products."""
+    totals, norms = np.zeros((len(cluster), clusters)), np.zeros(len(cluster))
+    for i in range(len(cluster)):
+        norms[i] = products[i, i]
+        for j in range(i):
+            distance = np.sqrt(max(norms[i] + norms[j] - 2 * products[i, j], 0))
+            totals[i, cluster[j]] += distance
+            totals[j, cluster[i]] += distance
+    return totals
 
 
 def quick_silhouette(rows: ndarray, labels: ndarray) -> float:

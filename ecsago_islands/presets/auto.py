@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from numpy import ndarray
@@ -96,7 +96,7 @@ class Auto:
     def refine(self, niches: Population) -> Mixture:
         """Where EM would be wasted, one component stands for all rows."""
         if not self.survey.suits_mixture:
-            return self._single_component()
+            return self._single_component
         mixture = initial_mixture(niches.centers, niches.sigma2, self.sample.shape[0], self.box)
         penalty = bic_penalty(mixture.dimensions, self.merge_fitness.neighbors)
         mixture = fit_em(self.sample, mixture, penalty, self.probes)
@@ -117,7 +117,7 @@ class Auto:
             fits = trusted or distinct or self._is_round(mixture, cluster)
             final = trusted or (fits and bool(cluster.any()))
         if not fits and not self.survey.shape.noisy:
-            mixture = self._single_component()
+            mixture = self._single_component
         if final and not self.config.min_cluster_size:
             warn_if_many_dropped(mixture, cluster, self.rows.shape[0], self.survey.min_size)
         model = MixtureModel(
@@ -153,6 +153,7 @@ class Auto:
         waves = Waves(self.sample, self.merge_fitness, self.clumps.radius2)
         return waves.extend(niches, self._generator(Purpose.WAVES))
 
+    @cached_property
     def _single_component(self) -> Mixture:
         return single_component(self.graph_rows, self.sample.shape[0], self.box)
 

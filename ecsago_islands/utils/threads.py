@@ -1,9 +1,11 @@
 """Our own threads on the host, and BLAS's."""
 
+import os
 import sys
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,12 +15,32 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 U = TypeVar("U")
 
+_idle_pools: dict[int, list[ThreadPoolExecutor]] = defaultdict(list)  # by their number of threads
+os.register_at_fork(after_in_child=_idle_pools.clear)
+
+
+@contextmanager
+def lent_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """A pool that nobody else is using, to be left with its work done. It is kept for the next
+    caller, since starting threads takes longer than much of the work that they share.
+    """
+    try:
+        pool = _idle_pools[threads].pop()
+    except IndexError:
+        pool = ThreadPoolExecutor(threads)
+    try:
+        yield pool
+    except BaseException:
+        pool.shutdown(cancel_futures=True)
+        raise
+    _idle_pools[threads].append(pool)
+
 
 def thread_map(threads: int, work: Callable[..., T], *items: Iterable[Any]) -> list[T]:
     """As `map`. It gains where `work` spends its time in compiled code."""
     if threads == 1:
         return list(map(work, *items))
-    with ThreadPoolExecutor(threads) as pool:
+    with lent_pool(threads) as pool:
         return list(pool.map(work, *items))
 
 
@@ -26,7 +48,7 @@ def side_by_side(threads: int, here: Callable[[], T], beside: Callable[[], U]) -
     """Both results. `here` stays on the calling thread, so it may run passes."""
     if threads == 1:
         return here(), beside()
-    with ThreadPoolExecutor(1) as pool:
+    with lent_pool(1) as pool:
         coming = pool.submit(beside)
         return here(), coming.result()
 

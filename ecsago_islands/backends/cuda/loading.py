@@ -1,7 +1,6 @@
 """Brings rows to the GPU."""
 
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import cupy
@@ -10,6 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from ...utils.errors import InputError
+from ...utils.threads import lent_pool
 from ..device import RowSource
 from ..loading import copy_rows
 from .runtime import round_up
@@ -72,7 +72,7 @@ def _upload(rows: RowSource, resident: Any, threads: int) -> None:
         send(0, fill(0, np.empty((step, columns), np.float32)))
         return
     buffers = cupyx.empty_pinned((min(len(starts), threads + 1), step, columns), np.float32)
-    with ThreadPoolExecutor(threads) as pool:
+    with lent_pool(threads) as pool:
         filling = deque(pool.submit(fill, turn * step, one) for turn, one in enumerate(buffers))
         for start in starts:
             send(start, piece := filling.popleft().result())

@@ -5,7 +5,6 @@ shortlist, and only the rows that they leave in doubt meet all centres in float3
 """
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -14,6 +13,7 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
+from ...utils.threads import lent_pool
 from ..loading import copy_rows
 from ..passes import NEAREST_ANCHORS, TOP_K, Components
 from .runtime import NULL, WARP, launch, round_up, staged
@@ -63,7 +63,7 @@ class Centers:
 
         slots = self.sets * self.padded
         both = cupy.empty(slots * (4 + self.columns), np.float32)
-        with staged(both) as host, ThreadPoolExecutor(threads) as pool:
+        with staged(both) as host, lent_pool(threads) as pool:
             for part, values in ((host[: 4 * slots], given), (host[4 * slots :], mixture.centers)):
                 sets = part.reshape(self.sets, self.padded, -1)
                 for one, (first, last) in zip(sets, bounds, strict=True):
