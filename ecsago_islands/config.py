@@ -4,6 +4,7 @@ The flags, the TOML keys and the estimator's parameters all come from `Config`.
 """
 
 import difflib
+import math
 import numbers
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -20,6 +21,10 @@ _PRESET_SETTINGS = {
     "auto": ("min_cluster_size", "resolution"),
     "thesis": ("weight_threshold", "fitness_share", "niche_factor", "mde_rounds"),
 }
+
+
+class Numbers(tuple[float, ...]):
+    """The type of a setting that takes a number, a list of them, or their text with commas."""
 
 
 def _choice(default: str, help: str, *others: str) -> Any:
@@ -59,6 +64,9 @@ class Config:
     skip_rows: int | None = _number(None, "lines above the table (default: found)", int, 0, 10**6)
 
     missing: str = _choice("skip", "what to do with missing or infinite values", "error", "median")
+    missing_values: tuple[float, ...] | None = _text(
+        "numbers that stand for a missing value", "A,B", Numbers
+    )
     scale: str = _choice("none", "how each column is rescaled", "standard", "minmax", "robust")
     metric: str = _choice("euclidean", "cosine compares the rows' directions", "cosine")
 
@@ -133,6 +141,8 @@ def _checked(setting: Field[Any], value: Any) -> Any:
     if value is None and setting.default is None:
         return None
     rule, kind = setting.metadata, setting.metadata["type"]
+    if kind is Numbers:
+        return _numbers(setting.name, value)
     if kind is tuple and isinstance(value, str):
         value = [value]
     accepted, wanted = {
@@ -157,6 +167,17 @@ def _checked(setting: Field[Any], value: Any) -> Any:
     if not valid:
         raise InputError(f"{setting.name} must be {wanted}, not {value!r}")
     return kind(value)
+
+
+def _numbers(name: str, value: Any) -> tuple[float, ...] | None:
+    """Ascending, and without NaN and infinity, which are missing anyway."""
+    items = value.tolist() if hasattr(value, "tolist") else value
+    items = items if isinstance(items, list | tuple | set) else [items]
+    try:  # by way of text, so that True is no number
+        found = {float(word) for item in items for word in str(item).split(",")}
+    except ValueError:
+        raise InputError(f"{name} must be a number or a list of numbers, not {value!r}") from None
+    return tuple(sorted(filter(math.isfinite, found))) or None
 
 
 def nearest_name(name: str, known: Iterable[str]) -> str:

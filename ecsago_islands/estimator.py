@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy, deepcopy
 from dataclasses import asdict, fields, replace
@@ -97,6 +97,7 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         comm: Any = None,
         threads: int | None = Config.threads,
         missing: str = Config.missing,
+        missing_values: float | Sequence[float] | None = Config.missing_values,
         scale: str = Config.scale,
         metric: str = Config.metric,
         layout: str = Config.layout,
@@ -124,6 +125,7 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         self.comm = comm
         self.threads = threads
         self.missing = missing
+        self.missing_values = missing_values
         self.scale = scale
         self.metric = metric
         self.layout = layout

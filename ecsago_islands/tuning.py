@@ -9,6 +9,19 @@ from typing import NamedTuple
 
 from .config import Config
 
+# ---- Awkward values, which docs/awkward-data.md describes
+
+LEAST_FILL = 2e9  # just under int32's extreme; a smaller number may well be meant
+FILL_RATIO = 1e6  # to a column's other values, more than even a heavy tail leaps
+MAX_SENTINELS = 3  # different ones at each end of a column; more are data
+CODE_DISTANCE = 3.0  # widths of the other values; nearer, a value is just one more level
+RARE_CODE_DISTANCE = 10.0  # from which a rare value is worth a pass to see whether it recurs
+FLATTENING_DISTANCE = 100.0  # a value so far out leaves the others under 1% of the range
+# Steps of its type by which a sum may be off. In a coarse type, a few steps may be meant.
+ROUNDING_STEPS = {"float16": 2, "float32": 8, "float64": 16}
+RESIDUE = 1e-4  # float32 leaves less than this when numbers of up to a few hundred cancel
+RESIDUE_BITS = 8  # most such remainders need no more, and hardly any measurement needs so few
+
 # ---- The sample, on which the search, EM and linking work
 
 MIN_SAMPLE = 1 << 15  # a smaller one would save little time

@@ -48,13 +48,22 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(message)
 
     def parse(self, arguments: Sequence[str], surplus: str) -> argparse.Namespace:
-        parsed, unknown = self.parse_known_args(arguments)
+        parsed, unknown = self.parse_known_args(_with_codes_attached(arguments))
         if flags := [word.split("=")[0] for word in unknown if word.startswith("-")]:
             nearest = nearest_name(flags[0], self._option_string_actions)
             raise InputError(f"unknown option {flags[0]}; the nearest is {nearest}")
         if unknown:
             raise InputError(f"there can be only one {surplus}, but {unknown[0]} is another")
         return parsed
+
+
+def _with_codes_attached(arguments: Sequence[str]) -> list[str]:
+    """argparse would take -999,-9999 for an option, unless "=" ties it to its own."""
+    words = list(arguments)
+    for place in reversed(range(len(words) - 1)):
+        if words[place] == "--missing-values" and not words[place + 1].startswith("--"):
+            words[place] += "=" + words.pop(place + 1)
+    return words
 
 
 def _parser() -> _Parser:
@@ -115,7 +124,7 @@ def _add_settings(add: Callable[..., object], settings: Iterable[Field[Any]]) ->
             continue
         add(
             flag,
-            **({"action": "append"} if rule["type"] is tuple else {"type": rule["type"]}),
+            **({"action": "append"} if issubclass(rule["type"], tuple) else {"type": rule["type"]}),
             default=argparse.SUPPRESS,
             metavar="|".join(rule.get("in", [shown])),
             help=rule["help"] + default,

@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from ..parallel.rows import Partition
 from ..utils.jit import kernel
-from .stored import BLOCK_VALUES, StoredRows, Values, on_gpu, pick, stretch, to_host
+from .stored import BLOCK_VALUES, StoredRows, Values, float_type, on_gpu, pick, stretch, to_host
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ class Extent:
 
 def as_floats(block: ndarray) -> ndarray:
     """Read-only native floats in C order, so that a kernel is compiled for two types at most."""
-    dtype = np.float32 if block.dtype.itemsize <= 4 and block.dtype.kind == "f" else np.float64
+    dtype = float_type(block.dtype)
     if on_gpu(block):
         return block.astype(dtype, copy=False)
     block = np.require(block, dtype, ["C", "A", "E"]).view()

@@ -3,7 +3,29 @@
 import numpy as np
 from numpy import ndarray
 
-from .stored import StoredRows, Values, beside
+from .stored import StoredRows, Values, beside, float_type
+
+
+def masked(values: Values, codes: ndarray, limits: ndarray) -> Values:
+    """With NaN for each of the `codes`, and for a magnitude from its column's limit on."""
+    if not len(codes) + len(limits):
+        return values
+    dtype = float_type(values.dtype)
+    with np.errstate(over="ignore"):
+        # A fraction matches as the input's type rounds it, or as float32 did on the way there.
+        fractions = codes[codes != np.floor(codes)].astype(np.float32)
+        stored = codes.astype(values.dtype if values.dtype.kind == "f" else dtype)
+        codes = np.unique(np.append(stored, fractions).astype(dtype))
+
+    def read(start: int, stop: int) -> ndarray:
+        block = values[start:stop].astype(dtype)
+        for code in codes:
+            np.copyto(block, np.nan, where=block == code)
+        if len(limits):
+            np.copyto(block, np.nan, where=np.abs(block) >= beside(limits, block))
+        return block
+
+    return StoredRows(read, values.shape, dtype)
 
 
 def filled(values: Values, medians: ndarray) -> Values:

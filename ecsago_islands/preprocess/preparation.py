@@ -6,6 +6,7 @@ power of two, so that squared distances stay well inside float32 whatever the un
 
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -21,7 +22,8 @@ from ..utils.jit import kernel
 from .advice import advise
 from .blocks import as_floats, extent_of
 from .columns import listing
-from .features import directions, filled
+from .features import directions, filled, masked
+from .sentinels import fill_limits, warn_of_codes
 from .statistics import ColumnStatistics, column_medians, column_statistics
 from .stored import Values, beside, on_gpu, pick, stretch, to_host
 from .table import Table
@@ -50,21 +52,32 @@ class Preparation:
     # For cosine, the features are the direction of (value - origin) / spread.
     origin: ndarray = field(default_factory=_unused)
     spread: ndarray = field(default_factory=_unused)
+    # Before all else, these numbers are missing, and so is a magnitude from its column's limit on.
+    codes: ndarray = field(default_factory=_unused)  # of any length
+    limits: ndarray = field(default_factory=_unused)
+    # The numbers of the columns that vary only by rounding. They are prepared as zero.
+    constant: ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+
+    @property
+    def factor(self) -> ndarray:
+        factor = 1 / (self.scale * self.unit)
+        factor[self.constant] = 0
+        return factor
 
     def features(self, values: Values) -> Values:
+        values = masked(values, self.codes, self.limits)
         values = filled(values, self.medians) if len(self.medians) else values
         return directions(values, self.origin, self.spread) if len(self.origin) else values
 
     def apply(self, features: ndarray) -> ndarray:
-        factor = 1 / (self.scale * self.unit)
-        return (features - beside(self.shift, features)) * beside(factor, features)
+        return (features - beside(self.shift, features)) * beside(self.factor, features)
 
     def write(self, features: ndarray, out: ndarray) -> ndarray:
         """As `apply`, into the float32 `out`, and within FARTHEST."""
         if on_gpu(out):
             out[...] = self.apply(features).clip(-FARTHEST, FARTHEST)
         else:
-            _transform(as_floats(features), self.shift, 1 / (self.scale * self.unit), out)
+            _transform(as_floats(features), self.shift, self.factor, out)
         return out
 
     def restore(self, points: ndarray) -> ndarray:
@@ -134,37 +147,42 @@ def colocate(table: Table, device: Device) -> tuple[Table, Device]:
 def fit_preparation(table: Table, config: Config, partition: Partition) -> TrainingRows:
     """Every rank calls this. Each reads only its part, and all find the same preparation."""
     first, values = table.share(partition.index, partition.count)
-    steps = {}
-    if config.missing == "median":
-        steps["medians"] = medians = column_medians(values, partition)
-        with partition.collective_errors():
-            if unseen := [table.schema.labels[i] for i in np.flatnonzero(np.isnan(medians))]:
-                raise InputError(f"column {listing(unseen)} has too few values for a median")
-        values = filled(values, medians)
-    found = column_statistics(values, partition)
-    _check(found, table, first, config.missing)
-    probe = found.probe()
-    advise(probe, table.schema.labels, scaled=config.scale != "none")
-    shift = _medians(probe)
-    origin, scale = found.scaling(config.scale, shift)
+    labels, dtype, missing = table.schema.labels, values.dtype, config.missing
+    steps = {"codes": np.array(config.missing_values or (), float), "limits": _unused()}
+    found, steps["medians"] = _completed(masked(values, **steps), labels, missing, partition)
+    if len(limits := fill_limits(found, labels)):
+        values, steps["limits"] = masked(values, steps["codes"], limits), limits
+        found, steps["medians"] = _completed(values, labels, missing, partition)
+        if not found.usable and missing == "skip":
+            log.warning("that leaves no whole row, so missing values take their column's median")
+            found, steps["medians"] = _completed(values, labels, "median", partition)
+    _check(found, table, first, missing)
+    warn_of_codes(found, labels, config.scale)
+    if (constant := found.only_rounding(dtype)).any():
+        shown = listing([labels[i] for i in np.flatnonzero(constant)])
+        log.info("column %s varies only by rounding, so it counts as constant", shown)
+    advise(np.where(constant, 0, found.probe), labels, scaled=config.scale != "none")
+    origin, scale = found.scaling(config.scale, dtype)
 
     if config.metric == "cosine":
+        if config.scale != "none":
+            scale = np.where(constant, np.maximum(np.abs(found.middle), 1), scale)
         steps |= {"origin": origin, "spread": scale}
         complete = found.usable
-        found = column_statistics(directions(values, origin, scale), partition)
+        found = column_statistics(directions(found.values, origin, scale), partition)
         with partition.collective_errors():
             if not found.usable:
                 raise InputError(f"every row of {table.source} is zero, so none has a direction")
         if zeros := complete - found.usable:
             log.warning(f"{zeros:,} rows are zero, so have no direction and are labelled {SKIPPED}")
-        shift, scale = _medians(found.probe()), np.ones(len(scale))
+        constant, scale = found.only_rounding(dtype), np.ones(len(scale))
 
-    widths = (found.high - found.low) / scale
+    shift, widths = found.middle, np.where(constant, 0, found.high - found.low) / scale
     widest = max(widths.max(), 1 / LARGEST_VALUE) if widths.any() else 1.0
     unit = math.ldexp(1, math.frexp(widest)[1] - EXTENT_BITS)
-    preparation = Preparation(shift, scale, unit, **steps)
+    preparation = Preparation(shift, scale, unit, constant=np.flatnonzero(constant), **steps)
     preview = found.drawn(min(PREVIEW_ROWS, max(MIN_PREVIEW, PREVIEW_VALUES // len(shift))))
-    low, high = ((bound - shift) / (scale * unit) for bound in (found.low, found.high))
+    low, high = preparation.apply(found.low), preparation.apply(found.high)
     return TrainingRows(
         first,
         found.values,
@@ -183,15 +201,24 @@ def prepare(preparation: Preparation, table: Table, threads: int) -> Prepared:
     return Prepared(0, features, skipped, preparation, on_gpu(table.values))
 
 
-def check_complete(table: Table, first: int) -> None:
+def check_complete(table: Table, first: int, how: Preparation | None = None) -> None:
     """For --missing error, on rows that start at `first` in the input."""
-    if len(skipped := extent_of(table.values).skipped):
-        raise _incomplete(table.source, _first_missing(table.values, skipped, table, first))
+    values = masked(table.values, how.codes, how.limits) if how else table.values
+    if len(skipped := extent_of(values).skipped):
+        raise _incomplete(table.source, _first_missing(values, skipped, table, first))
 
 
-def _medians(rows: ndarray) -> ndarray:
-    """A sort is vectorised, and so quicker than `np.median`."""
-    return np.sort(rows, axis=0)[(len(rows) - 1) // 2 : len(rows) // 2 + 1].mean(axis=0)
+def _completed(
+    values: Values, labels: Sequence[str], missing: str, partition: Partition
+) -> tuple[ColumnStatistics, ndarray]:
+    """The statistics once the rule for `missing` values is applied, and its medians."""
+    if missing != "median":
+        return column_statistics(values, partition), _unused()
+    medians = column_medians(values, partition)
+    with partition.collective_errors():
+        if unseen := [labels[i] for i in np.flatnonzero(np.isnan(medians)).tolist()]:
+            raise InputError(f"column {listing(unseen)} has too few values for a median")
+    return column_statistics(filled(values, medians), partition), medians
 
 
 def _check(found: ColumnStatistics, table: Table, first: int, missing: str) -> None:

@@ -47,6 +47,11 @@ def beside(array: ndarray, other: ndarray) -> ndarray:
     return np.asarray(array, like=other) if on_gpu(other) else array
 
 
+def float_type(dtype: np.dtype) -> np.dtype:
+    """The native float32 or float64 in which values of that type are worked on."""
+    return np.dtype(np.float32 if dtype.itemsize <= 4 and dtype.kind == "f" else np.float64)
+
+
 def stretch(values: Values, start: int, stop: int) -> Values:
     """Those rows, with none of them read."""
     if not isinstance(values, StoredRows):

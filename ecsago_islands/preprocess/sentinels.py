@@ -1,0 +1,106 @@
+"""Finds numbers that stand for a missing value. Every rank makes the same calls.
+
+A fill value, such as 1e20, is too large to be anything else, and counts as missing. A code such as
+-9999 might be meant, so it only gets a notice.
+"""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+from numpy import ndarray
+
+from .. import tuning
+from .columns import listing
+from .statistics import ColumnStatistics
+
+log = logging.getLogger(__name__)
+
+MAX_NOTICES = 3
+
+
+def fill_limits(found: ColumnStatistics, names: Sequence[str]) -> ndarray:
+    """For each column, the magnitude from which a value is a fill value. Empty if there is none."""
+    ordinary = np.maximum(-found.low, found.high)
+    if not found.usable or ordinary.max() < tuning.LEAST_FILL:
+        return np.empty(0)
+    largest = ordinary.copy()
+    for column in np.flatnonzero(largest >= tuning.LEAST_FILL).tolist():
+        sizes = np.unique(np.abs(_with_extremes(found, column)))[-tuning.MAX_SENTINELS - 1 :]
+        leaps = (sizes[1:] >= tuning.LEAST_FILL) & (sizes[1:] / tuning.FILL_RATIO >= sizes[:-1])
+        if leaps.any():
+            ordinary[column] = sizes[leaps.argmax()]
+    # A column of zeros and one large value is judged by the other columns.
+    ordinary[ordinary == 0] = ordinary.max()
+    with np.errstate(over="ignore"):
+        limits = np.maximum(tuning.FILL_RATIO * ordinary, tuning.LEAST_FILL)
+    if not ordinary.any() or not (filled := np.flatnonzero(largest >= limits)).size:
+        return np.empty(0)
+    log.warning(
+        "column %s holds fill values, such as one of size %.3g, which count as missing",
+        listing([names[column] for column in filled.tolist()]),
+        largest[filled[0]],
+    )
+    return limits
+
+
+def warn_of_codes(found: ColumnStatistics, names: Sequence[str], scale: str) -> None:
+    """Of values that recur far outside their column, and of single ones that set its scale."""
+    ordered = found.ordered
+    gaps = np.diff(ordered, axis=0)
+    outer = np.maximum(ordered[0] - found.low, found.high - ordered[-1])
+    widest = np.maximum(gaps.max(axis=0, initial=0), outer)
+    # The codes on both sides, and the rest between them, leave only so many gaps.
+    suspects = widest * 2 * (tuning.MAX_SENTINELS + 1) > found.high - found.low
+    suspects &= gaps.any(axis=0) & ((np.count_nonzero(gaps, axis=0) > 1) | (outer > 0))
+
+    codes: dict[float, list[str]] = {}
+    rare = []
+    for column in np.flatnonzero(suspects).tolist():
+        for value, distance in _outlying(np.unique(_with_extremes(found, column))):
+            if np.count_nonzero(ordered[:, column] == value) > 1:
+                codes.setdefault(value, []).append(names[column])
+            elif distance >= tuning.RARE_CODE_DISTANCE:
+                rare.append((column, value, distance))
+    if rare:
+        columns, values, _ = map(np.array, zip(*rare, strict=True))
+        counts, wild = found.count(columns, values), []
+        for column, value, distance in rare:
+            if counts[values == value].sum() > 1:
+                codes.setdefault(value, []).append(names[column])
+            elif scale in ("standard", "minmax") and distance >= tuning.FLATTENING_DISTANCE:
+                wild.append(names[column])
+        if wild:
+            log.warning(
+                f"column {listing(wild)} has a value so far out that --scale {scale} flattens the "
+                "others; use --scale robust, or give that value to --missing-values"
+            )
+    for value in list(codes)[:MAX_NOTICES]:
+        shown = str(np.float32(value) if float(np.float32(value)) == value else value)
+        shown = f"{value:.0f}" if value.is_integer() and abs(value) < 1e16 else shown
+        log.warning(
+            f"{shown} recurs far outside the other values of column {listing(codes[value])}; "
+            f"if it stands for a missing value, add --missing-values {shown}"
+        )
+
+
+def _with_extremes(found: ColumnStatistics, column: int) -> ndarray:
+    return np.append(found.ordered[:, column], [found.low[column], found.high[column]])
+
+
+def _outlying(distinct: ndarray) -> list[tuple[float, float]]:
+    """Those of a column's ascending values that lie far outside the rest, and how far, in widths of
+    the rest. Zero is left out, as it is more often meant.
+    """
+    rest = distinct
+    for below in range(tuning.MAX_SENTINELS + 1):
+        for above in range(tuning.MAX_SENTINELS + 1):
+            inner = distinct[below : max(len(distinct) - above, 0)]
+            if below + above < len(inner) < len(rest):
+                margin = tuning.CODE_DISTANCE * (inner[-1] - inner[0])
+                near = (distinct > inner[0] - margin) & (distinct < inner[-1] + margin)
+                rest = inner if np.count_nonzero(near) == len(inner) else rest
+    far = distinct[((distinct < rest[0]) | (distinct > rest[-1])) & (distinct != 0)]
+    with np.errstate(over="ignore"):
+        distances = np.maximum(rest[0] - far, far - rest[-1]) / (rest[-1] - rest[0])
+    return list(zip(far.tolist(), distances.tolist(), strict=True))
