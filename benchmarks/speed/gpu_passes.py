@@ -129,8 +129,9 @@ def wide_passes(device):
         offset, rate = np.zeros(PROTOTYPES), np.full(PROTOTYPES, 0.5)
         mixture = SimpleNamespace(centers=centers, offset=offset, rate=rate, noise_nll=np.inf)
         with closing(open_backend(rows, device)) as gpu:
-            labelling, (owner, _) = median_seconds(partial(gpu.mixture_owners, mixture, cluster), 9)
             refining, sums = median_seconds(partial(gpu.mixture_sums, mixture), 9)
+            mixture.centers = np.float32(centers)  # as in a fitted model
+            labelling, (owner, _) = median_seconds(partial(gpu.mixture_owners, mixture, cluster), 9)
         assert np.array_equal(cluster[owner], truth)
         assert np.isclose(sums.moments.weight.sum(), ROWS)
         row(name, f"{1e3 * labelling:.1f}", f"{1e3 * refining:.1f}")

@@ -150,7 +150,7 @@ class Auto:
         if not self.clumps:
             return niches
         warn_if_undersampled(self.clumps.typical, self.survey.sample.drawn, self.rows.shape[0])
-        waves = Waves(self.sample, self.merge_fitness, self.clumps.radius2)
+        waves = Waves(self.sample, self.merge_fitness, self.clumps)
         return waves.extend(niches, self._generator(Purpose.WAVES))
 
     @cached_property

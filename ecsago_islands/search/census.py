@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy import ndarray
-from scipy.special import digamma
 
 from .. import tuning
 from ..backends.passes import Passes, radial_edges
@@ -36,8 +35,8 @@ def find_clumps(sample: Passes, probes: ndarray, guess: float) -> Clumps | None:
         return None
     counts = 2 ** np.arange(int(math.log2(8 * largest)) + 1)
     log_radii = _log_radii(sample, probes, counts, guess)
-    # In even density, log d² of the j-th nearest row rises as digamma(j).
-    growth = np.diff(log_radii) / np.diff(digamma(counts))
+    # In even density, log d² of the j-th nearest row rises as 1 + 1/2 + ... + 1/(j - 1).
+    growth = np.diff(log_radii) / np.add.reduceat(1 / np.arange(1, counts[-1]), counts[:-1] - 1)
     below, above = np.minimum.accumulate(growth), np.minimum.accumulate(growth[::-1])[::-1]
     contrast = growth / np.maximum(np.maximum(below, above), tuning.LEAST_GROWTH)
     peak = int(contrast.argmax())

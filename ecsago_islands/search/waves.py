@@ -7,6 +7,7 @@ A wave is as large as those rows call for, and the last is the one that finds ne
 import logging
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 from numpy import ndarray
@@ -17,6 +18,7 @@ from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest
 from ..parallel.rows import DistributedRows
 from ..utils.geometry import squared_norms
 from ..utils.pairs import pair_distances2
+from .census import Clumps
 from .fitness import BallFitness
 from .population import Population, join
 
@@ -29,14 +31,14 @@ class Waves:
 
     sample: DistributedRows
     fitness: BallFitness
-    radius2: float  # a guess at the ball around a row
+    clumps: Clumps
 
     def extend(self, niches: Population, rng: Generator) -> Population:
         """`niches` and all that the waves find."""
         unexplained = ~self._explained(niches, np.median(niches.sigma2))
+        each = max(tuning.BALLS_PER_START * self.fitness.neighbors, self.clumps.small)
         while len(rows := np.flatnonzero(unexplained)):
-            size = round(len(rows) / (tuning.BALLS_PER_START * self.fitness.neighbors))
-            size = min(max(size, tuning.MIN_WAVE), len(rows), tuning.MAX_NICHES)
+            size = min(max(round(len(rows) / each), tuning.MIN_WAVE), len(rows), tuning.MAX_NICHES)
             starts = self.sample.take(np.sort(rng.choice(rows, size, replace=False)))
             added = self._distinct(self._climbed(starts), niches)
             niches = join([niches, added])
@@ -56,14 +58,17 @@ class Waves:
     def _explained(self, niches: Population, usual_sigma2: float) -> ndarray:
         """A ball over several clusters is near to all rows, so none counts as wider than usual."""
         dimensions, k = self.fitness.dimensions, self.fitness.neighbors
-        # Three deviations of log d² in a round cluster, about a mean of k other rows.
-        reach = math.exp(3 * math.sqrt(2 / dimensions)) * (k + 1) / (k - 1)
+        # A ball holds the innermost share of its cluster, whose log d² is so many deviations low.
+        share, normal = k / self.clumps.small, NormalDist()
+        low = normal.pdf(normal.inv_cdf(share)) / share if share < 1 else 0
+        # Three deviations more, about a mean of k other rows.
+        reach = math.exp((low + 3) * math.sqrt(2 / dimensions)) * (k + 1) / (k - 1)
         owner, d2 = self.sample.assign(Nearest(niches.centers))
         return d2 < (reach * np.minimum(niches.sigma2, usual_sigma2))[owner]
 
     def _climbed(self, starts: ndarray) -> Population:
         fitness, each = self.fitness, np.ones(len(starts))
-        found = fitness.measure(starts, fitness.neighbors * each, self.radius2 * each)
+        found = fitness.measure(starts, fitness.neighbors * each, self.clumps.radius2 * each)
         for _ in range(tuning.WAVE_STEPS):
             steps = fitness.mean_steps(found.centers, found.radius2)
             guess = np.maximum(found.radius2 - squared_norms(steps), found.radius2 / 2)

@@ -33,7 +33,8 @@ STREAMS, DEPTH, MOST_SPLIT_TILES = 8, 4, 32
 CHUNK_LISTS = 1 << 21  # of a row and a set, whose places are held at once
 SHORTLIST_BYTES = 1 << 28  # of rounded rows and their keys, held at once
 BUSY_WARPS = 2048  # fewer leave a large GPU idle, so the centres are split among more
-LEAST_SPLITS = 4  # more streams leave fewer rows in doubt, and blocks share their rows in the cache
+# More streams leave fewer rows in doubt, and blocks share their rows in the cache.
+LEAST_SPLITS, AIMED_SPLITS, AIMED_SPLIT_TILES = 4, 8, 4
 LEAST_CENTERS = 65  # in a set; with fewer, a shortlist saves less than it costs
 LEAST_PRODUCTS = 1 << 31  # of rows, centres and columns; fewer take no longer than the launches
 
@@ -103,7 +104,8 @@ class Shortlists:
         """Fill in the rows' places, and return for each set the rows whose places are in doubt."""
         centers, wanted, tiles = self.centers, self.wanted, self.centers.padded // TILE
         busy = BUSY_WARPS * WARP // (round_up(len(rows), TILE) * centers.sets)
-        splits, split_tiles = _divide(tiles, max(LEAST_SPLITS, busy, -(-tiles // MOST_SPLIT_TILES)))
+        least = max(LEAST_SPLITS, min(AIMED_SPLITS, tiles // AIMED_SPLIT_TILES))
+        splits, split_tiles = _divide(tiles, max(least, busy, -(-tiles // MOST_SPLIT_TILES)))
         parts, layout = centers.sets * splits, (centers.sets, tiles, splits, split_tiles)
         row_bytes = 2 * round_up(centers.columns, CHUNK_COLUMNS) + 4 + 4 * parts * STREAMS * DEPTH
         step = round_up(_divide(len(rows), -(-len(rows) * row_bytes // SHORTLIST_BYTES))[1], TILE)
