@@ -6,11 +6,12 @@ import os
 import signal
 import subprocess
 import sys
+from types import ModuleType
 
 import pytest
 from support import ROOT, run_script
 
-from ecsago_islands.utils import jit, node_lock
+from ecsago_islands.utils import jit, kernel_files, node_lock
 
 RANKS = """
 from concurrent.futures import ThreadPoolExecutor
@@ -94,3 +95,100 @@ def test_a_kernel_runs_with_no_locks_or_a_full_disk(owner, call, code, tmp_path,
     monkeypatch.setattr(owner, call, refuse)
     assert jit.kernel(lambda x: x + 1)(1) == 2
     assert not node_lock._in_use
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    """Loads a kernel as a new process would. It returns a value, and whether it was compiled."""
+    monkeypatch.setattr(jit.numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+
+    def load(name, text, **names):
+        path, module = tmp_path / f"{name}.py", ModuleType(name)
+        path.write_text(f"@kernel\ndef {name}(x):\n    return {text}\n")
+        vars(module).update(names, kernel=jit.kernel)
+        monkeypatch.setitem(sys.modules, name, module)
+        exec(compile(path.read_text(), str(path), "exec"), vars(module))
+        return getattr(module, name)
+
+    def run(lanes=8, inner="x"):
+        kernel_files._source.cache_clear()
+        outer = load("outer", "LANES * inner(x)", LANES=lanes, inner=load("inner", inner))
+        return outer(1), bool(outer.stats.cache_misses)
+
+    return run
+
+
+def test_each_processor_type_gets_its_own_code(start, monkeypatch, tmp_path):
+    assert [start(), start()] == [(8, True), (8, False)]
+    (first,) = tmp_path.glob("cache/*/outer*")
+    with monkeypatch.context() as other:
+        other.setattr(kernel_files, "_target", lambda: ("another processor",))
+        assert [start(), start()] == [(8, True), (8, False)]
+    assert start() == (8, False)
+    (second,) = set(tmp_path.glob("cache/*/outer*")) - {first}
+    second.replace(first)
+    assert start() == (8, True)
+
+
+def test_a_change_in_another_file_outdates_a_kernel(start):
+    assert [start(), start(lanes=16), start(16, "x + 1")] == [(8, True), (16, True), (32, True)]
+
+
+def test_a_damaged_file_is_compiled_again(start, tmp_path):
+    start()
+    (file,) = tmp_path.glob("cache/*/outer*")
+    whole = file.read_bytes()
+    for damaged in (b"", whole[:-99], whole[:2000] + bytes(500) + whole[2500:]):
+        file.write_bytes(damaged)
+        assert start() == (8, True)
+    assert start() == (8, False)
+
+
+def test_a_disk_that_fills_leaves_no_part_and_no_old_code_in_use(start, tmp_path, monkeypatch):
+    def fill(path, content):
+        path.write_text("half")
+        raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))
+
+    start()
+    monkeypatch.setattr(kernel_files.Path, "write_bytes", fill)
+    assert [start(inner="2 * x"), start(inner="2 * x")] == [(16, True), (16, True)]
+    assert not list(tmp_path.glob("cache/*/*.part"))
+
+
+# What CuPy 14 does with its cache: it makes the folder when imported, and writes after compiling.
+CUPY = """
+import os, pathlib, types
+
+folder = os.environ["CUPY_CACHE_DIR"]
+os.makedirs(folder, exist_ok=True)
+
+def compile_module(source):
+    if os.environ.get("CUPY_CACHE_IN_MEMORY") != "1":
+        pathlib.Path(folder, "kernel").write_text(source)
+    return source.upper()
+
+cuda = types.SimpleNamespace(runtime=None)
+cuda.compiler = types.SimpleNamespace(_compile_module_with_cache=compile_module)
+"""
+COMPILE = """
+from ecsago_islands.backends.cuda import devices, disk_cache
+print(devices.cupy.cuda.compiler._compile_module_with_cache("code"), disk_cache.on_disk())
+"""
+
+
+@pytest.mark.parametrize("cache", ["fine", "full", "file/folder"])
+def test_cupy_compiles_whatever_the_state_of_its_cache(cache, tmp_path):
+    (tmp_path / "cupy.py").write_text(CUPY)
+    (tmp_path / "file").touch()
+    (tmp_path / "full").mkdir()
+    (tmp_path / "full/kernel").symlink_to("/dev/full")
+    outcome = run_script(COMPILE, tmp_path, env={"CUPY_CACHE_DIR": cache})
+    assert outcome.stdout.split() == ["CODE", str(cache == "fine")], outcome.stderr
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("cache", ["/proc", "/proc/absent"])
+def test_the_real_cupy_runs_kernels_with_an_unwritable_cache(cache, tmp_path):
+    script = "from ecsago_islands.cli import main; main(['doctor'])"
+    outcome = run_script(script, tmp_path, env={"CUPY_CACHE_DIR": cache})
+    assert "kernel ok" in outcome.stdout and "GPU none" not in outcome.stdout, outcome.stdout

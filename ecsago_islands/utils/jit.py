@@ -11,6 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 from .collector import paused_collector
+from .kernel_files import KernelFiles
 from .node_lock import node_lock, stop_locking
 
 
@@ -19,7 +20,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher = numba.njit(function, **options)
     if numba.extending.is_jitted(dispatcher):
-        with suppress(RuntimeError):  # nowhere to write
+        with suppress(RuntimeError, OSError):  # nowhere to write
             _NodeCache(function).serve(dispatcher)
     return dispatcher
 
@@ -34,6 +35,7 @@ class _NodeCache(FunctionCache):
         super().__init__(function)
         self._lock_name = f"{self.cache_path} {function.__module__} {function.__qualname__}"
         self._locks = ExitStack()
+        self._cache_file = KernelFiles(self.cache_path, self._impl.filename_base, function)
 
     def serve(self, dispatcher: Any) -> None:
         load_or_compile = dispatcher.compile
@@ -46,13 +48,11 @@ class _NodeCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)  # Numba's own would import all that compiling needs
-        with suppress(OSError):
-            if found := self._load_overload(signature, context):
-                return found
-            context.refresh()  # before any process waits for this one
-            self._locks.enter_context(node_lock(self._lock_name))
-            return self._load_overload(signature, context)
-        return None
+        if found := self._load_overload(signature, context):
+            return found
+        context.refresh()  # before any process waits for this one
+        self._locks.enter_context(node_lock(self._lock_name))
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         try:

@@ -5,10 +5,11 @@ from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
-import cupy
-
 from ...utils.node_lock import node_lock
+from .disk_cache import import_cupy, on_disk
 from .source import OPTIONS, kernel_source
+
+cupy = import_cupy()
 
 
 @cache
@@ -23,8 +24,7 @@ def empty_kernel() -> Any:
 
 @cache
 def _shared_module(source: str) -> Any:
-    on_disk = os.environ.get("CUPY_CACHE_IN_MEMORY") != "1"
-    with node_lock(os.environ.get("CUPY_CACHE_DIR", "") + source) if on_disk else nullcontext():
+    with node_lock(os.environ.get("CUPY_CACHE_DIR", "") + source) if on_disk() else nullcontext():
         return _module(source)
 
 

@@ -12,10 +12,11 @@ from functools import cache
 from typing import Any
 from uuid import UUID
 
-import cupy
-from cupy.cuda import runtime
-
 from .compiling import empty_kernel
+from .disk_cache import import_cupy
+
+cupy = import_cupy()
+runtime = cupy.cuda.runtime
 
 POINTER_DEVICE_ORDINAL = 9  # of the driver's CUpointer_attribute
 
