@@ -32,16 +32,43 @@ site_mpirun() {
   done < <(type -aP mpirun)
 }
 
-# The extra that fits the driver, or nothing where there is no GPU.
+# The extra that fits the driver and every card, or nothing where there is no GPU.
+# CUDA 13 cannot compile for compute capability below 7.5, such as a V100's.
 cuda_extra() {
   nvidia-smi -L 2>/dev/null | grep '^GPU' >/dev/null || return 0
-  local major
-  major=$(nvidia-smi | sed -n 's/.*CUDA[A-Za-z ]*Version: *\([0-9]*\).*/\1/p')
-  if [ "${major:-12}" -ge 13 ]; then echo cuda13; else echo cuda12; fi
+  local major oldest
+  major=$(nvidia-smi | sed -n 's/.*CUDA[A-Za-z ]*Version *: *\([0-9]*\).*/\1/p') || true
+  oldest=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null |
+    sed -n 's/^\([0-9]*\)\.\([0-9]\).*/\1\2/p' | sort -n | sed -n 1p) || true
+  if [ "${major:-12}" -ge 13 ] && [ "${oldest:-0}" -ge 75 ]; then echo cuda13; else echo cuda12; fi
 }
 
-installed() {
-  compgen -G "$venv/lib/python*/site-packages/$1*.dist-info" >/dev/null
+# The names of .venv's packages that start with the argument.
+packages() {
+  local path
+  for path in "$venv"/lib/python*/site-packages/"$1"*.dist-info; do
+    [ ! -e "$path" ] || basename "${path%-*.dist-info}"
+  done
+}
+
+# Whether .venv has one CuPy, which will do where the given extra fits. That for CUDA 12 always
+# does, so a .venv that hosts with different cards share is not changed back and forth.
+has_fitting_cupy() {
+  local builds
+  builds=$(packages cupy)
+  [ "$builds" = "cupy_$1x" ] || [ "$builds" = cupy_cuda12x ] || [ "$builds" = cupy ]
+}
+
+# Two builds of CuPy, or the libraries of two CUDA versions, break each other.
+remove_cuda() {
+  local names=''
+  if [ -n "$(packages cupy)" ] || [ -e "$venv/.has-nvrtc" ]; then
+    names=$(packages cupy && packages cuda_ && packages nvidia_)
+  fi
+  rm -f "$venv"/.has-cuda* "$venv/.has-nvrtc"
+  [ -n "$names" ] || return 0
+  echo "Removing CUDA packages that do not fit this host:" $names >&2
+  "$python" -m pip uninstall --quiet --yes $names >&2 || fail "pip could not remove them"
 }
 
 set_up() {
@@ -54,8 +81,10 @@ set_up() {
   fi
   [ -n "$(site_mpirun)" ] || extras+=(mpich)
   cuda=$(cuda_extra)
-  # Two CuPy builds in one environment break each other.
-  if [ -n "$cuda" ] && ! installed cupy; then extras+=("$cuda"); fi
+  if [ -n "$cuda" ] && ! has_fitting_cupy "$cuda"; then
+    remove_cuda
+    extras+=("$cuda")
+  fi
 
   # Each finished extra leaves a stamp, which a moved checkout or a new pyproject.toml outdates.
   stamp="$root $(cksum <"$root/pyproject.toml")"

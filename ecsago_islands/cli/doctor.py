@@ -11,6 +11,7 @@ import numpy as np
 from ..backends.device import Device
 from ..backends.factory import open_backend
 from ..parallel.communicator import Communicator
+from ..parallel.cuda_extra import remedy
 from ..parallel.devices import find_gpu, gpu_present, local_rank, threads_for
 
 COLLECTIVE_VALUES = 1 << 17  # per rank: too many to be sent eagerly
@@ -33,7 +34,8 @@ def examine(comm: Communicator) -> bool:
         "collective": collective,
     }
     facts = {"no_gpu": no_gpu, "present": gpu_present(), "no_mpi": no_mpi, "cores": os.cpu_count()}
-    ranks = comm.allgather(mine | facts | {"uuid": uuid, "strays": strays})
+    facts |= {"uuid": uuid, "strays": strays, "remedy": remedy() if no_gpu else ""}
+    ranks = comm.allgather(mine | facts)
     for rank, report in enumerate(ranks):
         print(f"rank {rank}: " + "; ".join(f"{key} {report[key]}" for key in mine))
     problems, notes = _problems(ranks), _notes(ranks)
@@ -85,8 +87,8 @@ def _problems(ranks: list[dict[str, Any]]) -> list[str]:
     for number, rank in enumerate(ranks):
         if rank["kernel"] != "ok":
             found.append(
-                f"a kernel failed on rank {number}. Point NUMBA_CACHE_DIR and CUPY_CACHE_DIR at an "
-                "empty folder that it can write, and check that CuPy's build fits the driver."
+                f"a kernel failed on rank {number}. Check that CuPy's build fits the driver and "
+                "the card, and that the libraries have the versions that the package asks for."
             )
         if rank["collective"] != "ok":
             found.append(
@@ -96,8 +98,8 @@ def _problems(ranks: list[dict[str, Any]]) -> list[str]:
         if rank["no_gpu"] and (rank["present"] or not all(other["no_gpu"] for other in ranks)):
             found.append(
                 f"rank {number} cannot use a GPU, so the whole job would use the CPU: "
-                f"{rank['no_gpu']}. Install the extra that matches the CUDA version in nvidia-smi, "
-                "and give every task a GPU (--gpus-per-task=1; docker --gpus all; apptainer --nv)."
+                f"{rank['no_gpu']}. {rank['remedy']}. Give every task a GPU (--gpus-per-task=1; "
+                "docker --gpus all; apptainer --nv)."
             )
         for stray in rank["strays"]:
             if owners := [owner for owner, other in enumerate(ranks) if other["uuid"] == stray]:

@@ -1,7 +1,6 @@
 """Gives each rank its GPU, or its share of the node's cores."""
 
 import logging
-import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,8 +10,10 @@ from typing import TypeVar
 
 from ..backends.device import Device
 from ..config import Config
+from ..utils.cgroups import cpu_quota
 from ..utils.errors import InputError
 from .communicator import Communicator
+from .cuda_extra import remedy
 from .launcher import launched_local_rank
 
 log = logging.getLogger(__name__)
@@ -33,15 +34,21 @@ def choose_device(config: Config, comm: Communicator) -> Device:
     with comm.collective_errors():
         gpu, name, problem = find_gpu(place if preferred is None else preferred)
         if problem and config.backend == "cuda":
-            raise InputError(f"the cuda backend cannot run: {problem}")
+            raise InputError(f"the cuda backend cannot run: {problem}{_advice()}")
     reports = comm.allgather([problem, bool(name) or gpu_present()])
     problems = [(rank, problem) for rank, (problem, _) in enumerate(reports) if problem]
     if not problems:
         streams = FAMILY_STREAMS if config.scheme == "steady-state" else 1
         return Device("cuda", threads, gpu, name, streams)
     if comm.rank == 0 and any(present for _, present in reports):
-        log.warning("using the CPU although there is a GPU, because on rank %d %s", *problems[0])
+        rank, problem = problems[0]
+        problem += "" if rank else _advice()
+        log.warning("using the CPU although there is a GPU, because on rank %d %s", rank, problem)
     return Device("cpu", threads)
+
+
+def _advice() -> str:
+    return f". {remedy()}" if gpu_present() else ""
 
 
 def local_device(config: Config) -> Device:
@@ -96,7 +103,7 @@ def _on_node(value: T, comm: Communicator) -> list[T]:
 def threads_for(asked: int | None, comm: Communicator) -> int:
     cores = _cores()
     neighbours = _on_node(cores, comm)
-    return asked or _asked_threads() or thread_share(cores, neighbours, _quota())
+    return asked or _asked_threads() or thread_share(cores, neighbours, cpu_quota())
 
 
 def thread_share(cores: Sequence[int], neighbours: Sequence[Sequence[int]], quota: float) -> int:
@@ -109,15 +116,6 @@ def _cores() -> list[int]:
     if hasattr(os, "sched_getaffinity"):
         return sorted(os.sched_getaffinity(0))
     return list(range(os.cpu_count() or 1))
-
-
-def _quota() -> float:
-    """The cores' worth of time that a container may use."""
-    try:
-        allowed, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return math.ceil(int(allowed) / int(period))
-    except (OSError, ValueError):
-        return math.inf
 
 
 def _asked_threads() -> int:

@@ -11,16 +11,24 @@ from ..utils.errors import InputError
 OPEN_MPI = "Open MPI's mpirun"
 SRUN = "srun"
 
-# Innermost first: under mpirun in a Slurm job, Slurm's variables describe mpirun's daemons.
+# Each launcher's variables for the rank, the job's size, and the number of ranks on this node.
+# Innermost first: under mpirun in a Slurm job, the later ones describe mpirun's daemons.
 # SLURM_NTASKS is no sign of a launcher, since a plain python in a batch script sees it too.
 _VARIABLES = (
-    (OPEN_MPI, "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("a PMI launcher (MPICH's mpirun, or srun --mpi=pmi2)", "PMI_SIZE", "PMI_RANK"),
-    (SRUN, "SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
+    (OPEN_MPI, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", ""),
+    ("MVAPICH's launcher", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", ""),
+    ("MPICH's mpirun in port mode", "PMI_ID", "", "MPI_LOCALNRANKS"),
+    ("a PMI launcher (MPICH's mpirun, or srun --mpi=pmi2)", "PMI_RANK", "PMI_SIZE", ""),
+    (SRUN, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ""),
+    ("Cray PALS", "PALS_RANKID", "", "PALS_LOCAL_SIZE"),
+    ("Cray's aprun", "ALPS_APP_PE", "", ""),
+    ("a PMIx launcher", "PMIX_RANK", "", ""),
+    ("a PMI launcher", "PMI_RANK", "", "PMI_LOCAL_SIZE"),
 )
-# A process's place among its node's: from Open MPI, MPICH or Intel MPI, Cray's PALS, and srun.
+# A process's place among its node's: from Open MPI, MVAPICH, MPICH or Intel MPI, PALS, and srun.
 _LOCAL_RANKS = (
     "OMPI_COMM_WORLD_LOCAL_RANK",
+    "MV2_COMM_WORLD_LOCAL_RANK",
     "MPI_LOCALRANKID",
     "PALS_LOCAL_RANKID",
     "SLURM_LOCALID",
@@ -33,17 +41,26 @@ class Launcher:
     size: int | None  # None where the launcher does not say
     rank: int
     pmi: bool  # whether it offers any process-management interface
+    local_size: int = 1  # the ranks on this node, where it says that in place of the size
+
+    @property
+    def explains_mismatch(self) -> bool:
+        """Whether this rank must speak for rank 0, which may take itself for a job of one."""
+        return self.rank == 1 and self.size is None and self.local_size == 1
 
 
 def find_launcher(environment: Mapping[str, str]) -> Launcher | None:
-    """The launcher that started this process among several, if any did."""
+    """The launcher that started this process, unless it says that it started no other."""
+    numbers = {name: int(text) for name, text in environment.items() if text.isdecimal()}
     pmi = any(name in environment for name in ("PMIX_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"))
-    for name, size, rank in _VARIABLES:
-        if environment.get(size, "").isdigit():
-            launcher = Launcher(name, int(environment[size]), int(environment.get(rank, 0)), pmi)
-            return None if launcher.size == 1 else launcher
-    if "PMIX_RANK" in environment:
-        return Launcher("a PMIx launcher", None, int(environment["PMIX_RANK"]), pmi)
+    for name, rank, size, local_size in _VARIABLES:
+        if (size or rank) in numbers:
+            place, neighbours = numbers.get(rank, 0), numbers.get(local_size, 1)
+            launcher = Launcher(name, numbers.get(size), place, pmi, neighbours)
+            if launcher.size != 1:
+                return launcher
+            if name != SRUN or "PALS_RANKID" not in numbers:  # PALS can start within a step
+                return None
     return None
 
 
@@ -63,14 +80,16 @@ def check_library(launcher: Launcher, library: str) -> None:
 
 
 def check_world(launcher: Launcher, library: str, world_size: int) -> None:
-    if launcher.size not in (None, world_size):
+    fewest = max(launcher.rank + 1, launcher.local_size)
+    if launcher.size not in (None, world_size) or world_size < fewest:
         raise _mismatch(launcher, library)
 
 
 def _mismatch(launcher: Launcher, library: str) -> InputError:
     return InputError(
-        f"the launcher does not match the MPI library: {launcher.name} started {launcher.size} "
-        f"ranks, but {library} cannot join them into one job. Use that library's own mpirun "
-        "(under srun: --mpi=pmi2 for MPICH, --mpi=pmix for Open MPI), or set MPI4PY_LIBMPI to "
-        "the launcher's libmpi. An mpich wheel in the environment hides the site's library."
+        f"the launcher does not match the MPI library: {launcher.name} started "
+        f"{launcher.size or 'several'} ranks, but {library} cannot join them into one job. Use "
+        "that library's own mpirun (under srun: --mpi=pmi2 for MPICH, --mpi=pmix for Open MPI), "
+        "or set MPI4PY_LIBMPI to the launcher's libmpi. An mpich wheel in the environment hides "
+        "the site's library."
     )

@@ -45,7 +45,7 @@ def join_world(launcher: Launcher) -> "MpiCommunicator":
         library = load_library()
     except (ImportError, RuntimeError) as error:
         raise InputError(
-            f"{launcher.name} started several ranks, but no MPI library could be loaded "
+            f"{launcher.name} started this process, but no MPI library could be loaded "
             f"({str(error).splitlines()[0]}). Load your site's MPI, set MPI4PY_LIBMPI to its "
             "libmpi, or install the mpich extra."
         ) from None
@@ -56,7 +56,12 @@ def join_world(launcher: Launcher) -> "MpiCommunicator":
         with warnings.catch_warnings():  # every rank would hint at what check_world explains
             warnings.filterwarnings("ignore", "suspicious MPI execution environment")
             MPI.Init_thread(MPI.THREAD_SERIALIZED)
-    check_world(launcher, library, MPI.COMM_WORLD.size)
+    try:
+        check_world(launcher, library, MPI.COMM_WORLD.size)
+    except InputError as error:
+        if launcher.explains_mismatch:
+            sys.stderr.write(f"ecsago-islands: error: {error}\n")
+        raise
     return MpiCommunicator(MPI.COMM_WORLD)
 
 

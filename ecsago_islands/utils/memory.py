@@ -4,7 +4,8 @@ import math
 import mmap
 from pathlib import Path
 
-_CGROUPS = Path("/sys/fs/cgroup")
+from .cgroups import group_folders
+from .cgroups import system_text as _text
 
 
 def free_host_bytes(neighbours: int = 1) -> float:
@@ -25,20 +26,6 @@ def _available() -> float:
 
 
 def _cgroup_limit() -> float:
-    """The least limit on this process's groups, which is how Slurm and containers set theirs."""
-    limits = [math.inf]
-    for line in _text(Path("/proc/self/cgroup")).splitlines():
-        _, controllers, path = line.split(":", 2)
-        if controllers in ("", "memory"):
-            group, name = Path(path.lstrip("/")), "limit_in_bytes" if controllers else "max"
-            for level in (group, *group.parents):
-                text = _text(_CGROUPS / controllers / level / f"memory.{name}").strip()
-                limits += [int(text)] if text.isdigit() else []
-    return min(limits)
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text()
-    except OSError:
-        return ""
+    folders, names = group_folders("memory", _text), ("memory.max", "memory.limit_in_bytes")
+    texts = [_text(folder / name).strip() for folder in folders for name in names]
+    return min((int(text) for text in texts if text.isdigit()), default=math.inf)
