@@ -31,11 +31,14 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
 ReturnToService=2
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
 GresTypes=gpu
 NodeName=DEFAULT CPUs=64 RealMemory=8000 Gres=gpu:{gpus}
 NodeName=one NodeHostname=one NodeAddr=127.0.0.1 Port=7001
 NodeName=two NodeHostname=two NodeAddr=127.0.0.1 Port=7002
 PartitionName=debug Nodes=ALL Default=YES MaxTime=INFINITE State=UP
+PartitionName=spare Nodes=one PriorityTier=0 GraceTime=60 PreemptMode=REQUEUE
 """
 
 
@@ -91,7 +94,7 @@ def cluster():
         try:
             yield client
         finally:
-            client("scancel", "--partition=debug", "--signal=KILL")
+            client("scancel", "--user=root", "--signal=KILL")
             wait_for(lambda: not client("squeue", "-h"), "the jobs to end")
 
 

@@ -2,12 +2,13 @@
 
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import slurm_cluster
 from slurm_cluster import wait_for
-from support import ROOT, assert_same_run
+from support import ROOT, assert_same_run, mpirun
 
 from benchmarks.data import planted
 from ecsago_islands.cli import main
@@ -17,9 +18,9 @@ RANKS = {"one-node": 4, "multi-node": 8, "cpu": 4}
 
 # In a job's first life, its ranks wait at generation 6 for a signal.
 SITECUSTOMIZE = """
-import os, pathlib, time
+import os, pathlib, sys, time
 
-if "SLURM_STEP_ID" in os.environ and "SLURM_RESTART_COUNT" not in os.environ:
+if "ecsago_islands" in sys.orig_argv and "SLURM_RESTART_COUNT" not in os.environ:
     from ecsago_islands.io.checkpoints import Checkpoints
 
     def wait_and_watch(self, state, hosts, watch=Checkpoints.save_if_due):
@@ -80,6 +81,7 @@ def test_each_script_resumes_after_the_time_limit_signal(slurm, folder):
         log = (folder / f"slurm-{job}.out").read_text()
         assert state(slurm, job) == "COMPLETED"
         assert log.count("stopped at checkpoint") == log.count("at generation 6") == 1
+        assert "default MPI plugin did not join" in log
         assert_same_run(f"{RANKS[name]}.h5", f"{name}.h5")
 
 
@@ -90,3 +92,31 @@ def test_a_cancelled_job_keeps_its_checkpoint_and_stays_cancelled(slurm, folder)
     assert state(slurm, job) == "CANCELLED"
     assert "stopped at checkpoint" in (folder / f"slurm-{job}.out").read_text()
     assert (folder / f"ecsago-{job}.checkpoint.h5").exists()
+
+
+@pytest.fixture
+def site_plugin(slurm):
+    """Gives the site a default that suits this MPI. It is srun that reads it, as it starts."""
+    conf = Path(slurm("printenv", "SLURM_CONF"))
+    plain = conf.read_text()
+    conf.write_text(f"{plain}MpiDefault={'pmi2' if len(mpirun()) == 1 else 'pmix'}\n")
+    yield
+    conf.write_text(plain)
+
+
+def test_slurm_keeps_its_say_in_pre_emption_and_its_working_plugin(slurm, folder, site_plugin):
+    job = submit(slurm, folder, "cpu", "--partition=spare", "--ntasks-per-node=2", ranks=2)
+    urgent = slurm("sbatch", "--parsable", "--nodelist=one", "--exclusive", "--wrap=true")
+
+    log = folder / f"slurm-{job}.out"
+    wait_for(lambda: "Pre-empted" in log.read_text() or state(slurm, job) != "RUNNING", "the stop")
+    assert state(slurm, job) == "RUNNING"
+    assert "stopped at checkpoint" in log.read_text()
+    assert "default MPI plugin" not in log.read_text()
+    slurm("scancel", job)  # as Slurm would at the grace time's end
+    wait_for(lambda: state(slurm, urgent) == "COMPLETED", "the urgent job")
+
+
+def test_the_scripts_differ_only_in_what_they_ask_for():
+    texts = [(ROOT / "slurm" / f"{name}.sbatch").read_text() for name in RANKS]
+    assert len({text.split("pipefail")[1].replace(" --backend cpu", "") for text in texts}) == 1
