@@ -1,0 +1,47 @@
+"""A job that uses every dependency, for launch/lowest. It writes to the current folder."""
+
+import gzip
+import pickle
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import version
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
+
+from ecsago_islands import ECSAGO
+from ecsago_islands.cli import main
+
+if sys.version_info[:2] == (3, 11):  # floors that conflict would be raised without a word
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    for line in project["dependencies"] + project["optional-dependencies"]["mpich"]:
+        name, floor = line.split(">=")
+        assert version(name) in (floor, f"{floor}.0", f"{floor}.0.0"), f"{line}: {version(name)}"
+
+rng = np.random.default_rng(0)
+truth = rng.permutation(np.repeat(np.arange(3), (300, 200, 100)))
+X = rng.normal(size=(len(truth), 3)) + 20.0 * truth[:, None]
+with gzip.open("rows.csv.gz", "wt", encoding="cp1252") as text:
+    np.savetxt(text, X, delimiter=",", header="größe,y,z", comments="")
+parquet.write_table(pa.table(dict(zip("xyz", X.T, strict=True))), "rows.parquet")
+
+flags = ["--backend", "cpu", "--seed", "1"]
+command = ["mpirun", "-n", "2", sys.executable, "-m", "ecsago_islands", "rows.parquet", *flags]
+checkpoints = ["--checkpoint", "state.h5", "--checkpoint-interval", "0"]
+subprocess.run([*command, "-o", "ranks.h5", "--layout", "sharded", *checkpoints], check=True)
+assert main(["rows.csv.gz", "-o", "alone.h5", *flags]) == 0
+for name, ranks in (("ranks.h5", 2), ("alone.h5", 1)):
+    with h5py.File(name) as result:
+        assert result.attrs["ranks"] == ranks
+        assert np.array_equal(result["labels"], truth)
+
+assert main(["predict", "ranks.h5", "rows.parquet", "-o", "labels.csv"]) == 0
+assert np.array_equal(np.loadtxt("labels.csv", delimiter=",", skiprows=1)[:, 0], truth)
+assert main(["report", "ranks.h5", "-o", "report.html"]) == 0
+assert "<svg" in Path("report.html").read_text(encoding="utf-8")
+model = pickle.loads(pickle.dumps(ECSAGO(backend="cpu", random_state=1).fit(X)))
+assert np.array_equal(model.predict(X), truth)
