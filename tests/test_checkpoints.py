@@ -13,7 +13,7 @@ from support import COMMAND, ROOT, assert_same_run, execute, read, run_script
 from benchmarks.data import planted
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
-from ecsago_islands.io.checkpoint_file import decode_checkpoint
+from ecsago_islands.io.checkpoint_file import read_checkpoint
 
 JOB = ["rows.npy", "--backend", "cpu", "--population", "40"]
 FRESH = [*JOB, "--seed", "1", "--islands", "3"]
@@ -28,8 +28,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def generation(name="state.h5"):
-    with Path(name).open("rb") as source:
-        return decode_checkpoint(source, Path(name)).state.generation
+    return read_checkpoint(Path(name)).state.generation
 
 
 # The last rank alone gets the signal, as the given generation ends.

@@ -109,6 +109,7 @@ def test_predict_repeats_a_choice_among_unnamed_columns():
 
 def test_a_gpus_result_predicts_with_no_gpu_and_no_mpi(folder):
     with h5py.File("rows.clusters.h5", "r+") as file:
+        del file.attrs["checksums"]
         file.attrs["config"] = file.attrs["config"].replace('"cpu"', '"cuda"')
     script = """
 import sys
@@ -183,6 +184,7 @@ def test_any_result_makes_a_page(rows):
 
 def test_the_report_reads_no_labels():
     with h5py.File("rows.clusters.h5", "r+") as file:
+        del file.attrs["checksums"]
         for name in ("labels", "membership"):
             del file[name]
             file.create_dataset(name, (10**12,), "i4", chunks=True)

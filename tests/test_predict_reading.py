@@ -99,6 +99,7 @@ def test_a_detected_dataset_carries_over():
 def test_a_result_that_records_only_its_flags():
     labels = run(write("rows.csv", grouped(".")), "--decimal", ",")
     with h5py.File("run.h5", "r+") as file:
+        del file.attrs["checksums"]
         file.attrs["config"] = json.dumps(json.loads(file.attrs["config"]) | {"delimiter": None})
     assert predict("rows.csv") == labels
     assert predict(write("new.csv", (WHOLE + 0.125).to_csv(index=False))) == labels

@@ -6,6 +6,8 @@ import zipfile
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
 from hypothesis import given, settings
@@ -170,3 +172,22 @@ def test_sizes_that_are_only_declared_are_refused(tmp_path):
     ):
         with pytest.raises(InputError, match=text):
             read_table(tmp_path / name, dataset).values[:1]
+
+
+@pytest.mark.parametrize(
+    ("cell", "files", "groups"),
+    [(1.0, 1, 8), (1.0, 8, 1), (None, 1, 8), ("x" * 9000, 1, 8)],
+    ids=["groups", "files", "nulls", "text"],
+)
+def test_parquet_expansion_counts_over_the_whole_input(tmp_path, monkeypatch, cell, files, groups):
+    monkeypatch.setattr("ecsago_islands.utils.limits.ANY_EXPANSION_BYTES", 1 << 20)
+    monkeypatch.setattr("ecsago_islands.utils.limits.MOST_EXPANSION", 100)
+    text = isinstance(cell, str)
+    rows = 100 if text else 1 << 18  # a group alone is within the limit
+    column = pa.repeat(pa.scalar(cell, pa.string() if text else pa.float64()), rows * groups)
+    table = pa.table({"x": column, **({"a": np.arange(len(column))} if text else {})})
+    for number in range(files):
+        pq.write_table(table, tmp_path / f"{number}.parquet", rows)
+    with pytest.raises(InputError, match="unpacks"):
+        found = read_table(tmp_path, id_column="x" if text else None)
+        found.ids(0, found.shape[0]) if text else found.values[:1]

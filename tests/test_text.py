@@ -209,3 +209,14 @@ def test_limits(read, make, message, monkeypatch):
     monkeypatch.setattr("ecsago_islands.utils.limits.ANY_EXPANSION_BYTES", 1 << 20)
     with pytest.raises(InputError, match=message):
         read(make())
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", ""])
+@pytest.mark.parametrize("above", [0, 1, 20, 47, 48, 49, 90])
+def test_the_limit_of_a_line_is_exact_wherever_a_chunk_ends(read, above, end, monkeypatch):
+    monkeypatch.setattr("ecsago_islands.io.text.source.CHUNK", 200)
+    monkeypatch.setattr("ecsago_islands.io.text.chunks.MOST_LINE", 200)
+    top = "a,b\n" + "1,2\n" * above
+    assert len(read(top + "3,4.".ljust(200, "0") + end).values) == above + 1
+    with pytest.raises(InputError, match=f"line {above + 2} .* limit of 200"):
+        read(top + "3,4.".ljust(201, "0") + end)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ..parallel.launcher import Launcher, find_launcher
 from ..utils.collector import paused_collector
-from ..utils.errors import InputError, Stopped, WriteError
+from ..utils.errors import InputError, SharedWriteError, Stopped, WriteError
 from .arguments import PROGRAM, parse_job, parse_predict, parse_report
 from .signals import noted_signals
 
@@ -101,6 +101,9 @@ def _on_all_ranks(launcher: Launcher | None, work: Callable[["Communicator"], in
         except SharedInputError as error:
             log.error("%s", error)
             status = BAD_INPUT
+        except SharedWriteError as error:
+            log.error("%s", error)
+            status = FAILED
         except Stopped as stop:
             log.info("%s", stop)
             status = STOPPED

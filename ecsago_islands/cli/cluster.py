@@ -7,17 +7,15 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-import h5py
-
 from .. import pipeline
 from ..backends.device import Device
-from ..io.atomic import check_space, check_writable, unused_name
+from ..io.atomic import Draft, check_space, check_writable, removed_afterwards
 from ..io.builtin_sample import SAMPLE_NAME, noisy_sample
 from ..io.checkpoints import Checkpoints, NoCheckpoints
-from ..io.hdf5 import new_file
+from ..io.hdf5 import output_stream
 from ..io.readers import read_table
 from ..io.result import Result
-from ..io.result_file import BYTES_PER_ROW, result_source, write_ids, write_labels, write_summary
+from ..io.result_file import BYTES_PER_ROW, result_source, write_rows, write_summary
 from ..linking.diagnosis import overall_stability
 from ..linking.scores import silhouette
 from ..mixture.labelling import Block
@@ -31,6 +29,8 @@ from ..preprocess.table import Table, Texts
 from ..report.scores import Agreement
 from ..utils.errors import InputError
 from .arguments import ClusterArguments
+from .changed_input import blaming_changes
+from .held_errors import HeldErrors
 from .outputs import check_output, listed, print_lines, same_file, tally
 from .progress import progress_style
 
@@ -39,51 +39,60 @@ log = logging.getLogger(__name__)
 
 def cluster_job(args: ClusterArguments, comm: Communicator, signalled: Callable[[], bool]) -> None:
     start = time.perf_counter()
+    replacing = comm.rank == 0 and _may_replace(args)
     with comm.collective_errors():
         if comm.rank == 0:
-            _check_paths(args)
+            _check_paths(args, replacing)
     if args.dry_run:
         _dry_run(args, comm)
         return
 
-    timer = (Timer if comm.rank else progress_style())(comm)
-    checkpoints = NoCheckpoints()
-    if args.checkpoint:
-        checkpoints = Checkpoints(args.checkpoint, args.resume, args.interval, signalled, comm)
-    with ExitStack() as publishing:
-        with pipeline.run(lambda: _read(args, comm), args.config, comm, timer, checkpoints) as run:
-            if comm.rank == 0:
-                output = _free_output(args)
-                file = publishing.enter_context(new_file(output))
-                agreement = _write_rows(file, run.table, run.blocks)
-        result = replace(run.result, timings=timer.by_rank())
-        if comm.rank:
-            return
-        with timer.timing("write"):
-            write_summary(file, result)
-            publishing.close()
+    draft = Draft(args.output, lambda: args.overwrite or (replacing and _may_replace(args)))
+    with blaming_changes(args.input):
+        result, agreement = _cluster(args, comm, signalled, draft)
+    if comm.rank:
+        return
     lines = tally(result.sizes, result.noise, result.skipped) | _scores(result, agreement)
     if result.front:
         lines["levels"] = result.front.outline()
     ending = {"seed": str(result.config.seed), "time": f"{time.perf_counter() - start:.2f} s"}
-    print_lines(lines | ending | {"result": str(output)})
+    print_lines(lines | ending | {"result": str(draft.path)})
 
 
-def _free_output(args: ClusterArguments) -> Path:
-    output = args.output if _may_replace(args) else unused_name(args.output)
-    if output != args.output:
-        log.warning("%s appeared during the run, so writing %s instead", args.output, output)
-    return output
-
-
-def _write_rows(file: h5py.File, table: Table, blocks: Iterator[Block]) -> Agreement:
-    """Write each row's label and ID, and compare the labels with any known classes on the way."""
-    agreement = Agreement()
-    blocks = _compared(blocks, table.truth, agreement) if table.truth else blocks
-    write_labels(file, table.shape[0], blocks)
-    if table.ids:
-        write_ids(file, table.shape[0], table.ids, table.id_name)
-    return agreement
+def _cluster(
+    args: ClusterArguments, comm: Communicator, signalled: Callable[[], bool], draft: Draft
+) -> tuple[Result, Agreement]:
+    """Run, and publish the result. On rank 0 the labels meet any known classes on their way."""
+    timer = (Timer if comm.rank else progress_style())(comm)
+    checkpoints, agreement = NoCheckpoints(), Agreement()
+    if args.checkpoint:
+        asked = args.checkpoint, args.resume, args.overwrite, args.interval
+        checkpoints = Checkpoints(*asked, signalled, comm)
+    # The first rank to end has the others killed, so each is ready to remove the unfinished file.
+    scratch, errors = Path(comm.allgather(str(draft.scratch))[0]), HeldErrors(comm)
+    with ExitStack() as cleanup:
+        with pipeline.run(lambda: _read(args, comm), args.config, comm, timer, checkpoints) as run:
+            table = run.table
+            cleanup.enter_context(removed_afterwards(scratch))
+            with comm.collective_errors():
+                table.files.check()
+            if comm.rank == 0:
+                blocks = errors.exempt(run.blocks)
+                blocks = _compared(blocks, table.truth, agreement) if table.truth else blocks
+                ids = table.ids and (table.ids, table.id_name)
+                with errors.held(), draft.explained(), output_stream(scratch) as stream:
+                    rows = write_rows(stream, table.shape[0], blocks, ids)
+        result = replace(run.result, timings=timer.by_rank())
+        with errors.held():
+            table.files.check()
+        errors.raise_on_all()
+        if comm.rank == 0:
+            with errors.held(), draft.explained(), timer.timing("write"):
+                with output_stream(scratch, "r+") as stream:
+                    write_summary(stream, result, rows)
+                draft.publish()
+        errors.raise_on_all()
+    return result, agreement
 
 
 def _read(args: ClusterArguments, comm: Communicator) -> Table:
@@ -123,13 +132,13 @@ def _may_replace(args: ClusterArguments) -> bool:
     return args.overwrite or (args.input is None and result_source(args.output) == SAMPLE_NAME)
 
 
-def _check_paths(args: ClusterArguments) -> None:
+def _check_paths(args: ClusterArguments, replacing: bool) -> None:
     if args.output.suffix.lower() in (".csv", ".html"):
         raise InputError(
             "the result is HDF5, so name it .h5; "
             f"predict and report then make {args.output} from it"
         )
-    check_output(args.output, _may_replace(args), args.input)
+    check_output(args.output, replacing, args.input)
     if args.checkpoint:
         check_writable(args.checkpoint)
         if same_file(args.checkpoint, args.input) or same_file(args.checkpoint, args.output):

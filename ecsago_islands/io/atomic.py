@@ -1,17 +1,61 @@
 """Writes a file whole or not at all."""
 
+import logging
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from ..utils.errors import InputError, WriteError
 
+log = logging.getLogger(__name__)
 
-def _scratch_name(path: Path) -> Path:
-    return path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.part")
+FATAL_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
+_unfinished: set[Path] = set()
+
+
+class Draft:
+    """A file that is written under a hidden name, `scratch`, and gets its own once it is whole.
+
+    `may_replace` is asked at that moment. If it says no and the name is taken, `path` becomes a
+    numbered neighbour.
+    """
+
+    def __init__(self, path: Path, may_replace: Callable[[], bool]) -> None:
+        self.path, self._target, self._may_replace = path, path.resolve(), may_replace
+        hidden = f".{self._target.name[:50]}.{secrets.token_hex(4)}.part"
+        self.scratch = self._target.with_name(hidden)
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Yields the name to write to. The file is published if the block ends well."""
+        with removed_afterwards(self.scratch), self.explained():
+            yield self.scratch
+            self.publish()
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise WriteError(f"cannot write {self.path}: {error.strerror or error}") from None
+
+    def publish(self) -> None:
+        with self.scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        if self._may_replace():
+            self.scratch.replace(self._target)
+        elif not _rename_if_free(self.scratch, self._target):
+            taken = self.path
+            near = taken if taken.parent.resolve() / taken.name == self._target else self._target
+            others = (near.with_stem(f"{near.stem}.{number}") for number in count(1))
+            self.path = next(name for name in others if _rename_if_free(self.scratch, name))
+            log.warning("%s appeared during the run, so wrote %s instead", taken, self.path)
 
 
 def check_writable(path: Path) -> None:
@@ -19,7 +63,7 @@ def check_writable(path: Path) -> None:
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"cannot write {path}: it is a folder or a device, not a file")
-        scratch = _scratch_name(path.resolve())
+        scratch = Draft(path, lambda: False).scratch
         scratch.touch(exist_ok=False)
         scratch.unlink()
     except FileNotFoundError:
@@ -38,25 +82,51 @@ def check_space(path: Path, size: int) -> None:
 
 
 @contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """Yield a name beside `path`. What is written there is flushed, then renamed to `path`."""
-    target = path.resolve()
-    scratch = _scratch_name(target)
+def removed_afterwards(scratch: Path) -> Iterator[None]:
+    """Remove the file when the block ends, or before a signal ends the process."""
+    free = [number for number in FATAL_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
+    caught = free if threading.current_thread() is threading.main_thread() else []
+    _unfinished.add(scratch)
+    for number in caught:
+        signal.signal(number, _die_tidily)
     try:
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        scratch.replace(target)
-    except OSError as error:
-        raise WriteError(f"cannot write {path}: {error.strerror or error}") from None
+        yield
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+        _unfinished.discard(scratch)
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
 
 
-def unused_name(path: Path) -> Path:
-    """`path`, or a numbered neighbour if it is taken."""
-    candidate, number = path, 0
-    while candidate.exists():
-        number += 1
-        candidate = path.with_stem(f"{path.stem}.{number}")
-    return candidate
+def remove_unfinished() -> None:
+    """For a process that is about to end without unwinding."""
+    for scratch in list(_unfinished):
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def _die_tidily(number: int, _: object) -> None:
+    remove_unfinished()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    os._exit(128 + number)  # a container's first process outlives its own signals
+
+
+def _rename_if_free(source: Path, target: Path) -> bool:
+    """Of any processes that try one name at once, just one succeeds. `source` may remain."""
+    try:
+        try:
+            os.link(source, target)
+        except FileExistsError:
+            raise
+        except OSError:  # there are no hard links here, so claim the name with an empty file
+            target.touch(exist_ok=False)
+            try:
+                source.replace(target)
+            except BaseException:
+                target.unlink()
+                raise
+    except FileExistsError:
+        return False
+    return True

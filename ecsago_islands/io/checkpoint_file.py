@@ -3,24 +3,29 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import h5py
 import numpy as np
 
 from .. import __version__
 from ..config import Config
+from ..search.evolution import MIGRATION_DELAY
 from ..search.population import Population, join
-from ..search.state import SearchState
-from ..utils.errors import InputError
-from .hdf5 import check_version, new_file, read_group, write_group
+from ..search.state import MIGRATION_FIELDS, SearchState
+from .atomic import Draft
+from .checksums import seal, with_checksums
+from .hdf5 import output_stream, write_group
+from .stored_file import Format, read_stored, refusing_damage
+from .validation import TINIEST, Rule, check_arrays, require
 
-FORMAT_VERSION = 1
 # The file's names, and the fields that they hold.
 _COUNTERS = {"generation": "generation", "last": "last", "landing": "arrival"}
 _POPULATIONS = {"islands": "islands", "heard": "archives", "emigrants": "emigrants"}
 _INDIVIDUALS = {name: name for name in ("centers", "sigma2", "fitness", "radius2", "rates")}
 _INDIVIDUALS["mass"] = "neighbors"
+_LOGS = ("peaks", "history", "migrations")
+FORMAT = Format("checkpoint", "checkpoint_version", 2, (*_COUNTERS, *_POPULATIONS, *_LOGS))
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Checkpoint:
     state: SearchState
 
 
-def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+def write_checkpoint(checkpoint: Checkpoint, draft: Draft) -> None:
     state = checkpoint.state
     contents: dict[str, Any] = {name: getattr(state, field) for name, field in _COUNTERS.items()}
     contents |= {
@@ -49,31 +54,74 @@ def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     }
     for name, field in _POPULATIONS.items():
         contents[name] = _contents(getattr(state, field))
-    with new_file(path) as file:
-        file.attrs.update(
-            checkpoint_version=FORMAT_VERSION,
-            package_version=__version__,
-            origin=json.dumps(asdict(checkpoint.origin)),
-        )
-        write_group(file, contents)
+    attributes = {
+        FORMAT.version_name: FORMAT.version,
+        "package_version": __version__,
+        "origin": json.dumps(asdict(checkpoint.origin)),
+    }
+    with draft.writing() as scratch, output_stream(scratch) as stream:
+        with h5py.File(stream, "w") as file:
+            file.attrs.update(with_checksums(attributes, contents, {}))
+            write_group(file, contents)
+        seal(stream)
 
 
-def decode_checkpoint(source: BinaryIO, path: Path) -> Checkpoint:
-    try:
-        with h5py.File(source, "r") as file:
-            check_version("checkpoint", file.attrs["checkpoint_version"], FORMAT_VERSION)
-            origin, stored = json.loads(file.attrs["origin"]), read_group(file)
-        generation, last, arrival = (int(stored[name]) for name in _COUNTERS)
-        islands, archives, emigrants = (_parts(stored[name]) for name in _POPULATIONS)
-        logs = list(stored["history"]), stored["migrations"].tolist()
-        peaks, (rows, columns) = stored["peaks"].tolist(), origin["shape"]
-        config, digests = Config(**origin["config"]), tuple(origin["digests"])
+def read_checkpoint(path: Path) -> Checkpoint:
+    with refusing_damage(f"resume from {path}", FORMAT):
+        stored = read_stored(path, FORMAT)
+        run, contents = json.loads(stored.attributes["origin"]), stored.contents
+        (rows, columns), config = run["shape"], Config(**run["config"])
+        origin = Origin(config, (rows, columns), tuple(run["digests"]), int(run["block_rows"]))
+        _check(contents, origin)
+        generation, last, arrival = (int(contents[name]) for name in _COUNTERS)
+        islands, archives, emigrants = (_parts(contents[name]) for name in _POPULATIONS)
+        peaks, migrations = contents["peaks"].tolist(), contents["migrations"].tolist()
+        logs = list(contents["history"]), migrations
         return Checkpoint(
-            Origin(config, (rows, columns), digests, origin["block_rows"]),
+            origin,
             SearchState(generation, last, arrival, peaks, islands, archives, emigrants, *logs),
         )
-    except (OSError, KeyError):
-        raise InputError(f"cannot resume from {path}: it is not a whole checkpoint") from None
+
+
+def _check(contents: dict[str, Any], origin: Origin) -> None:
+    """Raise ValueError unless a search could have reached this state."""
+    config = origin.config
+    rules = {f"/{name}": Rule("whole", "", 0, 2**31) for name in _COUNTERS} | {
+        "/peaks": Rule("whole", "restarts", 0),
+        "/history": Rule("real", "generations hosted statistics", 0),
+        "/migrations": Rule("whole", "deliveries fields", 0),
+    }
+    for name in _POPULATIONS:
+        rules |= {
+            f"/{name}/sizes": Rule("whole", "hosted", 0, 2**31),
+            f"/{name}/centers": Rule("real", f"{name} columns"),
+            f"/{name}/sigma2": Rule("real", name, TINIEST),
+            **{f"/{name}/{n}": Rule("real", name, 0) for n in ("fitness", "mass", "radius2")},
+            f"/{name}/rates": Rule("real", f"{name} operators", 0, 1.001),
+        }
+    require(config.seed is not None, "it lacks its run's seed")
+    known = {
+        "hosted": config.islands or 0,
+        "columns": origin.shape[1],
+        "fields": len(MIGRATION_FIELDS),
+    }
+    lengths = check_arrays(contents, rules, **known)
+    for name in _POPULATIONS:
+        sizes, rates = contents[name]["sizes"], contents[name]["rates"]
+        require(sizes.sum() == lengths[name], f"/{name}/sizes do not add up to its individuals")
+        require(np.allclose(rates.sum(axis=1), 1), f"/{name}/rates do not add up to 1")
+    sizes = contents["islands"]["sizes"]
+    require(sizes.min() == sizes.max() > 1, "its islands differ in size, or are empty")
+
+    generation, last, arrival = (contents[name] for name in _COUNTERS)
+    in_step = (
+        generation <= max(last, arrival) and arrival <= min(generation, last) + MIGRATION_DELAY
+    )
+    in_step &= config.generations in (None, last) and lengths["generations"] == generation + 1
+    require(in_step, "its counts of generations disagree")
+    require(lengths["statistics"] == 2 + lengths["operators"], "/history lacks an operator")
+    routes = contents["migrations"][:, 1:3]
+    require((routes < config.islands).all(), "/migrations name islands that it lacks")
 
 
 def _contents(parts: list[Population]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """When a checkpoint is written, and whether a run may go on from one."""
 
-import io
 import logging
 import time
 from collections.abc import Callable
@@ -17,8 +16,9 @@ from ..parallel.plan import Plan
 from ..preprocess.blocks import digest
 from ..preprocess.table import Table
 from ..search.state import SearchState, joined
-from ..utils.errors import InputError, Stopped, WriteError
-from .checkpoint_file import Checkpoint, Origin, decode_checkpoint, write_checkpoint
+from ..utils.errors import InputError, SharedWriteError, Stopped, WriteError
+from .atomic import Draft
+from .checkpoint_file import Checkpoint, Origin, read_checkpoint, write_checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +54,14 @@ class Checkpoints(NoCheckpoints):
         self,
         path: Path,
         resume: bool,
+        overwrite: bool,
         interval: float,
         signalled: Callable[[], bool],
         comm: Communicator,
     ) -> None:
         self.path, self.interval, self.signalled, self.comm = path, interval, signalled, comm
         self.saved = self._load() if resume else None
+        self.ours = overwrite or self.saved is not None  # whether a file at `path` may be replaced
         self.written = time.monotonic()
         self.problem = ""  # with the latest write, on rank 0
 
@@ -92,13 +94,16 @@ class Checkpoints(NoCheckpoints):
         shard = table.share(partition.index, partition.count)[1]
         digests = tuple(partition.allgather(digest(shard, partition)))
         self.origin = Origin(config, table.shape, digests, job.plan.block_rows)
+        self.input = table.files
+        with self.comm.collective_errors():
+            self.input.check()
         if not self.saved:
             return
         earlier = self.saved.origin
         differences = _differences(earlier.config, config)
-        if earlier.shape != table.shape:
+        if tuple(earlier.shape) != table.shape:
             differences.append(f"the data's shape ({earlier.shape} then, {table.shape} now)")
-        elif earlier.digests != digests:
+        elif tuple(earlier.digests) != digests:
             differences.append(f"the data's values (in {table.source})")
         self._refuse(differences)
         log.info("resuming from %s at generation %d", self.path, self.saved.state.generation)
@@ -109,43 +114,40 @@ class Checkpoints(NoCheckpoints):
         late = time.monotonic() - self.written >= self.interval
         stop, late = np.any(hosts.allgather([self.signalled(), late]), axis=0)
         if stop or late or state.generation in (first, state.end):
+            if any(hosts.allgather(self.input.changed() is not None)):
+                return True  # the state may come from other rows, so the last checkpoint stays
             if parts := hosts.gather(state):
                 self._write(joined(parts))
             self.written = time.monotonic()
         return bool(stop)
 
     def stop_if_asked(self) -> None:
+        with self.comm.collective_errors():
+            self.input.check()
         signals, problems = zip(*self.comm.allgather([self.signalled(), self.problem]), strict=True)
-        if any(signals) and self.problem:
-            raise WriteError(f"stopped by a signal, but {self.problem}")
-        if any(signals) and not any(problems):
-            raise Stopped(f"stopped at checkpoint {self.path}; go on with --resume")
+        if any(signals) and problems[0]:
+            raise SharedWriteError(f"stopped by a signal, but {problems[0]}")
         if any(signals):
-            self.comm.allgather(None)  # until rank 0 ends the job
+            raise Stopped(f"stopped at checkpoint {self.path}; go on with --resume")
 
     def _write(self, state: SearchState) -> None:
+        draft = Draft(self.path, lambda: self.ours)
         try:
-            write_checkpoint(Checkpoint(self.origin, state), self.path)
-            self.problem = ""
+            write_checkpoint(Checkpoint(self.origin, state), draft)
+            self.path, self.ours, self.problem = draft.path, True, ""
         except WriteError as error:
+            if str(error) != self.problem:
+                log.warning("%s; any earlier checkpoint is kept", error)
             self.problem = str(error)
-            log.warning("%s; any earlier checkpoint is kept", error)
 
     def _load(self) -> Checkpoint | None:
         """Rank 0 reads it, so that the others need not see its file system."""
-        image = None
         with self.comm.collective_errors():
-            if self.comm.rank == 0 and self.path.exists():
-                try:
-                    image = np.fromfile(self.path, np.uint8)
-                except OSError as error:
-                    raise InputError(f"cannot read {self.path}: {error.strerror}") from None
-        if not self.comm.allgather(image is not None)[0]:
+            found = self.comm.rank == 0 and self.path.exists()
+            saved = read_checkpoint(self.path) if found else None
+        if not (saved := self.comm.broadcast_value(saved)):
             log.info("there is no checkpoint %s yet, so starting afresh", self.path)
-            return None
-        image = self.comm.broadcast(image)
-        with self.comm.collective_errors():
-            return decode_checkpoint(io.BytesIO(image.data), self.path)
+        return saved
 
     def _refuse(self, differences: list[str]) -> None:
         with self.comm.collective_errors():

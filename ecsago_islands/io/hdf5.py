@@ -1,4 +1,4 @@
-"""HDF5 through Python files. That way a full disk is an ordinary OSError, and no lock is taken."""
+"""Writes HDF5 through Python files. That way a full disk is an OSError, and no lock is taken."""
 
 import io
 import os
@@ -10,37 +10,82 @@ from typing import Any
 
 import h5py
 
-from ..utils.errors import InputError
-from .atomic import atomically
+from .atomic import Draft
 
 TEXT = h5py.string_dtype()
 LARGE_WRITE = 1 << 20  # bytes
 
+Stream = io.FileIO | io.BytesIO
 
-class _WrittenBehind(io.BufferedRandom):
-    """Sends each large write on to the disk at once, so that the last flush has little to do."""
 
-    def __init__(self, path: Path) -> None:
+class _Output(io.FileIO):
+    """HDF5 cannot close a file once a write has failed, so `check_written` raises instead.
+
+    Each large write goes on to the disk at once, so that the last flush has little to do.
+    """
+
+    def __init__(self, path: Path, mode: str) -> None:
+        self.failure: OSError | None = None
         self._flusher = ThreadPoolExecutor(1)
-        super().__init__(io.FileIO(path, "w+"))
+        super().__init__(path, mode)
 
     def write(self, data: Any) -> int:
-        start, size = self.tell(), super().write(data)
+        start, rest = self.tell(), memoryview(data).cast("B")
+        size = len(rest)
+        with self._noting_failure():
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
         if size >= LARGE_WRITE and hasattr(os, "posix_fadvise"):
             advice = self.fileno(), start, size, os.POSIX_FADV_DONTNEED
             self._flusher.submit(os.posix_fadvise, *advice)
         return size
 
+    def truncate(self, size: int | None = None) -> int:
+        with self._noting_failure():
+            super().truncate(size)
+        return size or 0
+
+    def readinto(self, buffer: Any) -> int:
+        if self.failure:  # HDF5 refuses zeros, but may loop on what is half written
+            memoryview(buffer).cast("B")[:] = bytes(len(buffer))
+            return len(buffer)
+        return super().readinto(buffer)
+
     def close(self) -> None:
         self._flusher.shutdown()
         super().close()
 
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = self.failure or error
+
+
+def check_written(stream: Stream) -> None:
+    """Raise the error of any write that has failed, so that a long task ends early."""
+    if isinstance(stream, _Output) and stream.failure:
+        raise stream.failure
+
 
 @contextmanager
-def new_file(path: Path) -> Iterator[h5py.File]:
-    """A file that appears at `path`, whole, once the block has ended well."""
-    with atomically(path) as scratch, _WrittenBehind(scratch) as out, h5py.File(out, "w") as file:
-        yield file
+def output_stream(path: Path, mode: str = "w+") -> Iterator[Stream]:
+    """A file for `h5py.File` to write to."""
+    with _Output(path, mode) as stream:
+        try:
+            yield stream
+        except Exception:
+            check_written(stream)  # which is then the cause
+            raise
+        check_written(stream)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Stream]:
+    """A file that replaces any at `path`, whole, once the block has ended well."""
+    with Draft(path, lambda: True).writing() as scratch, output_stream(scratch) as stream:
+        yield stream
 
 
 def write_group(group: h5py.Group, contents: Mapping[str, Any]) -> None:
@@ -51,24 +96,6 @@ def write_group(group: h5py.Group, contents: Mapping[str, Any]) -> None:
             group[name] = value
 
 
-def read_group(group: h5py.Group) -> dict[str, Any]:
-    contents = {}
-    for name, node in group.items():
-        if isinstance(node, h5py.Group):
-            contents[name] = read_group(node)
-        else:
-            contents[name] = (node.asstr() if h5py.check_string_dtype(node.dtype) else node)[()]
-    return contents
-
-
 def storable(texts: Iterable[str]) -> list[str]:
     """HDF5's strings end at a zero byte, so one inside a text is replaced."""
     return [text.replace("\0", "\ufffd") for text in texts]
-
-
-def check_version(kind: str, found: int, known: int) -> None:
-    if found > known:
-        raise InputError(
-            f"the {kind} has format version {found}, and this release reads up to {known}; "
-            "upgrade ecsago-islands"
-        )

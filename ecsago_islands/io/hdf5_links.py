@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 
 import h5py
@@ -50,17 +51,34 @@ def stored_parts(dataset: h5py.Dataset, path: Path, depth: int = 0) -> Iterator[
         for i in range(settings.get_virtual_count())
     }
     for file_name, name in sorted(sources):
-        if "%b" in file_name + name:  # a pattern: the dataset ends where its sources do
-            continue
+        pattern = _filled(file_name + name, 0) != _filled(file_name + name, 1)
         try:
-            source = _source_path(file_name.replace("%%", "%"), Path(dataset.file.filename))
-            with h5py.File(source, "r", locking=False) as file:
-                yield from stored_parts(file[name.replace("%%", "%")], path, depth + 1)
+            for block in count() if pattern else [0]:
+                source = _source_path(_filled(file_name, block), Path(dataset.file.filename))
+                with h5py.File(source, "r", locking=False) as file:
+                    yield from stored_parts(file[_filled(name, block)], path, depth + 1)
         except (OSError, KeyError):
-            raise InputError(
-                f"the virtual dataset {dataset.name} in {path} takes values from {name} in "
-                f"{path if file_name == '.' else file_name}, which cannot be opened"
-            ) from None
+            if not pattern:  # with one, the dataset ends where its sources do
+                raise InputError(
+                    f"the virtual dataset {dataset.name} in {path} takes values from {name} in "
+                    f"{path if file_name == '.' else file_name}, which cannot be opened"
+                ) from None
+
+
+def files_of(node: h5py.HLObject, path: Path) -> Iterator[Path]:
+    """The files that hold a dataset, or the datasets in a group."""
+    members = (_target(node, name) for name in node) if isinstance(node, h5py.Group) else [node]
+    for dataset in (member for member in members if isinstance(member, h5py.Dataset)):
+        yield Path(dataset.file.filename)
+        for part in stored_parts(dataset, path):
+            yield (owner := Path(part.file.filename))
+            prefix = os.environ.get("HDF5_EXTFILE_PREFIX", "")
+            folder = Path(prefix.replace("${ORIGIN}", str(owner.parent)))
+            yield from (folder / name for name, _, _ in part.external or ())
+
+
+def _filled(pattern: str, block: int) -> str:
+    return "%".join(part.replace("%b", str(block)) for part in pattern.split("%%"))
 
 
 def _target(group: h5py.Group, name: str) -> h5py.HLObject | None:

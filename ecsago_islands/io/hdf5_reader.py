@@ -15,33 +15,34 @@ from ..preprocess.stored import StoredRows, as_matrix
 from ..preprocess.table import Table, Texts
 from ..utils.errors import InputError
 from ..utils.limits import check_expansion
+from ..utils.watch import Watch
 from .arrays import Entry, array_table, as_texts, choose_array
-from .hdf5_links import follow, stored_parts, walk
+from .hdf5_links import files_of, follow, stored_parts, walk
 
 CHUNK_CACHE_BYTES = 1 << 26  # so that a compressed chunk is unpacked once in a pass
 _CELL_MATRICES = ("X", "obsm/", "layers/", "raw/X")  # those with a row for each cell
 
 
-def read_hdf5(path: Path, request: Request) -> Table:
+def read_hdf5(path: Path, request: Request, watch: Watch) -> Table:
     """The file stays open for as long as the table is referred to."""
     file = h5py.File(path, "r", locking=False, rdcc_nbytes=CHUNK_CACHE_BYTES)
     try:
-        return _table(file, path, request)
+        return _table(file, path, request, watch)
     except BaseException:
         file.close()
         raise
 
 
-def _table(file: h5py.File, path: Path, request: Request) -> Table:
+def _table(file: h5py.File, path: Path, request: Request, watch: Watch) -> Table:
     cells = isinstance(file.get("obs"), h5py.Group) and "var" in file  # AnnData
     name = _choose(file, cells, request, path)
-    dataset = file[name]
+    dataset = _watched(file[name], path, watch)
     asked = request.config.id_column, request.config.truth
 
     def vector(wanted: str) -> Texts | None:
         places = (f"obs/{wanted}", posixpath.join(posixpath.dirname(name), wanted), wanted)
         nodes = (follow(file, place, path) for place in places if place in file)
-        found = (_vector(node, len(dataset), path) for node in nodes)
+        found = (_vector(node, len(dataset), path, watch) for node in nodes)
         texts = next(filter(None, found), None)
         if cells and not texts and wanted not in names and wanted in asked:
             raise InputError(
@@ -51,11 +52,12 @@ def _table(file: h5py.File, path: Path, request: Request) -> Table:
 
     names: list[str] = []
     if cells and not name.startswith("obsm/") and dataset.ndim == 2:
-        genes = _index(file.get("raw/var" if name == "raw/X" else "var"), dataset.shape[1], path)
+        frame = file.get("raw/var" if name == "raw/X" else "var")
+        genes = _index(frame, dataset.shape[1], path, watch)
         names = genes(0, dataset.shape[1]).tolist() if genes else []
     table = array_table(_rows(dataset, path), str(path), request, names, vector)
     if cells and not table.ids:
-        table = replace(table, ids=_index(file["obs"], len(dataset), path))
+        table = replace(table, ids=_index(file["obs"], len(dataset), path, watch))
     return replace(table, read_as={"dataset": name})
 
 
@@ -80,6 +82,12 @@ def _choose(file: h5py.File, cells: bool, request: Request, path: Path) -> str:
         elif isinstance(node, h5py.Dataset) and node.shape:
             entries[name] = Entry(node.shape, node.dtype)
     return choose_array(entries, request, path)
+
+
+def _watched(node: h5py.HLObject, path: Path, watch: Watch) -> h5py.HLObject:
+    for file in files_of(node, path):
+        watch.add(file)
+    return node
 
 
 def _rows(dataset: h5py.Dataset, path: Path) -> StoredRows:
@@ -112,22 +120,26 @@ def _missing_filters(dataset: h5py.Dataset) -> list[str]:
     ]
 
 
-def _index(frame: Any, rows: int, path: Path) -> Texts | None:
+def _index(frame: Any, rows: int, path: Path, watch: Watch) -> Texts | None:
     """The row names of one of AnnData's tables."""
     name = frame.attrs.get("_index") if isinstance(frame, h5py.Group) else None
-    return _vector(follow(frame, name, path), rows, path) if name and name in frame else None
+    if not name or name not in frame:
+        return None
+    return _vector(follow(frame, name, path), rows, path, watch)
 
 
-def _vector(node: Any, rows: int, path: Path) -> Texts | None:
+def _vector(node: Any, rows: int, path: Path, watch: Watch) -> Texts | None:
     """A dataset of one value per row, or AnnData's categorical or nullable column."""
     if isinstance(node, h5py.Dataset):
         if node.shape not in ((rows,), (rows, 1)):
             return None
-        cells = _rows(node, path)
+        cells = _rows(_watched(node, path, watch), path)
         return lambda start, stop: as_texts(cells[start:stop].ravel())
     if {"codes", "categories"} <= node.keys() and node["codes"].shape == (rows,):
+        _watched(node, path, watch)
         levels = np.append(as_texts(_rows(node["categories"], path)[:].ravel()), "")  # code -1
         return lambda start, stop: levels[node["codes"][start:stop]]
-    if {"values", "mask"} <= node.keys() and (texts := _vector(node["values"], rows, path)):
+    if {"values", "mask"} <= node.keys() and (texts := _vector(node["values"], rows, path, watch)):
+        _watched(node, path, watch)
         return lambda start, stop: np.where(node["mask"][start:stop], "", texts(start, stop))
     return None

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 from numpy import ndarray
 
-from .atomic import atomically
-from .hdf5 import TEXT, new_file, storable
+from .hdf5 import TEXT, check_written, output_stream, storable
 
 Batch = dict[str, ndarray]  # "labels", "membership", and perhaps "ids"
 
@@ -19,7 +19,7 @@ _FORMULA = r"^(\s*[-+=@＋－＝＠]|[\t\r\n])"  # noqa: RUF001 (some spreadshee
 
 
 def write_hdf5(path: Path, batches: Iterable[Batch], id_name: str) -> None:
-    with new_file(path) as file:
+    with output_stream(path) as stream, h5py.File(stream, "w") as file:
         for batch in batches:
             for name, values in batch.items():
                 if name not in file:
@@ -28,13 +28,14 @@ def write_hdf5(path: Path, batches: Iterable[Batch], id_name: str) -> None:
                 done = len(file[name])
                 file[name].resize((done + len(values),))
                 file[name][done:] = storable(values) if name == "ids" else values
+            check_written(stream)
         if "ids" in file:
             file["ids"].attrs["name"] = id_name
 
 
 def write_csv(path: Path, batches: Iterable[Batch], id_name: str) -> None:
     heading = _inert([id_name + "_id" * (id_name in ("label", "membership"))])[0].as_py()
-    with atomically(path) as scratch, scratch.open("wb") as file:
+    with path.open("wb") as file:
         for number, batch in enumerate(batches):
             columns = {heading: _inert(batch["ids"])} if "ids" in batch else {}
             columns |= {"label": batch["labels"], "membership": np.round(batch["membership"], 4)}

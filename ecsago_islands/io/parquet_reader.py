@@ -20,6 +20,7 @@ from ..preprocess.stored import StoredRows
 from ..preprocess.table import Table, Texts
 from ..utils.errors import InputError
 from ..utils.limits import check_expansion, check_room, check_shape
+from ..utils.watch import Watch
 from .arrays import FIRST_ROWS
 
 log = logging.getLogger(__name__)
@@ -31,8 +32,8 @@ _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.t
 _TEXT = (pa.string(), pa.large_string())
 
 
-def read_parquet(path: Path, request: Request) -> Table:
-    files = _parts(path) if path.is_dir() else [path]
+def read_parquet(path: Path, request: Request, watch: Watch) -> Table:
+    files = _watched_parts(path, watch) if path.is_dir() else [path]
     metadata = {file: pq.read_metadata(file) for file in files}
     schemas = {file: found.schema.to_arrow_schema() for file, found in metadata.items()}
     names = schemas[files[0]].names
@@ -47,6 +48,7 @@ def read_parquet(path: Path, request: Request) -> Table:
     starts = np.cumsum([0, *(rows for _, _, rows in groups)], dtype=np.int64)
     check_shape((int(starts[-1]), len(names)), path)
 
+    packed = sum(file.stat().st_size for file in files)
     by_name = bool(request.config.columns or (request.fitted and request.fitted.names))
 
     def types(position: int) -> set[pa.DataType]:
@@ -59,6 +61,10 @@ def read_parquet(path: Path, request: Request) -> Table:
             with pq.ParquetFile(file, **options) as source:
                 yield from source.iter_batches(rows, columns=columns)
 
+    def whole(name: str) -> Iterator[pa.Array]:
+        check_expansion(int(starts[-1]), packed, path)
+        return (batch[0] for batch in batches([name]))
+
     @cache
     def filled_at_top() -> set[str]:
         columns = [name for i, name in enumerate(names) if any(map(_is_numeric, types(i)))]
@@ -69,14 +75,14 @@ def read_parquet(path: Path, request: Request) -> Table:
         name = names[position]
         if not starts[-1] or name in filled_at_top():
             return False
-        return all(_all_null(batch[name]) for batch in batches([name]))
+        return all(map(_all_null, whole(name)))
 
     def numeric(position: int) -> bool:
         kinds = set(map(_is_numeric, types(position)))
         if len(kinds) > 1:
             raise InputError(f"column {names[position]!r} is numeric in only some files of {path}")
         if by_name and kinds and types(position) <= set(_TEXT):  # numbers that were stored as text
-            return all(_holds_numbers(batch[0]) for batch in batches([names[position]]))
+            return all(map(_holds_numbers, whole(names[position])))
         return kinds == {True}
 
     if len(set(names)) < len(names):
@@ -88,17 +94,24 @@ def read_parquet(path: Path, request: Request) -> Table:
         columns: list[str], dtype: type, convert: Callable[[pa.Array], ndarray]
     ) -> Callable[[int, int], ndarray]:
         lock = threading.Lock()
+        characters: dict[int, int] = {}  # in the cells of text, by row group
 
         @lru_cache(GROUPS_HELD)
         def decoded(group: int) -> ndarray:
             file, number, rows = groups[group]
             size = rows * len(columns) * np.dtype(dtype).itemsize
+            check_expansion(int(starts[-1]) * len(columns), packed, path)
             check_expansion(rows * len(columns), file.stat().st_size, file)
             check_room(size, file)
             block, done = np.empty((rows, len(columns)), dtype, order="F"), 0
-            with pq.ParquetFile(file, metadata=metadata[file]) as source:
+            # Text stays in its dictionary until it has been measured.
+            coded, characters[group] = columns if dtype is object else None, 0
+            with pq.ParquetFile(file, metadata=metadata[file], read_dictionary=coded) as source:
                 step = max(1024, BATCH_VALUES // len(columns))
                 for batch in source.iter_batches(step, [number], columns):
+                    if coded:
+                        characters[group] += _characters(batch[0])
+                        check_expansion(sum(characters.values()), packed, path)
                     for place, name in enumerate(columns):
                         block[done : done + len(batch), place] = convert(batch[name])
                     done += len(batch)
@@ -155,8 +168,27 @@ def _holds_numbers(cells: pa.Array) -> bool:
     return True
 
 
-def _parts(folder: Path) -> list[Path]:
-    """Numbers in the names count as numbers, so that part 10 follows part 9."""
+def _characters(cells: pa.Array) -> int:
+    if not pa.types.is_dictionary(cells.type):
+        return 0
+    lengths = pc.binary_length(cells.dictionary.cast(pa.large_string()))
+    return pc.sum(lengths.take(cells.indices), min_count=0).as_py()
+
+
+def _watched_parts(folder: Path, watch: Watch) -> list[Path]:
+    parts, others = _listing(folder)
+    if not parts:
+        raise InputError(f"{folder} is a folder with no Parquet files in it")
+    if others:
+        log.info("left out %d files that are not Parquet, such as %s", len(others), others[0])
+    for part in parts:
+        watch.add(part)
+    watch.add(folder, lambda: _listing(folder)[0] == parts)
+    return parts
+
+
+def _listing(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The Parquet files, and the others. Numbers in names count as such: part 10 follows part 9."""
 
     def visible(file: Path) -> bool:
         return not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
@@ -166,11 +198,7 @@ def _parts(folder: Path) -> list[Path]:
 
     files = [file for file in folder.rglob("*") if file.is_file() and visible(file)]
     parts = sorted(filter(is_parquet, files), key=order)
-    if not parts:
-        raise InputError(f"{folder} is a folder with no Parquet files in it")
-    if others := sorted(set(files) - set(parts)):
-        log.info("left out %d files that are not Parquet, such as %s", len(others), others[0])
-    return parts
+    return parts, sorted(set(files) - set(parts))
 
 
 def is_parquet(file: Path) -> bool:

@@ -17,6 +17,7 @@ from ..preprocess.columns import Request
 from ..preprocess.stored import StoredRows
 from ..preprocess.table import Table
 from ..utils.errors import InputError
+from ..utils.watch import Watch
 from .hdf5_reader import read_hdf5
 from .numpy_reader import read_npy, read_npz
 
@@ -37,34 +38,41 @@ _DAMAGE = (
 
 def read_table(path: Path, config: Config) -> Table:
     """The values stay in the file if its format allows reading any range of rows."""
-    with _explained(path):
-        kind = _kind(path, config)
+    watch = Watch()
+    with _explained(path, watch):
+        kind = _kind(path, config, watch)
         if kind == "text":
             from .text.reader import read_text
 
-            return read_text(path, Request(config))
-        table = _open(kind, path, Request(config))
+            return replace(read_text(path, Request(config)), files=watch)
+        table = _open(kind, path, Request(config), watch)
         return replace(table, values=table.values[:]) if kind == "npz" else table
 
 
 def read_batches(path: Path, request: Request) -> Iterator[Table]:
-    """The rows in order, a bounded number at a time."""
-    with _explained(path):
-        kind = _kind(path, request.config)
+    """The rows in order, a bounded number at a time. Trust them only once all are read."""
+    watch = Watch()
+    with _explained(path, watch):
+        kind = _kind(path, request.config, watch)
         if kind == "text":
             from .text.reader import text_batches
 
-            yield from text_batches(path, request)
+            batches = text_batches(path, request)
         else:
-            table = _open(kind, path, request)
-            yield from table.batches(max(1, BATCH_VALUES // (table.schema.width + 8)))
+            table = _open(kind, path, request, watch)
+            batches = table.batches(max(1, BATCH_VALUES // (table.schema.width + 8)))
+        for batch in batches:
+            yield batch
+            watch.check_now_and_then()
+        watch.check()
 
 
-def _kind(path: Path, config: Config) -> str:
+def _kind(path: Path, config: Config, watch: Watch) -> str:
     kind = "Parquet"
     if not path.is_dir():
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is a pipe or a device; save its contents to a file")
+        watch.add(path)
         with path.open("rb") as file:
             start = file.read(8)
         if not start:
@@ -84,16 +92,23 @@ def _kind(path: Path, config: Config) -> str:
     return kind
 
 
-def _open(kind: str, path: Path, request: Request) -> Table:
+def _open(kind: str, path: Path, request: Request, watch: Watch) -> Table:
     if kind == "Parquet":
         from .parquet_reader import read_parquet
 
-        table = read_parquet(path, request)
+        table = read_parquet(path, request, watch)
+    elif kind == "HDF5":
+        table = read_hdf5(path, request, watch)
     else:
-        table = {"npy": read_npy, "npz": read_npz, "HDF5": read_hdf5}[kind](path, request)
+        table = {"npy": read_npy, "npz": read_npz}[kind](path, request)
 
     def explaining(read: Callable[[int, int], ndarray]) -> Callable[[int, int], ndarray]:
-        return _explained(path)(read)
+        def checked(start: int, stop: int) -> ndarray:
+            watch.check_now_and_then()
+            with _explained(path, watch):
+                return read(start, stop)
+
+        return checked
 
     values = table.values
     return replace(
@@ -103,18 +118,21 @@ def _open(kind: str, path: Path, request: Request) -> Table:
         else values,
         ids=table.ids and explaining(table.ids),
         truth=table.truth and explaining(table.truth),
+        files=watch,
     )
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _explained(path: Path, watch: Watch) -> Iterator[None]:
     """Turn what a library raises on a bad file into one line that names the file."""
     try:
         yield
     except InputError:
+        watch.check()
         raise
     except MemoryError:
         raise InputError(f"{path} does not fit in memory") from None
     except _DAMAGE as error:
+        watch.check()
         reason = getattr(error, "strerror", None) or f"it is cut short or damaged ({error})"
         raise InputError(f"cannot read {path}: {' '.join(reason.split())[:300]}") from None

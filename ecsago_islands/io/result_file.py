@@ -3,9 +3,11 @@
 import io
 import json
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -17,14 +19,20 @@ from ..preprocess.columns import Schema
 from ..preprocess.preparation import Preparation
 from ..preprocess.table import Texts, held
 from ..utils.errors import InputError
-from .hdf5 import TEXT, check_version, read_group, storable, write_group
+from .checksums import checksum, joined, seal, with_checksums
+from .hdf5 import TEXT, Stream, check_written, storable, write_group
 from .model_file import front_contents, front_from, model_contents, model_from
 from .result import Result
+from .result_checks import check_result, check_rows, check_stored
+from .stored_file import Format, Stored, read_stored, refusing_damage
 
-FORMAT_VERSION = 2
+_GROUPS = ("clusters", "prototypes", "preparation", "front", "sample", "history", "migrations")
+_PER_ROW = {"labels": np.int32, "membership": np.float32}
+FORMAT = Format(
+    "result file", "format_version", 3, (*_GROUPS, "timings", "rank_timings"), (*_PER_ROW, "ids")
+)
 BYTES_PER_ROW = 8
 ID_BLOCK = 1 << 18
-_GROUPS = ("clusters", "preparation", "sample", "history", "migrations", "rank_timings")
 
 
 @dataclass(frozen=True)
@@ -36,50 +44,111 @@ class Contents:
     ids: tuple[np.ndarray, str] | None = None  # and their column's name
 
 
-def write_contents(file: h5py.File, contents: Contents) -> None:
-    rows = len(contents.labelling.labels)
-    write_labels(file, rows, [(0, contents.labelling)])
-    if contents.ids:
-        write_ids(file, rows, held(contents.ids[0]), contents.ids[1])
-    write_summary(file, contents.result)
+@dataclass(frozen=True)
+class WrittenRows:
+    """What `write_summary` needs to know of the file's first part."""
+
+    checksums: dict[str, int]
+    places: tuple[int, int, int]  # for the seal
+
+
+def write_contents(stream: Stream, contents: Contents) -> None:
+    rows, blocks = len(contents.labelling.labels), [(0, contents.labelling)]
+    ids = contents.ids and (held(contents.ids[0]), contents.ids[1])
+    write_summary(stream, contents.result, write_rows(stream, rows, blocks, ids))
 
 
 def to_image(contents: Contents) -> bytes:
     """The bytes of the result file."""
     image = io.BytesIO()
-    with h5py.File(image, "w") as file:
-        write_contents(file, contents)
+    write_contents(image, contents)
     return image.getvalue()
 
 
 def from_image(image: bytes) -> Contents:
-    with h5py.File(io.BytesIO(image), "r") as file:
-        check_version("result", file.attrs["format_version"], FORMAT_VERSION)
-        return read_contents(file)
+    with refusing_damage("read the pickled result", FORMAT):
+        return read_contents(read_stored(image, FORMAT))
 
 
-def write_labels(file: h5py.File, rows: int, blocks: Iterable[tuple[int, Labelling]]) -> None:
-    """Each block is written at its first row, as it comes."""
-    labels = file.create_dataset("labels", (rows,), np.int32)
-    membership = file.create_dataset("membership", (rows,), np.float32)
-    for first, block in blocks:
-        place = slice(first, first + len(block.labels))
-        labels[place], membership[place] = block.labels, block.membership
+def write_rows(
+    stream: Stream,
+    rows: int,
+    blocks: Iterable[tuple[int, Labelling]],
+    ids: tuple[Texts, str] | None,
+) -> WrittenRows:
+    """Start the file. HDF5 closes it afterwards, and so puts nothing else among the rows' bytes:
+    a reader that needs no rows need not check them.
+    """
+    with h5py.File(stream, "w") as file:
+
+        def end() -> int:
+            file.flush()
+            return file.id.get_filesize()
+
+        datasets = {name: file.create_dataset(name, (rows,), t) for name, t in _PER_ROW.items()}
+        if ids:
+            file.create_dataset("ids", (rows,), TEXT).attrs["name"] = ids[1]
+        start, checksums = end(), _write_labels(stream, datasets, blocks)
+        middle = end()
+        if ids:
+            checksums["/ids"] = _write_ids(stream, file["ids"], ids[0])
+            checksums["ids.name"] = checksum(ids[1])
+        stop = end()
+    check_written(stream)
+    return WrittenRows(checksums, (start, middle, stop))
 
 
-def write_ids(file: h5py.File, rows: int, ids: Texts, name: str) -> None:
-    dataset = file.create_dataset("ids", (rows,), TEXT)
-    dataset.attrs["name"] = name
-    for start in range(0, rows, ID_BLOCK):
-        stop = min(start + ID_BLOCK, rows)
-        dataset[start:stop] = storable(ids(start, stop))
+def _write_labels(
+    stream: Stream, datasets: dict[str, h5py.Dataset], blocks: Iterable[tuple[int, Labelling]]
+) -> dict[str, int]:
+    """Each block is written at its first row, as it comes, while a thread takes its checksum."""
+    parts: dict[str, list[tuple[int, int, int]]] = {name: [] for name in datasets}
+    with ThreadPoolExecutor(1) as summer:
+        for first, block in blocks:
+            arrays = [np.asarray(getattr(block, name), kind) for name, kind in _PER_ROW.items()]
+            sums = summer.map(checksum, arrays)
+            for dataset, array in zip(datasets.values(), arrays, strict=True):
+                dataset[first : first + len(array)] = array
+            for done, array, found in zip(parts.values(), arrays, sums, strict=True):
+                done.append((first, found, array.nbytes))
+            check_written(stream)
+    return {f"/{name}": joined(part[1:] for part in sorted(done)) for name, done in parts.items()}
 
 
-def write_summary(file: h5py.File, result: Result) -> None:
+def _write_ids(stream: Stream, dataset: h5py.Dataset, ids: Texts) -> int:
+    found = 0
+    for start in range(0, len(dataset), ID_BLOCK):
+        stop = min(start + ID_BLOCK, len(dataset))
+        dataset[start:stop] = texts = np.array(storable(ids(start, stop)), object)
+        found = checksum(texts, found)
+        check_written(stream)
+    return found
+
+
+def write_summary(stream: Stream, result: Result, rows: WrittenRows) -> None:
+    """Finish the file."""
+    contents = _summary(result)
+    attributes = {
+        FORMAT.version_name: FORMAT.version,
+        "package_version": __version__,
+        "config": json.dumps(asdict(result.config)),
+        "skipped": result.skipped,
+        "seed": result.config.seed,
+        "ranks": len(result.devices),
+        "devices": np.array(result.devices, TEXT),
+        "input": result.source.encode(errors="replace").decode(),
+    }
+    with h5py.File(stream, "r+") as file:
+        file.attrs.update(with_checksums(attributes, contents, rows.checksums))
+        write_group(file, contents)
+    seal(stream, rows.places)
+
+
+def _summary(result: Result) -> dict[str, Any]:
     model, preparation = result.model, result.preparation
     unit2 = preparation.unit**2
     stability = {} if result.stability is None else {"stability": result.stability}
-    contents = {
+    return {
         "clusters": {"centers": result.centers, "sizes": result.sizes, **stability},
         "prototypes": {
             "centers": preparation.restore(model.centers),
@@ -102,74 +171,66 @@ def write_summary(file: h5py.File, result: Result) -> None:
         "rank_timings": result.timings,
         **({"front": front_contents(result.front)} if result.front else {}),
     }
-    file.attrs.update(
-        format_version=FORMAT_VERSION,
-        package_version=__version__,
-        config=json.dumps(asdict(result.config)),
-        skipped=result.skipped,
-        seed=result.config.seed,
-        ranks=len(result.devices),
-        devices=np.array(result.devices, TEXT),
-        input=result.source.encode(errors="replace").decode(),
-    )
-    write_group(file, contents)
 
 
 @contextmanager
-def open_result(path: Path) -> Iterator[h5py.File]:
-    try:
-        with path.open("rb") as source, h5py.File(source, "r") as file:
-            check_version("result", file.attrs["format_version"], FORMAT_VERSION)
-            yield file
-    except InputError:
-        raise
-    except (OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        reason = getattr(error, "strerror", None) or f"it is not a whole result file ({error})"
-        raise InputError(f"cannot read {path}: {reason}") from None
+def open_result(path: Path, with_rows: bool = True) -> Iterator[Stored]:
+    with refusing_damage(f"read {path}", FORMAT):
+        yield read_stored(path, FORMAT, with_rows)
 
 
-def read_summary(file: h5py.File) -> Result:
+def read_summary(path: Path) -> Result:
     """It reads nothing that grows with the rows."""
-    stored = {name: read_group(file[name]) for name in _GROUPS}
-    preparation, history = stored["preparation"], stored["history"]
+    with open_result(path, with_rows=False) as stored:
+        return _result(stored)
+
+
+def read_contents(stored: Stored) -> Contents:
+    result, arrays = _result(stored), stored.contents
+    labelling = Labelling(arrays["labels"], arrays["membership"])
+    if "checksums" not in stored.attributes:
+        check_rows(stored, len(result.sizes))
+    ids = (arrays["ids"], stored.attributes["ids.name"]) if "ids" in arrays else None
+    return Contents(result, labelling, ids)
+
+
+def _result(stored: Stored) -> Result:
+    check_stored(stored)
+    attributes, groups = stored.attributes, stored.contents
+    preparation, history = dict(groups["preparation"]), dict(groups["history"])
     names, positions, width = (preparation.pop(key) for key in ("columns", "positions", "width"))
     model: Model
     model = base = model_from(preparation.pop("model"))
-    front = front_from(read_group(file["front"]), base) if "front" in file else None
+    front = front_from(dict(groups["front"]), base) if "front" in groups else None
     if front and front.graph:  # the run's own level may be one of the anchors'
-        model = front.level(base, len(stored["clusters"]["sizes"]))[0]
-    return Result(
-        config=Config(**json.loads(file.attrs["config"])),
-        source=file.attrs["input"],
+        model = front.level(base, len(groups["clusters"]["sizes"]))[0]
+    result = Result(
+        config=Config(**json.loads(attributes["config"])),
+        source=attributes["input"],
         schema=Schema(tuple(names), tuple(positions.tolist()), int(width)),
-        devices=tuple(file.attrs["devices"]),
-        rows=len(file["labels"]),
-        skipped=int(file.attrs["skipped"]),
-        centers=stored["clusters"]["centers"],
-        sizes=stored["clusters"]["sizes"],
+        devices=tuple(attributes["devices"]),
+        rows=stored.shapes["labels"][0],
+        skipped=int(attributes["skipped"]),
+        centers=groups["clusters"]["centers"],
+        sizes=groups["clusters"]["sizes"],
         model=model,
         preparation=Preparation(**preparation),
-        sample_rows=stored["sample"]["rows"],
-        sample_labels=stored["sample"]["labels"],
+        sample_rows=groups["sample"]["rows"],
+        sample_labels=groups["sample"]["labels"],
         operators=tuple(history.pop("operators")),
         history=history,
-        migrations=stored["migrations"],
-        timings=stored["rank_timings"],
+        migrations=groups["migrations"],
+        timings=groups["rank_timings"],
         front=front,
-        stability=stored["clusters"].get("stability"),
+        stability=groups["clusters"].get("stability"),
     )
-
-
-def read_contents(file: h5py.File) -> Contents:
-    labelling = Labelling(file["labels"][()], file["membership"][()])
-    ids = (file["ids"].asstr()[()], file["ids"].attrs["name"]) if "ids" in file else None
-    return Contents(read_summary(file), labelling, ids)
+    check_result(result, stored)
+    return result
 
 
 def result_source(path: Path) -> str | None:
     """The input that the result at `path` came from, or None if that is no result."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
-            return file.attrs.get("input")
-    except OSError:
+        return read_summary(path).source
+    except InputError:
         return None

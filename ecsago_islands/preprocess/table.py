@@ -8,6 +8,7 @@ from numpy import ndarray
 
 from ..utils.errors import InputError
 from ..utils.limits import check_shape
+from ..utils.watch import Watch
 from .columns import Schema
 from .stored import StoredRows, Values, stretch
 
@@ -25,6 +26,7 @@ class Table:
     id_name: str = "id"
     # The settings that the reader found by itself. The result keeps them for `predict`.
     read_as: Mapping[str, Any] = field(default_factory=dict)
+    files: Watch = field(default_factory=Watch)  # that it comes from
 
     def __post_init__(self) -> None:
         shape, dtype = self.values.shape, self.values.dtype

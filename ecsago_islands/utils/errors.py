@@ -9,5 +9,9 @@ class WriteError(OSError):
     """A file could not be written. The command shows the message alone and exits with status 1."""
 
 
+class SharedWriteError(WriteError):
+    """One that every rank knows of, so that all can stop in good order."""
+
+
 class Stopped(Exception):
     """A signal stopped every rank at a checkpoint. The command exits with status 75."""

@@ -72,9 +72,11 @@ def _read(stream: TextIO, path: Path, line: int) -> str:
     if "\0" in parts[0]:
         raise InputError(f"{path} is not text, nor .npy, .npz, HDF5 or Parquet")
     quotes, room = parts[0].count('"') if '"' in parts[0] else 0, MOST_LINE // 2
+    begun = len(parts[0]) - 1 - max(map(parts[0].rfind, "\r\n"))  # of the line that it ends in
     for _ in range(MOST_QUOTED_LINES):
-        parts.append(stream.readline(MOST_LINE))
-        if len(parts[-1]) == MOST_LINE:
+        parts.append(stream.readline(MOST_LINE + 2))
+        length, begun = begun + len(parts[-1].rstrip("\r\n")), 0
+        if length > MOST_LINE:
             line += count_line_ends("".join(parts[:-1]))
             raise InputError(f"line {line} of {path} passes the limit of {MOST_LINE:,} characters")
         quotes, room = quotes + parts[-1].count('"'), room - len(parts[-1])

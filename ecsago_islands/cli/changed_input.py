@@ -1,0 +1,60 @@
+"""An input that changes under a job can break it anywhere. The message then names that cause."""
+
+import ctypes
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..io.atomic import remove_unfinished
+from ..utils.errors import InputError, Stopped, WriteError
+from ..utils.watch import Watch
+from .arguments import PROGRAM
+
+_Handler = ctypes.CFUNCTYPE(None, ctypes.c_int)
+
+
+@contextmanager
+def blaming_changes(path: Path | None) -> Iterator[None]:
+    watch = Watch()
+    with suppress(OSError):  # the reader explains that
+        if path and path.is_file():
+            watch.add(path)
+    try:
+        with _explaining_bus_errors(watch):
+            yield
+    except (InputError, WriteError, Stopped):
+        raise
+    except Exception:
+        watch.check()
+        raise
+
+
+@contextmanager
+def _explaining_bus_errors(watch: Watch) -> Iterator[None]:
+    """Reading a mapped file that has been cut short raises SIGBUS, and `np.save` cuts one short.
+
+    The faulting instruction cannot go on, so a handler set through `signal` would never run.
+    """
+    install, first = ctypes.CDLL(None).signal, threading.Lock()
+    install.argtypes, install.restype = (ctypes.c_int, ctypes.c_void_p), ctypes.c_void_p
+
+    @_Handler
+    def handler(number: int) -> None:
+        with first:
+            remove_unfinished()
+            try:
+                watch.check()
+            except InputError as error:
+                os.write(2, f"{PROGRAM}: error: {error}\n".encode(errors="replace"))
+                os._exit(2)
+            install(number, int(signal.SIG_DFL))
+            signal.raise_signal(number)
+
+    earlier = install(signal.SIGBUS, handler)
+    try:
+        yield
+    finally:
+        install(signal.SIGBUS, earlier)
