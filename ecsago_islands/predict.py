@@ -25,7 +25,7 @@ class Predictor:
     def __call__(self, table: Table) -> Labelling:
         table, device = colocate(table, self._device)
         if self._result.config.missing == "error":
-            check_complete(table, self._rows_done)
+            check_complete(table, self._rows_done, self._result.preparation)
         self._rows_done += table.shape[0]
         prepared = prepare(self._result.preparation, table, device.threads)
         backend = open_backend(prepared, device, block_rows(table.shape[1]))

@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -163,6 +164,28 @@ def test_a_full_disk_gets_one_message_wherever_the_write_fails(folder):
         assert text.endswith(": File too large\n")
     assert "Traceback" not in said
     assert new_files() == []
+
+
+def test_a_full_disk_gets_one_message_for_all_checkpoints(monkeypatch, capsys):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    flags = [*RUN.split(), "-o", "out.h5", "--checkpoint", "state.h5", "--checkpoint-interval", "0"]
+    assert main(flags) == 1
+    assert capsys.readouterr().err.count("cannot write state.h5") == 1
+    monkeypatch.setattr("ecsago_islands.cli.noted_signals", lambda **_: nullcontext(lambda: True))
+    assert main(flags) == 1
+    (message,) = capsys.readouterr().err.split("ecsago-islands: ")[1:]
+    assert message.startswith("error: stopped by a signal, but cannot write state.h5")
+    assert new_files() == []
+
+
+def test_a_summary_that_cannot_be_printed_gets_one_message(capsys):
+    with Path("/dev/full").open("w") as full, redirect_stdout(full):
+        assert main(WRITERS["out.html"].split()) == 1
+    assert capsys.readouterr().err.endswith("summary is lost: No space left on device\n")
+    assert new_files() == ["out.html"]
 
 
 FULL_ON_RANKS = """

@@ -1,12 +1,14 @@
 """What the commands have in common: guarding their output files, and summing up."""
 
+import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from numpy import ndarray
 
 from ..io.atomic import check_writable
-from ..utils.errors import InputError
+from ..utils.errors import InputError, WriteError
 
 SIZES_SHOWN = 12
 
@@ -42,4 +44,8 @@ def tally(sizes: ndarray, noise: int, skipped: int) -> dict[str, str]:
 
 def print_lines(lines: Mapping[str, str]) -> None:
     width = max(map(len, lines)) + 2
-    print("\n".join(f"{name:{width}}{text}" for name, text in lines.items()))
+    try:
+        print("\n".join(f"{name:{width}}{text}" for name, text in lines.items()), flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes as it ends
+        raise WriteError(f"the work is done, but its summary is lost: {error.strerror}") from None

@@ -117,7 +117,7 @@ class Checkpoints(NoCheckpoints):
             if any(hosts.allgather(self.input.changed() is not None)):
                 return True  # the state may come from other rows, so the last checkpoint stays
             if parts := hosts.gather(state):
-                self._write(joined(parts))
+                self._write(joined(parts), stopping=bool(stop))
             self.written = time.monotonic()
         return bool(stop)
 
@@ -130,13 +130,13 @@ class Checkpoints(NoCheckpoints):
         if any(signals):
             raise Stopped(f"stopped at checkpoint {self.path}; go on with --resume")
 
-    def _write(self, state: SearchState) -> None:
+    def _write(self, state: SearchState, stopping: bool) -> None:
         draft = Draft(self.path, lambda: self.ours)
         try:
             write_checkpoint(Checkpoint(self.origin, state), draft)
             self.path, self.ours, self.problem = draft.path, True, ""
         except WriteError as error:
-            if str(error) != self.problem:
+            if not stopping and str(error) != self.problem:  # a stop makes it an error instead
                 log.warning("%s; any earlier checkpoint is kept", error)
             self.problem = str(error)
 

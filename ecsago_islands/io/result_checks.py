@@ -49,6 +49,9 @@ _ALWAYS = {
 }
 _IF_PRESENT = {
     "/clusters/stability": Rule("real", "clusters", 0, 1.001),
+    "/preparation/codes": Rule("real", "codes"),
+    "/preparation/limits": Rule("real", "columns?", TINIEST, inf),
+    "/preparation/constant": Rule("whole", "constant", 0),
 }
 _FRONT = {
     "/front/clusters": Rule("whole", "levels", 1),
@@ -87,6 +90,8 @@ def check_stored(stored: Stored) -> None:
     positions = preparation["positions"]
     distinct = len(set(positions.tolist())) == len(positions)
     require(distinct and positions.max() < preparation["width"], "its columns' places clash")
+    constant = preparation.get("constant", [])
+    require(np.less(constant, len(positions)).all(), "/preparation/constant names no column")
     require(len(preparation["origin"]) == len(preparation["spread"]), "it lacks a spread")
     model = preparation["model"]
     require(model["rate"].all() or not model["rate"].any(), "some of its components have no rate")
