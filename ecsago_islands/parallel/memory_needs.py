@@ -9,6 +9,7 @@ MB = 1 << 20
 CUDA_CONTEXT = 600 * MB  # on the GPU, before any array
 CUDA_LIBRARIES = 315 * MB  # on the host
 LOADED_LATER = {"cpu": 110 * MB, "cuda": 150 * MB}  # compiled kernels, and pinned buffers
+PLANNED_COMPONENTS = 12_000  # only the run finds their number, so this is a middle course
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,10 @@ def needs(config: Config, shape: tuple[int, int], share: int, block_rows: int) -
     anchors = graph_tuning.ANCHOR_SETS * min(
         graph_tuning.USUAL_ANCHORS, linked // graph_tuning.ROWS_PER_ANCHOR
     )
-    host += linked * (3 * row_bytes + 1000) + anchors * 4 * row_bytes
+    graph = linked * (3 * row_bytes + 1000) + anchors * 4 * row_bytes
+    # Very many clusters get no graph, but their components have sums and scatter matrices.
+    components = min(searched // tuning.SAMPLED_PER_CLUMP, PLANNED_COMPONENTS)
+    host += max(graph, components * (6 * row_bytes + 8000))
     if config.backend == "cpu":
         per_sampled_row = row_bytes + 4 * min(columns, 16) + 24
         return Needs(held * row_bytes + sampled * per_sampled_row + 16 * MB, host)
