@@ -2,8 +2,9 @@
 
 import io
 import json
+from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -32,6 +33,7 @@ FORMAT = Format(
     "result file", "format_version", 3, (*_GROUPS, "timings", "rank_timings"), (*_PER_ROW, "ids")
 )
 BYTES_PER_ROW = 8
+BLOCKS_BEHIND = 2  # of labels, that may wait to be written
 ID_BLOCK = 1 << 18
 
 
@@ -101,17 +103,27 @@ def write_rows(
 def _write_labels(
     stream: Stream, datasets: dict[str, h5py.Dataset], blocks: Iterable[tuple[int, Labelling]]
 ) -> dict[str, int]:
-    """Each block is written at its first row, as it comes, while a thread takes its checksum."""
+    """One thread writes each block at its first row, and another sums it, while the next comes."""
     parts: dict[str, list[tuple[int, int, int]]] = {name: [] for name in datasets}
-    with ThreadPoolExecutor(1) as summer:
+
+    def store(first: int, arrays: dict[str, np.ndarray]) -> None:
+        for name, array in arrays.items():
+            datasets[name][first : first + len(array)] = array
+        check_written(stream)
+
+    def note(first: int, arrays: dict[str, np.ndarray]) -> None:
+        for name, array in arrays.items():
+            parts[name].append((first, checksum(array), array.nbytes))
+
+    with ThreadPoolExecutor(1) as writer, ThreadPoolExecutor(1) as summer:
+        pending: deque[Future[None]] = deque()
         for first, block in blocks:
-            arrays = [np.asarray(getattr(block, name), kind) for name, kind in _PER_ROW.items()]
-            sums = summer.map(checksum, arrays)
-            for dataset, array in zip(datasets.values(), arrays, strict=True):
-                dataset[first : first + len(array)] = array
-            for done, array, found in zip(parts.values(), arrays, sums, strict=True):
-                done.append((first, found, array.nbytes))
-            check_written(stream)
+            arrays = {name: np.asarray(getattr(block, name), t) for name, t in _PER_ROW.items()}
+            pending += writer.submit(store, first, arrays), summer.submit(note, first, arrays)
+            while len(pending) > 2 * BLOCKS_BEHIND:
+                pending.popleft().result()
+        for work in pending:
+            work.result()
     return {f"/{name}": joined(part[1:] for part in sorted(done)) for name, done in parts.items()}
 
 
