@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import h5py
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 from support import blobs, run_script
 
-from ecsago_islands import pipeline
+from ecsago_islands import ECSAGO, pipeline
 from ecsago_islands.cli import main, predict
 from ecsago_islands.config import Config
 from ecsago_islands.io import result_file
@@ -19,7 +20,7 @@ from ecsago_islands.utils.errors import InputError
 
 X, Y = blobs((60, 40, 20))
 FRAME = pd.DataFrame({"id": np.arange(len(X)), "a": X[:, 0], "b": X[:, 1]})
-FLAGS = ["--id-column", "id", "--seed", "0", "--backend", "cpu", "--generations", "6"]
+FLAGS = ["--id-column", "id", "--seed", "0", "--backend", "cpu", "--generations", "0", "--no-front"]
 NAMES = ["t.csv", "t.npy", "t.npz", "t.h5", "t.parquet", "folder/1.parquet"]
 
 
@@ -50,6 +51,7 @@ def reversed_copy(path):
 def rewrite(path):
     """In place, and keeping the old times, as `cp -p` can."""
     times = path.stat()
+    time.sleep(0.02)  # a tick of the file system's clock
     path.write_bytes(reversed_copy(path).read_bytes())
     os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
 
@@ -69,17 +71,22 @@ def assert_ended(status, error, name):
     assert not [*Path().glob("out*"), *Path().glob(".*.part")]
 
 
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    path = tmp_path_factory.mktemp("result") / "result.h5"
+    ECSAGO(random_state=0, backend="cpu", generations=0).fit(FRAME[["a", "b"]]).save(path)
+    return str(path)
+
+
 @pytest.mark.parametrize("change", [rewrite, replace])
 @pytest.mark.parametrize("name", NAMES)
-def test_a_run_and_predict_end_in_every_format(name, change, monkeypatch, capsys):
+def test_a_run_and_predict_end_in_every_format(result, name, change, monkeypatch, capsys):
     path = save(name, FRAME)
-    source = path.parts[0]
-    assert main([source, *FLAGS, "-o", "result.h5"]) == 0
     before(monkeypatch, predict, "Predictor", lambda: change(path))
-    assert_ended(main(["predict", "result.h5", source, "-o", "out.csv"]), error(capsys), name)
+    assert_ended(main(["predict", result, path.parts[0], "-o", "out.csv"]), error(capsys), name)
 
     before(monkeypatch, pipeline, "make_preset", lambda: change(path))
-    assert_ended(main([source, *FLAGS, "-o", "out.h5"]), error(capsys), name)
+    assert_ended(main([path.parts[0], *FLAGS, "-o", "out.h5"]), error(capsys), name)
 
 
 def error(capsys):

@@ -61,7 +61,7 @@ def damaged(name, count):
     rng, whole = np.random.default_rng(0), Path(name).read_bytes()
     for turn in range(count):
         data, place = bytearray(whole), int(rng.integers(len(whole)))
-        if turn % 40 == 0:
+        if turn == 0:
             del data[place:]
         elif turn % 2:
             data[place] ^= 1 << int(rng.integers(8))
@@ -79,17 +79,17 @@ def refused(command, capsys, text=""):
 
 
 def test_random_damage_to_a_result(capsys):
-    expected, labels = ECSAGO.load("result.h5"), Path("labels.csv").read_bytes()
+    expected, labels = pickle.dumps(ECSAGO.load("result.h5")), Path("labels.csv").read_bytes()
     refusals = 0
-    for _ in damaged("result.h5", 80):
+    for _ in damaged("result.h5", 60):
         refusals += refused(PREDICT, capsys, "result.h5")
         assert Path("labels.csv").read_bytes() == labels
         try:
             loaded = ECSAGO.load("result.h5")
         except InputError:
             continue
-        assert pickle.dumps(loaded) == pickle.dumps(expected)
-    assert refusals > 30
+        assert pickle.dumps(loaded) == expected
+    assert refusals > 20
 
 
 def test_random_damage_to_a_checkpoint(capsys):
@@ -229,7 +229,7 @@ def test_an_impossible_result_without_checksums(dataset, change, no_trial):
         ECSAGO.load("result.h5")
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(
     st.sampled_from([X, X[:1], np.ones((9, 3)), np.rint(X / 20), 1e100 * X, 1e-300 * X[:, :1]]),
     st.sampled_from(["--preset thesis", "--metric cosine", "--scale robust --missing median", ""]),

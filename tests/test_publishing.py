@@ -2,6 +2,8 @@
 
 import errno
 import os
+import re
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, redirect_stdout
@@ -12,26 +14,35 @@ import pandas as pd
 import pytest
 from support import blobs, read, run_script
 
+from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
+from ecsago_islands.io import atomic
 from ecsago_islands.io.atomic import Draft
 from ecsago_islands.io.checkpoint_file import read_checkpoint
 
-X, Y = blobs()
+X, Y = blobs((60, 40, 20))
+FRAME = pd.DataFrame(X, columns=["a", "b"])
 RUN = "rows.csv --id-column id --seed 0 --backend cpu --population 20 --generations 6"
 WRITERS = {
     "out.h5": f"{RUN} -o out.h5",
-    "out.hdf5": "predict result.h5 rows.csv -o out.hdf5",
+    "out.hdf5": "predict result.h5 rows.csv --id-column id -o out.hdf5",
     "out.csv": "predict result.h5 rows.csv -o out.csv",
     "out.html": "report result.h5 -o out.html",
 }
 
 
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    path = tmp_path_factory.mktemp("result") / "result.h5"
+    ECSAGO(random_state=0, backend="cpu", generations=6).fit(FRAME).save(path)
+    return path
+
+
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch, capsys):
+def folder(result, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    pd.DataFrame(X, columns=["a", "b"]).rename_axis("id").to_csv("rows.csv")
-    assert main([*RUN.split(), "-o", "result.h5"]) == 0
-    capsys.readouterr()
+    shutil.copy(result, "result.h5")
+    FRAME.rename_axis("id").to_csv("rows.csv")
     return tmp_path
 
 
@@ -96,44 +107,28 @@ def test_of_many_writers_at_once_none_loses_its_file(file_system):
     assert len(new_files()) == 24
 
 
-# Runs each command in a child, whose last rank signals itself when rank 0's file is half written.
 SIGNALLED = """
-import glob, os, signal, sys, time
-from ecsago_islands.cli import cluster, main, predict, report
+import os, signal, sys
+from ecsago_islands.cli import main
 
-def signal_once_writing(*_):
-    while not glob.glob(".out*.part"):
-        time.sleep(0.01)
-    os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(60)
-
-if sys.argv[1] == "ranks":
-    from ecsago_islands.mixture import labelling
-    from ecsago_islands.parallel.launcher import find_launcher
-
-    if find_launcher(os.environ).rank:
-        labelling.Labelling = signal_once_writing
-    sys.exit(main(sys.argv[2].split()))
-
-os.fsync = signal_once_writing
-for command in sys.argv[1:]:
-    if not (child := os.fork()):
-        os._exit(main(command.split()))
-    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+os.fsync = lambda _: os.kill(os.getpid(), signal.SIGTERM)
+main(sys.argv[1:])
 """
 
 
 def test_sigterm_while_writing_leaves_no_file(folder):
-    outcome = run_script(SIGNALLED, folder, *WRITERS.values())
-    assert outcome.stdout.split() == [str(-signal.SIGTERM)] * len(WRITERS), outcome.stderr
+    outcome = run_script(SIGNALLED, folder, *WRITERS["out.html"].split())
+    assert outcome.returncode == -signal.SIGTERM
     assert new_files() == []
 
 
-def test_sigterm_to_another_rank_while_writing_leaves_no_file(folder):
-    outcome = run_script(SIGNALLED, folder, "ranks", WRITERS["out.h5"], ranks=2)
-    assert outcome.returncode != 0
-    assert "front: " in outcome.stderr
-    assert new_files() == []
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_writer_is_ready_for_sigterm_and_then_lets_go_of_it(name, monkeypatch):
+    handlers = []
+    monkeypatch.setattr(os, "fsync", lambda _: handlers.append(signal.getsignal(signal.SIGTERM)))
+    assert main(WRITERS[name].split()) == 0
+    assert handlers == [atomic._die_tidily]
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
 # A limit on the size of files fails the writes as a full disk does, at a chosen byte.
@@ -156,14 +151,19 @@ def test_a_full_disk_gets_one_message_wherever_the_write_fails(folder):
         Path(name).unlink()
         limits = [*np.geomspace(50, size / 2, 4 if name == "out.h5" else 2, dtype=int), size - 20]
         commands += [f"{limit} {command}" for limit in limits]
-    said = run_script(FULL, folder, *commands).stderr
+    # With so many IDs, HDF5 reads back some of what it has written.
+    many = np.resize(pd.read_csv("rows.csv").to_records(index=False), 200_000)
+    np.save("many.npy", many)
+    commands.append("1000000 predict result.h5 many.npy --id-column id -o out.hdf5")
+    outcome = run_script(FULL, folder, *commands)
+    said = outcome.stderr
     *each, rest = said.split("status 1\n")
-    assert (len(each), rest) == (len(commands), ""), said
+    assert (len(each), rest, outcome.returncode) == (len(commands), "", 0), said
     for text in each:
         assert text.count("ecsago-islands:") == 1
         assert text.endswith(": File too large\n")
     assert "Traceback" not in said
-    assert new_files() == []
+    assert new_files() == ["many.npy"]
 
 
 def test_a_full_disk_gets_one_message_for_all_checkpoints(monkeypatch, capsys):
@@ -188,23 +188,39 @@ def test_a_summary_that_cannot_be_printed_gets_one_message(capsys):
     assert new_files() == ["out.html"]
 
 
-FULL_ON_RANKS = """
-import resource, sys
+# The disk fills in the first job. In the second, rank 1 alone gets SIGTERM while rank 0 writes.
+ON_RANKS = """
+import glob, os, resource, signal, sys, time
 from ecsago_islands.cli import cluster, main
+from ecsago_islands.mixture import labelling
+from ecsago_islands.parallel.launcher import find_launcher
 
 def limited(*arguments):
-    resource.setrlimit(resource.RLIMIT_FSIZE, (3000, resource.RLIM_INFINITY))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
     return write(*arguments)
 
+def signal_once_writing(*_):
+    while not glob.glob(".out*.part"):
+        time.sleep(0.01)
+    os.write(1, b"signalling")
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(5)
+
 write, cluster.write_rows = cluster.write_rows, limited
-sys.exit(main(sys.argv[1].split()))
+os.write(1, b"status %d\\n" % main(sys.argv[1:]))
+resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+cluster.write_rows = write
+if find_launcher(os.environ).rank:
+    labelling.Labelling = signal_once_writing
+main(sys.argv[1:])
 """
 
 
-def test_a_full_disk_stops_all_ranks_with_one_message(folder):
-    outcome = run_script(FULL_ON_RANKS, folder, f"{RUN} --layout sharded -o out.h5", ranks=2)
-    assert outcome.returncode == 1
-    assert outcome.stderr.endswith(
-        "s\necsago-islands: error: cannot write out.h5: File too large\n"
-    )
+def test_ranks_meet_a_full_disk_with_one_message_and_sigterm_with_no_file_left(folder):
+    outcome = run_script(ON_RANKS, folder, *WRITERS["out.h5"].split(), ranks=2)
+    assert (outcome.stdout.count("status 1"), outcome.stdout.count("signalling")) == (2, 1)
+    assert re.findall("error.*|Traceback|Abort", outcome.stderr) == [
+        "error: cannot write out.h5: File too large"
+    ]
+    assert outcome.returncode != 0
     assert new_files() == []

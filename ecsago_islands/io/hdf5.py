@@ -19,13 +19,15 @@ Stream = io.FileIO | io.BytesIO
 
 
 class _Output(io.FileIO):
-    """HDF5 cannot close a file once a write has failed, so `check_written` raises instead.
+    """HDF5 cannot close a file once a write has failed, and later crashes. So it is never told:
+    what cannot be written is held in memory, until `check_written` raises the error.
 
     Each large write goes on to the disk at once, so that the last flush has little to do.
     """
 
     def __init__(self, path: Path, mode: str) -> None:
         self.failure: OSError | None = None
+        self._unwritten: list[tuple[int, bytes]] = []  # by place, oldest first
         self._flusher = ThreadPoolExecutor(1)
         super().__init__(path, mode)
 
@@ -35,7 +37,9 @@ class _Output(io.FileIO):
         with self._noting_failure():
             while rest and not self.failure:
                 rest = rest[super().write(rest) :]
-        if size >= LARGE_WRITE and hasattr(os, "posix_fadvise"):
+        if rest:
+            self._unwritten.append((start + size - len(rest), bytes(rest)))
+        elif size >= LARGE_WRITE and hasattr(os, "posix_fadvise"):
             advice = self.fileno(), start, size, os.POSIX_FADV_DONTNEED
             self._flusher.submit(os.posix_fadvise, *advice)
         return size
@@ -46,10 +50,16 @@ class _Output(io.FileIO):
         return size or 0
 
     def readinto(self, buffer: Any) -> int:
-        if self.failure:  # HDF5 refuses zeros, but may loop on what is half written
-            memoryview(buffer).cast("B")[:] = bytes(len(buffer))
-            return len(buffer)
-        return super().readinto(buffer)
+        start, out = self.tell(), memoryview(buffer).cast("B")
+        found = super().readinto(out)
+        if not self.failure:
+            return found
+        out[found:] = bytes(len(out) - found)
+        for place, data in self._unwritten:
+            low, high = max(start, place), min(start + len(out), place + len(data))
+            if low < high:
+                out[low - start : high - start] = data[low - place : high - place]
+        return len(out)
 
     def close(self) -> None:
         self._flusher.shutdown()

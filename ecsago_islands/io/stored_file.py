@@ -11,7 +11,7 @@ import resource
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,8 +23,9 @@ from ..utils.errors import InputError
 from ..utils.limits import ANY_EXPANSION_BYTES, MOST_EXPANSION
 from .checksums import check_values, is_sealed
 
-TRIAL_SECONDS = 2  # of processor time, and one more for each TRIAL_RATE bytes
-TRIAL_RATE = 20e6
+# The processor time that each dataset may take, and more for each of its numbers or texts.
+TRIAL_SECONDS, NUMBER_SECONDS, TEXT_SECONDS = 2, 2e-7, 2e-5
+CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGKILL)
 REFUSED = 3  # the trial's status if HDF5 raised an error
 
 Source = Path | bytes
@@ -86,7 +87,13 @@ def _described(error: Exception) -> str:
     return " ".join(f"{'it lacks ' * lacking}{error}".split())[:200] or type(error).__name__
 
 
-def _read(stream: IO[bytes], names: Sequence[str], per_row: Sequence[str]) -> Stored:
+def _read(
+    stream: IO[bytes],
+    names: Sequence[str],
+    per_row: Sequence[str],
+    allow: Callable[[float], object] = lambda seconds: None,
+) -> Stored:
+    """`allow` hears how much longer than usual each dataset may take."""
     size = stream.seek(0, os.SEEK_END)
 
     def read(node: h5py.HLObject) -> Any:
@@ -94,7 +101,9 @@ def _read(stream: IO[bytes], names: Sequence[str], per_row: Sequence[str]) -> St
             return {name: read(node[name]) for name in node}
         if node.nbytes > max(ANY_EXPANSION_BYTES, MOST_EXPANSION * size):
             raise ValueError(f"{node.name} declares shape {node.shape}")
-        return (node.asstr() if h5py.check_string_dtype(node.dtype) else node)[()]
+        text = h5py.check_string_dtype(node.dtype)
+        allow((node.size or 0) * (TEXT_SECONDS if text else NUMBER_SECONDS))
+        return (node.asstr() if text else node)[()]
 
     with h5py.File(stream, "r") as file:
         present, attributes = set(file), dict(file.attrs)
@@ -107,28 +116,33 @@ def _read(stream: IO[bytes], names: Sequence[str], per_row: Sequence[str]) -> St
 def _try_elsewhere(source: Source, names: Sequence[str], per_row: Sequence[str]) -> None:
     path = str(source) if isinstance(source, Path) else None
     task = json.dumps([path, names, per_row, TRIAL_SECONDS])
+    search = os.pathsep.join(map(str, sys.path))
     trial = subprocess.run(
         [sys.executable, "-P", "-m", __name__, task],
         input=b"" if isinstance(source, Path) else source,
         capture_output=True,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+        env=os.environ | {"PYTHONPATH": search, "OPENBLAS_NUM_THREADS": "1"},
     )
     if trial.returncode == REFUSED:
         raise ValueError(trial.stdout.decode(errors="replace"))
-    if trial.returncode < 0:
-        overdue = trial.returncode == -signal.SIGPROF
-        raise ValueError(f"HDF5 {'never finishes reading' if overdue else 'crashes on'} it")
+    if trial.returncode == -signal.SIGPROF:
+        raise ValueError("HDF5 never finishes reading it")
+    if -trial.returncode in CRASHES:
+        raise ValueError("HDF5 crashes on it")
 
 
 def _trial(path: str | None, names: Sequence[str], per_row: Sequence[str], seconds: float) -> None:
     """The limit is on processor time, so neither a slow disk nor a busy machine reaches it."""
+
+    def allow(more: float) -> None:
+        signal.setitimer(signal.ITIMER_PROF, seconds + more)
+
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
     with Path(path).open("rb") if path else io.BytesIO(sys.stdin.buffer.read()) as stream:
-        signal.signal(signal.SIGPROF, signal.SIG_DFL)
-        size = stream.seek(0, os.SEEK_END)
-        signal.setitimer(signal.ITIMER_PROF, seconds + size / TRIAL_RATE)
+        allow(0)
         try:
-            _read(stream, names, per_row)
+            _read(stream, names, per_row, allow)
         except Exception as error:
             print(_described(error))
             sys.exit(REFUSED)
