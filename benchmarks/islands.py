@@ -1,6 +1,6 @@
 """What evolution and migration add: rare clusters found, out of 40 planted in 2 million rows.
 
-Small populations show it. At the default size one island finds nearly all by itself.
+Small populations show it. At the default size nearly all are found.
 """
 
 import argparse
@@ -47,8 +47,10 @@ def main():
         fits = ((y, ECSAGO(random_state=s, **more).fit(X)) for s, (X, y) in enumerate(sets))
         return f"{np.mean([clusters_found(y, fit.labels_) for y, fit in fits]):.1f}"
 
-    print(f"Defaults: {mean_found(generations=None)}; no evolution: {mean_found(generations=0)}")
     print("| Individuals | Search |", " | ".join(f"{n} islands" for n in ISLANDS), "|")
+    for name, generations in (("no evolution", 0), ("defaults", None)):
+        found = (mean_found(islands=n, generations=generations) for n in ISLANDS)
+        print(f"| the default number | {name} |", " | ".join(found), "|")
     for name, line in settings(options.size):
         print(f"| {name} |", " | ".join(mean_found(**cell) for cell in line), "|", flush=True)
 

@@ -19,6 +19,7 @@ PARTS = (
     "gpu_command",
     "cpu_passes",
     "cpu_fits",
+    "cpu_embeddings",
     "ranks",
     "start_up",
 )
