@@ -9,7 +9,7 @@ from ..data import planted
 from .timing import median_seconds, row, run_command, run_python
 
 # Only what a run on that backend loads.
-IMPORTS = {"cpu": "numpy, numba, h5py, threadpoolctl, scipy.linalg, scipy.sparse"}
+IMPORTS = {"cpu": "numpy, numba, h5py, threadpoolctl, scipy.sparse"}
 IMPORTS["cuda"] = IMPORTS["cpu"] + ", cupy"
 RANKS = 4
 

@@ -5,7 +5,6 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 import numba
-import scipy.linalg  # noqa: F401  Kernels call its BLAS, which `serial_blas` must find loaded.
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys

@@ -1,7 +1,6 @@
 """Our own threads on the host, and BLAS's."""
 
 import os
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -62,10 +61,10 @@ def serial_blas() -> AbstractContextManager[Any]:
     """Our own threads are the parallelism. BLAS's would compete with them and with other ranks,
     and could make a sum depend on how many cores there are.
     """
-    return _libraries("scipy.linalg" in sys.modules).limit(limits=1)
+    return _libraries().limit(limits=1)
 
 
 @cache
-def _libraries(with_scipy: bool) -> Any:
-    """The search is slow, so it is repeated only once SciPy has brought its own BLAS."""
+def _libraries() -> Any:
+    """The search is slow, so it is made once. Only NumPy's BLAS is called, and that is loaded."""
     return ThreadpoolController().select(user_api="blas")

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 
 import numpy as np
-import scipy.linalg.cython_blas  # noqa: F401  (Numba's BLAS: loaded now, so it can be limited)
 from numpy import ndarray
 
 from ..combining import concatenating

@@ -142,9 +142,3 @@ def fill_tile(points: ndarray, panel: ndarray, lanes: int, tile: ndarray) -> Non
     else:
         _products(points, panel, tile)
         _from_products(points, panel, tile)
-
-
-@kernel
-def fill_tile_by_blas(points: ndarray, panel: ndarray, tile: ndarray) -> None:
-    """As `fill_tile`, for all lanes."""
-    fill_tile(points, panel, np.intp(PANEL), tile)

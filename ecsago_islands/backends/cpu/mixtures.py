@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from ...utils.jit import kernel
 from ..passes import NEGLIGIBLE, STEPS, TOP_K
-from .distances import PANEL, fill_panel, fill_tile_by_blas, tile_rows
+from .distances import PANEL, fill_panel, fill_tile, tile_rows
 from .simd import LANES, add, load, multiply, splat, store, where_less
 
 EMPTY = np.float32(3e38)  # the nll of a place that no component fills
@@ -62,7 +62,7 @@ def rank(
         names.fill(0)
         for first in range(0, len(centers), step):
             last = first + step
-            fill_tile_by_blas(centers[first:last], panel, tile)
+            fill_tile(centers[first:last], panel, np.intp(PANEL), tile)
             _rank_tile(tile, first, offset[first:last], rate[first:last], nlls, names)
         for lane in range(len(block)):
             for place in range(TOP_K):
