@@ -57,6 +57,7 @@ class Config:
     exclude: tuple[str, ...] | None = _text("leave these columns out", "A,B", tuple)
     id_column: str | None = _text("carry this column into the output, as text", "COLUMN")
     truth: str | None = _text("known classes to score the clusters against", "COLUMN")
+    describe: str | None = _text("a text column to show for each cluster's exemplars", "COLUMN")
     delimiter: str | None = _text("between cells: tab, space or one mark (default: found)", "MARK")
     decimal: str = _choice("auto", "the decimal mark", ".", ",")
     encoding: str | None = _text("default: UTF-8, -16, -32 or Windows-1252, as found", "NAME")
@@ -66,6 +67,15 @@ class Config:
     missing: str = _choice("skip", "what to do with missing or infinite values", "error", "median")
     missing_values: tuple[float, ...] | None = _text(
         "numbers that stand for a missing value", "A,B", Numbers
+    )
+    compensate: bool = field(
+        default=False, metadata={"help": "apply an FCS file's spillover matrix", "type": bool}
+    )
+    arcsinh: float | None = _number(
+        None, "take arcsinh(value / X): often 5 for mass cytometry, 150 for flow", float, 1e-9, 1e9
+    )
+    components: int | None = _number(
+        None, "cluster on this many principal components; sparse input needs it", int, 1, 4096
     )
     scale: str = _choice("none", "how each column is rescaled", "standard", "minmax", "robust")
     metric: str = _choice("euclidean", "cosine compares the rows' directions", "cosine")

@@ -12,15 +12,20 @@ from typing import Any, Self
 
 import numpy as np
 from numpy import ndarray
-from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.utils.validation import check_is_fitted
 
 from . import pipeline
 from .config import Config
 from .io import old_pickles
 from .io.checkpoints import NoCheckpoints
-from .io.frame_reader import is_frame, numeric_part
 from .io.hdf5 import new_file
+from .io.memory_reader import table_of
 from .io.result_file import (
     Contents,
     from_image,
@@ -29,23 +34,27 @@ from .io.result_file import (
     to_image,
     write_contents,
 )
+from .linking.scores import silhouette
+from .mixture.exemplars import Exemplars, exemplar_table
 from .mixture.labelling import assembled
 from .mixture.model import Labelling
 from .parallel.communicator import Communicator
 from .parallel.devices import callers_gpu, preferring
 from .parallel.timer import Timer
-from .predict import Predictor
-from .preprocess.columns import Schema
+from .predict import Predictor, prepared_rows
 from .preprocess.preparation import SKIPPED
 from .preprocess.stored import on_gpu
 from .preprocess.table import Table
 from .preprocess.weights import checked_weights, copies, weighted_centers
 from .utils.errors import InputError
+from .utils.geometry import distances2
 
 old_pickles.register_old_names()  # `pickle` imports this module before it looks for them
 
+_OPTIONAL = "feature_names_in_", "levels_", "distinct_levels_", "stability_", "exemplar_indices_"
 
-class ECSAGO(ClusterMixin, BaseEstimator):
+
+class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """Evolutionary clustering that finds the number of clusters itself.
 
     Parameters
@@ -54,6 +63,8 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         The seed. With None one is drawn, and kept as `seed_`.
     n_clusters : int or None
         Take the level with this many clusters, or else the nearest. With None the count is found.
+    n_components : int or None
+        Cluster on this many principal components. A sparse X needs it.
     comm : mpi4py communicator or None
         Spreads the islands over its ranks. Every rank calls `fit` with the same rows, and every
         rank gets the fitted model. With None, MPI is neither needed nor started. A pickle keeps
@@ -67,10 +78,12 @@ class ECSAGO(ClusterMixin, BaseEstimator):
     ----------
     labels_ : int32 array of shape (n_samples,)
         0, 1, ... by falling cluster size; -1 for noise; -2 for a row with a missing value.
-    membership_ : float32 array of shape (n_samples,)
+    membership_, probabilities_ : float32 array of shape (n_samples,)
         How firmly each row belongs to its cluster, from 0 to 1.
     n_clusters_ : int
     cluster_centers_ : array of shape (n_clusters_, n_features), in the input's units
+    exemplar_indices_ : int64 array of shape (n_clusters_, 5)
+        Each cluster's most typical rows, and -1 where it has fewer.
     feature_names_in_ : array of shape (n_features,), if the columns had names
     levels_, distinct_levels_ : int32 arrays
         The counts of clusters that `predict` can label at, and up to four that stand out.
@@ -98,6 +111,8 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         threads: int | None = Config.threads,
         missing: str = Config.missing,
         missing_values: float | Sequence[float] | None = Config.missing_values,
+        arcsinh: float | None = Config.arcsinh,
+        n_components: int | None = Config.components,
         scale: str = Config.scale,
         metric: str = Config.metric,
         layout: str = Config.layout,
@@ -126,6 +141,8 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         self.threads = threads
         self.missing = missing
         self.missing_values = missing_values
+        self.arcsinh = arcsinh
+        self.n_components = n_components
         self.scale = scale
         self.metric = metric
         self.layout = layout
@@ -159,7 +176,8 @@ class ECSAGO(ClusterMixin, BaseEstimator):
             comm = MpiCommunicator(self.comm)
         with comm.guarded(), _placed(X, self.backend, comm):
             with comm.collective_errors():
-                config, table, weights = self._config(), _table(X, None), sample_weight
+                config, weights = self._config(), sample_weight
+                table = table_of(X, config)
                 if weights is not None:
                     weights = checked_weights(weights, table.shape[0])
             if weights is None:
@@ -176,13 +194,29 @@ class ECSAGO(ClusterMixin, BaseEstimator):
             raise InputError(f"n_clusters must be a whole number, not {n_clusters!r}")
         result = self._result if n_clusters is None else self._result.at_level(int(n_clusters))
         with _placed(X, result.config.backend, Communicator()):
-            table = _table(X, result.schema)
-            if table.shape[1] != self.n_features_in_:
-                raise InputError(
-                    f"X has {table.shape[1]} features, but ECSAGO is expecting "
-                    f"{self.n_features_in_} features as input"
-                )
-            return Predictor(result)(table).labels
+            return Predictor(result)(self._table(X)).labels
+
+    def transform(self, X: Any) -> ndarray:
+        """The distance from each row of X to each cluster's centre, in the space that was
+        clustered: after any scaling, and between directions for cosine. NaN for a skipped row.
+        """
+        check_is_fitted(self)
+        result, table = self._result, self._table(X)
+        d2 = distances2(prepared_rows(result, table), result.prepared_centers)
+        distances = np.sqrt(d2) * result.preparation.unit
+        return distances.astype(np.float32 if table.values.dtype == np.float32 else float)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The silhouette of up to 2,000 of the clustered rows of X, or 0 with under two clusters.
+
+        y is ignored.
+        """
+        labels = self.predict(X)
+        return silhouette(prepared_rows(self._result, self._table(X)), labels) or 0.0
+
+    @property
+    def probabilities_(self) -> ndarray:
+        return self.membership_
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the same HDF5 result as the command does, replacing any file at `path`."""
@@ -197,6 +231,7 @@ class ECSAGO(ClusterMixin, BaseEstimator):
             contents = read_contents(file)
         config = contents.result.config
         model = cls(random_state=config.seed, n_clusters=config.clusters)
+        model.n_components = config.components
         known = model.get_params()
         model.set_params(**{k: v for k, v in asdict(config).items() if k in known})
         return model._adopt(contents)
@@ -242,6 +277,7 @@ class ECSAGO(ClusterMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     def _config(self) -> Config:
@@ -251,7 +287,16 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         elif seed is not None and not isinstance(seed, numbers.Integral):
             raise InputError(f"random_state must be a whole number, a generator or None: {seed!r}")
         settings = {s.name: getattr(self, s.name) for s in fields(Config) if hasattr(self, s.name)}
-        return Config(seed=seed, clusters=self.n_clusters, **settings)
+        return Config(seed=seed, clusters=self.n_clusters, components=self.n_components, **settings)
+
+    def _table(self, X: Any) -> Table:
+        table = table_of(X, self._result.config, self._result.schema)
+        if table.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {table.shape[1]} features, but ECSAGO is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return table
 
     def _contents(self) -> Contents:
         return Contents(self._result, Labelling(self.labels_, self.membership_), self._ids)
@@ -260,8 +305,10 @@ class ECSAGO(ClusterMixin, BaseEstimator):
         result, labelling = contents.result, contents.labelling
         self._result, self._ids = result, contents.ids
         self.n_features_in_ = len(result.schema.positions)
-        for optional in ("feature_names_in_", "levels_", "distinct_levels_", "stability_"):
+        for optional in _OPTIONAL:
             self.__dict__.pop(optional, None)
+        if result.exemplars is not None:
+            self.exemplar_indices_ = result.exemplars
         if result.schema.names:
             self.feature_names_in_ = np.array(result.schema.names, object)
         if result.front:
@@ -271,25 +318,10 @@ class ECSAGO(ClusterMixin, BaseEstimator):
             self.stability_ = result.stability
         self.labels_ = labelling.labels
         self.membership_ = labelling.membership
-        self.n_clusters_ = len(result.sizes)
+        self.n_clusters_ = self._n_features_out = len(result.sizes)
         self.cluster_centers_ = result.centers
         self.seed_ = result.config.seed
         return self
-
-
-def _table(X: Any, fitted: Schema | None) -> Table:
-    if on_gpu(X):
-        from .backends.cuda.loading import adopt
-
-        return Table(adopt(X), "X")
-    X, schema = numeric_part(X, fitted) if is_frame(X) else (X, None)
-    try:
-        kind = [np.float64, np.float32] if schema else "numeric"
-        return Table(
-            check_array(X, dtype=kind, ensure_all_finite=False, input_name="X"), "X", schema
-        )
-    except ValueError as error:
-        raise InputError(str(error)) from error
 
 
 @contextmanager
@@ -310,7 +342,7 @@ def _run(table: Table, config: Config, comm: Communicator) -> Contents:
     timer = Timer(comm)
     with pipeline.run(lambda: table, config, comm, timer, NoCheckpoints()) as run:
         on_root = assembled(table.shape[0], run.blocks)
-    return Contents(replace(run.result, timings=timer.by_rank()), comm.broadcast_value(on_root))
+    return Contents(run.completed(comm, timer), comm.broadcast_value(on_root))
 
 
 def _run_weighted(table: Table, weights: ndarray, config: Config, comm: Communicator) -> Contents:
@@ -323,12 +355,20 @@ def _run_weighted(table: Table, weights: ndarray, config: Config, comm: Communic
 
     labelling = comm.on_root(lambda: Predictor(result)(table))
     labels, count = labelling.labels, len(result.sizes)
+    sizes = np.bincount(labels[labels >= 0], minlength=count)
+
+    def own_exemplars() -> ndarray:
+        found = Exemplars(result.prepared_centers, sizes)
+        Predictor(result)(table, found)
+        return exemplar_table([found.best], count)
+
     result = replace(
         result,
         config=replace(result.config, min_cluster_size=min_size),
         rows=len(labels),
         skipped=int(np.count_nonzero(labels == SKIPPED)),
-        sizes=np.bincount(labels[labels >= 0], minlength=count),
+        sizes=sizes,
+        exemplars=comm.on_root(own_exemplars),
         centers=comm.on_root(
             lambda: weighted_centers(table, result.preparation, labels, weights, count)
         ),

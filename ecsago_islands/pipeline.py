@@ -17,6 +17,7 @@ from .io.checkpoints import NoCheckpoints
 from .io.result import Result
 from .linking.diagnosis import warn_if_doubtful
 from .linking.hierarchy import Clustering
+from .mixture.exemplars import Exemplars, exemplar_table
 from .mixture.labelling import Block, label_blocks
 from .mixture.model import cluster_summary
 from .parallel.communicator import Communicator
@@ -41,8 +42,15 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Outcome:
     table: Table
-    result: Result  # without its timings, which `Timer.by_rank` gives once the run is over
+    result: Result  # without its exemplars and timings
     blocks: Iterator[Block]  # the labels, made as rank 0 asks for them; none on other ranks
+    exemplars: Exemplars
+
+    def completed(self, comm: Communicator, timer: Timer) -> Result:
+        """The whole result. Every rank calls this, once the `with` block of `run` has ended."""
+        found = list(comm.collect_values(self.exemplars.best))
+        exemplars = comm.on_root(lambda: exemplar_table(found, len(self.result.sizes)))
+        return replace(self.result, exemplars=exemplars, timings=timer.by_rank())
 
 
 @contextmanager
@@ -66,10 +74,11 @@ def run(
         checkpoints.stop_if_asked()
         clustering = stage("front", rows.lead, preset.levels, linked, niches, job.device)
         result = _result(table, job, prepared, rows, preset, search, clustering)
-        mine = label_blocks(rows.part, _own_part(prepared, job), result.model)
+        exemplars = Exemplars(result.prepared_centers, result.sizes)
+        mine = label_blocks(rows.part, _own_part(prepared, job), result.model, exemplars)
         with timer.timing("label"), closing(mine):
             blocks = comm.collect_streams(mine)
-            yield Outcome(table, result, blocks)
+            yield Outcome(table, result, blocks, exemplars)
             deque(blocks, maxlen=0)  # the other ranks send theirs here
 
 
@@ -156,4 +165,5 @@ def _result(
         timings={},
         front=clustering.front,
         stability=clustering.stability,
+        sources=table.sources,
     )

@@ -36,7 +36,7 @@ def test_every_setting_is_a_parameter_with_the_same_default():
         "columns",
         "exclude",
         "id_column",
-        "truth",
+        *("truth", "describe", "compensate", "components"),
         *TEXT_SETTINGS,
     )
     defaults = {s.name: s.default for s in fields(Config) if s.name not in others}
@@ -44,6 +44,7 @@ def test_every_setting_is_a_parameter_with_the_same_default():
         **defaults,
         "random_state": None,
         "n_clusters": None,
+        "n_components": None,
         "comm": None,
     }
 

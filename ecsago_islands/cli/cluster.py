@@ -82,7 +82,7 @@ def _cluster(
                 ids = table.ids and (table.ids, table.id_name)
                 with errors.held(), draft.explained(), output_stream(scratch) as stream:
                     rows = write_rows(stream, table.shape[0], blocks, ids)
-        result = replace(run.result, timings=timer.by_rank())
+        result = run.completed(comm, timer)
         with errors.held():
             table.files.check()
         errors.raise_on_all()

@@ -1,14 +1,16 @@
 """Everything that a run produces, but for what it says of each row."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from numpy import ndarray
 
 from ..config import Config
 from ..linking.front.record import Front
-from ..mixture.model import Model, cluster_summary
+from ..mixture.model import GraphModel, Model, cluster_summary
 from ..preprocess.columns import Schema
 from ..preprocess.preparation import Preparation
+from ..preprocess.table import Sources
 from ..utils.errors import InputError
 
 
@@ -32,10 +34,22 @@ class Result:
     timings: dict[str, ndarray]  # by stage: (ranks, seconds of compute, communication, waiting)
     front: Front | None  # a result of format 1 may have none
     stability: ndarray | None = None  # of each cluster, under preset auto
+    exemplars: ndarray | None = None  # (clusters, 5) row numbers; formats 1 and 2 have none
+    sources: Sources | None = None
+    annotations: dict[str, Any] = field(default_factory=dict)  # arrays for the report, by name
 
     @property
     def noise(self) -> int:
         return self.rows - self.skipped - int(self.sizes.sum())
+
+    @property
+    def prepared_centers(self) -> ndarray:
+        """Of the clusters, from their prototypes, in the coordinates of the model."""
+        model = self.model
+        rows = model.rows if isinstance(model, GraphModel) else model.fitness * model.sigma2
+        if self.front and not isinstance(model, GraphModel):
+            rows = self.front.rows
+        return cluster_summary(model, rows)[0]
 
     def at_level(self, clusters: int) -> "Result":
         """For labelling at a level of the front. The sample keeps its labels."""
@@ -47,4 +61,5 @@ class Result:
         model, owned = self.front.level(self.model, clusters)
         centers, sizes = cluster_summary(model, owned)
         centers = self.preparation.restore(centers)
-        return replace(self, model=model, centers=centers, sizes=sizes, stability=None)
+        level = replace(self, model=model, centers=centers, sizes=sizes)
+        return replace(level, stability=None, exemplars=None)

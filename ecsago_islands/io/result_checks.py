@@ -49,6 +49,9 @@ _ALWAYS = {
 }
 _IF_PRESENT = {
     "/clusters/stability": Rule("real", "clusters", 0, 1.001),
+    "/clusters/exemplars": Rule("whole", "clusters exemplars", -1),
+    "/sources/names": Rule("text", "sources"),
+    "/sources/rows": Rule("whole", "sources", 0),
     "/preparation/codes": Rule("real", "codes"),
     "/preparation/limits": Rule("real", "columns?", TINIEST, inf),
     "/preparation/constant": Rule("whole", "constant", 0),

@@ -18,7 +18,7 @@ from ..config import Config
 from ..mixture.model import Labelling, Model, base_of
 from ..preprocess.columns import Schema
 from ..preprocess.preparation import Preparation
-from ..preprocess.table import Texts, held
+from ..preprocess.table import Sources, Texts, held
 from ..utils.errors import InputError
 from .checksums import checksum, joined, seal, with_checksums
 from .hdf5 import TEXT, Stream, check_written, storable, write_group
@@ -27,11 +27,13 @@ from .result import Result
 from .result_checks import check_result, check_rows, check_stored
 from .stored_file import Format, Stored, read_stored, refusing_damage
 
-_GROUPS = ("clusters", "prototypes", "preparation", "front", "sample", "history", "migrations")
-_PER_ROW = {"labels": np.int32, "membership": np.float32}
-FORMAT = Format(
-    "result file", "format_version", 3, (*_GROUPS, "timings", "rank_timings"), (*_PER_ROW, "ids")
+_GROUPS = (
+    *("clusters", "prototypes", "preparation", "front", "sample", "sources", "annotations"),
+    *("history", "migrations", "timings", "rank_timings"),
 )
+_OF_CLUSTERS = "centers", "sizes", "stability", "exemplars"
+_PER_ROW = {"labels": np.int32, "membership": np.float32}
+FORMAT = Format("result file", "format_version", 3, _GROUPS, (*_PER_ROW, "ids"))
 BYTES_PER_ROW = 8
 BLOCKS_BEHIND = 2  # of labels, that may wait to be written
 ID_BLOCK = 1 << 18
@@ -159,9 +161,15 @@ def write_summary(stream: Stream, result: Result, rows: WrittenRows) -> None:
 def _summary(result: Result) -> dict[str, Any]:
     model, preparation = result.model, result.preparation
     unit2 = preparation.unit**2
-    stability = {} if result.stability is None else {"stability": result.stability}
+    clusters = {name: getattr(result, name) for name in _OF_CLUSTERS}
+    optional = {
+        "front": result.front and front_contents(result.front),
+        "sources": result.sources
+        and {"names": np.array(storable(result.sources.names), TEXT), "rows": result.sources.rows},
+        "annotations": result.annotations,
+    }
     return {
-        "clusters": {"centers": result.centers, "sizes": result.sizes, **stability},
+        "clusters": {name: array for name, array in clusters.items() if array is not None},
         "prototypes": {
             "centers": preparation.restore(model.centers),
             "sigma2": model.sigma2 * unit2,
@@ -181,7 +189,7 @@ def _summary(result: Result) -> dict[str, Any]:
         "migrations": result.migrations,
         "timings": {stage: seconds[0].sum() for stage, seconds in result.timings.items()},
         "rank_timings": result.timings,
-        **({"front": front_contents(result.front)} if result.front else {}),
+        **{name: group for name, group in optional.items() if group},
     }
 
 
@@ -216,6 +224,7 @@ def _result(stored: Stored) -> Result:
     front = front_from(dict(groups["front"]), base) if "front" in groups else None
     if front and front.graph:  # the run's own level may be one of the anchors'
         model = front.level(base, len(groups["clusters"]["sizes"]))[0]
+    sources = groups.get("sources")
     result = Result(
         config=Config(**json.loads(attributes["config"])),
         source=attributes["input"],
@@ -235,6 +244,9 @@ def _result(stored: Stored) -> Result:
         timings=groups["rank_timings"],
         front=front,
         stability=groups["clusters"].get("stability"),
+        exemplars=groups["clusters"].get("exemplars"),
+        sources=sources and Sources(tuple(sources["names"]), sources["rows"]),
+        annotations=groups.get("annotations", {}),
     )
     check_result(result, stored)
     return result

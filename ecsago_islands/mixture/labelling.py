@@ -8,18 +8,19 @@ import numpy as np
 
 from ..backends.device import Backend
 from ..preprocess.preparation import SKIPPED, Prepared
+from .exemplars import Exemplars
 from .model import Labelling, Model
 
 Block = tuple[int, Labelling]  # its first row in the input, and one label for each row from there
 
 
 def label_blocks(
-    backend: Backend, prepared: Prepared, model: Model
+    backend: Backend, prepared: Prepared, model: Model, exemplars: Exemplars | None = None
 ) -> Generator[Block, None, None]:
     """The blocks that cover `prepared`, skipped rows included. While the caller sends or stores
     one, a thread labels the next.
     """
-    blocks = _blocks(backend, prepared, model)
+    blocks = _blocks(backend, prepared, model, exemplars)
     with closing(blocks), ThreadPoolExecutor(1) as labeller:
         coming = labeller.submit(next, blocks, None)
         while block := coming.result():
@@ -27,17 +28,20 @@ def label_blocks(
             yield block
 
 
-def _blocks(backend: Backend, prepared: Prepared, model: Model) -> Generator[Block, None, None]:
-    start = 0
-    nothing = [Labelling(np.empty(0, np.int32), np.empty(0, np.float32))]
-    for usable in map(model.label, backend.parts()) if backend.shape[0] else nothing:
-        first, gaps = prepared.gaps(start, start + len(usable.labels))
-        start += len(usable.labels)
+def _blocks(
+    backend: Backend, prepared: Prepared, model: Model, exemplars: Exemplars | None
+) -> Generator[Block, None, None]:
+    start, nothing = 0, Labelling(np.empty(0, np.int32), np.empty(0, np.float32))
+    for part in backend.parts() if backend.shape[0] else [None]:
+        block = model.label(part) if part else nothing
+        first, gaps = prepared.gaps(start, start + len(block.labels))
+        start += len(block.labels)
         if len(gaps):
-            labels = np.insert(usable.labels, gaps, SKIPPED)
-            yield first, Labelling(labels, np.insert(usable.membership, gaps, 0))
-        else:
-            yield first, usable
+            labels = np.insert(block.labels, gaps, SKIPPED)
+            block = Labelling(labels, np.insert(block.membership, gaps, 0))
+        if exemplars and part:
+            exemplars.add(first, block, part, gaps + np.arange(len(gaps)))
+        yield first, block
 
 
 def assembled(rows: int, blocks: Iterable[Block]) -> Labelling:

@@ -17,6 +17,25 @@ Texts = Callable[[int, int], ndarray]
 
 
 @dataclass(frozen=True)
+class Sources:
+    """The files of an input that has several, in the order of their rows."""
+
+    names: tuple[str, ...]
+    rows: ndarray  # in each
+
+
+@dataclass(frozen=True)
+class Cells:
+    """What a single-cell file holds beside the values that are clustered. Each function takes
+    ascending row numbers.
+    """
+
+    genes: tuple[str, ...] = ()
+    expression: Callable[[ndarray], Any] | None = None  # gives a SciPy CSR array, rows by genes
+    umap: Callable[[ndarray], ndarray] | None = None  # gives an array of shape (rows, 2)
+
+
+@dataclass(frozen=True)
 class Table:
     values: Values  # (rows, columns) of any real type and order
     source: str
@@ -27,6 +46,10 @@ class Table:
     # The settings that the reader found by itself. The result keeps them for `predict`.
     read_as: Mapping[str, Any] = field(default_factory=dict)
     files: Watch = field(default_factory=Watch)  # that it comes from
+    sources: Sources | None = None
+    described: Texts | None = None  # the column of --describe
+    spillover: ndarray | None = None  # between the chosen columns, if --compensate asks for it
+    cells: Cells | None = None
 
     def __post_init__(self) -> None:
         shape, dtype = self.values.shape, self.values.dtype
