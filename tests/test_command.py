@@ -116,7 +116,7 @@ def test_a_failed_write_leaves_the_old_result_whole(folder, monkeypatch, capsys)
 
 
 def test_a_file_that_appears_during_the_run_is_kept(folder, monkeypatch):
-    def read_and_race(_, config):
+    def read_and_race(_, config, comm):
         (folder / "result.h5").write_text("another job's")
         return cluster.noisy_sample(config)
 

@@ -104,3 +104,13 @@ def test_a_pandas_index_may_be_asked_for(tmp_path):
     assert_columns(table.schema, table.values, [9, 4, 7])
     with pytest.raises(InputError, match="holds text"):
         read_table(path, Config(columns="kind"))
+
+
+@pytest.mark.parametrize("cells", [["one, two", "", "three\nfour"], ["7", "8", "9"]])
+def test_a_described_column_is_text_and_no_feature(tmp_path, cells):
+    column = list(map(int, cells)) if cells[0].isdigit() else cells
+    for path in files_of(pd.DataFrame({"x": column, "a": A}), tmp_path):
+        table = read_table(path, Config(describe="x"))
+        assert (table.schema.names, table.described(1, 3).tolist()) == (("a",), cells[1:])
+        with pytest.raises(InputError, match="no column 'y' for --describe"):
+            read_table(path, Config(describe="y"))

@@ -15,7 +15,7 @@ PROGRAM = "ecsago-islands"
 
 @dataclass(frozen=True)
 class ClusterArguments:
-    input: Path | None
+    inputs: tuple[Path, ...]
     output: Path
     overwrite: bool
     config: Config
@@ -41,6 +41,7 @@ class ReportArguments:
     result: Path
     output: Path
     overwrite: bool
+    clusters: int | None  # the level of the front to show
 
 
 class _Parser(argparse.ArgumentParser):
@@ -71,7 +72,7 @@ def _parser() -> _Parser:
         prog=PROGRAM,
         usage="[mpirun -n N] %(prog)s [INPUT] [-o RESULT.h5] [options]\n"
         "       %(prog)s predict RESULT.h5 INPUT [-o LABELS.csv|.h5] [--clusters K]\n"
-        "       %(prog)s report RESULT.h5 [-o REPORT.html]\n"
+        "       %(prog)s report RESULT.h5 [-o REPORT.html] [--clusters K]\n"
         "       [mpirun -n N] %(prog)s doctor",
         description="Find the clusters in a table, with one evolving island on each MPI rank.",
         epilog="Exit status: 0 done, 2 bad input or options, 75 stopped at a checkpoint, "
@@ -140,6 +141,7 @@ def _reuse_parser(name: str, description: str, output: str, default: str) -> _Pa
     parser.add_argument("result", type=Path, metavar="RESULT.h5")
     parser.add_argument("-o", "--output", type=Path, metavar=output, help=f"default: {default}")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing output")
+    parser.add_argument("--clusters", type=int, metavar="K", help="take the level with K clusters")
     return parser
 
 
@@ -153,9 +155,6 @@ def parse_predict(arguments: Sequence[str]) -> PredictArguments:
     purpose = "Label new rows, prepared as the clustered ones were. Columns are matched by name."
     parser = _reuse_parser("predict", purpose, "LABELS.csv|.h5", "NAME.labels.csv")
     parser.add_argument("input", type=Path, metavar="INPUT")
-    parser.add_argument(
-        "--clusters", type=int, metavar="K", help="label at the level with K clusters"
-    )
     reading = ("dataset", "id_column", *TEXT_SETTINGS)
     _add_settings(parser.add_argument, (s for s in fields(Config) if s.name in reading))
     parsed = parser.parse(arguments, "INPUT")
@@ -170,7 +169,7 @@ def parse_report(arguments: Sequence[str]) -> ReportArguments:
     purpose = "Show a result as one self-contained page."
     parsed = _reuse_parser("report", purpose, "REPORT.html", "NAME.html").parse(arguments, "RESULT")
     output = parsed.output or Path(f"{_stem(parsed.result)}.html")
-    return ReportArguments(parsed.result, output, parsed.overwrite)
+    return ReportArguments(parsed.result, output, parsed.overwrite, parsed.clusters)
 
 
 def parse_job(arguments: Sequence[str]) -> ClusterArguments:
@@ -183,7 +182,7 @@ def parse_job(arguments: Sequence[str]) -> ClusterArguments:
     if parsed.ranks is not None and not (parsed.dry_run and parsed.ranks > 0):
         raise InputError("--ranks takes a count of 1 or more, with --dry-run; mpirun starts ranks")
     return ClusterArguments(
-        input=parsed.input,
+        inputs=(parsed.input,) if parsed.input else (),
         output=parsed.output or Path(f"{name}.clusters.h5"),
         overwrite=parsed.overwrite,
         config=load_config(parsed.config, _settings(parsed)),

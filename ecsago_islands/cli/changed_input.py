@@ -4,7 +4,7 @@ import ctypes
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -17,10 +17,10 @@ _Handler = ctypes.CFUNCTYPE(None, ctypes.c_int)
 
 
 @contextmanager
-def blaming_changes(path: Path | None) -> Iterator[None]:
+def blaming_changes(inputs: Iterable[Path]) -> Iterator[None]:
     watch = Watch()
     with suppress(OSError):  # the reader explains that
-        if path and path.is_file():
+        for path in filter(Path.is_file, inputs):
             watch.add(path)
     try:
         with _explaining_bus_errors(watch):

@@ -31,7 +31,7 @@ from ..utils.errors import InputError
 from .arguments import ClusterArguments
 from .changed_input import blaming_changes
 from .held_errors import HeldErrors
-from .outputs import check_output, listed, print_lines, same_file, tally
+from .outputs import check_output, input_at, listed, print_lines, same_file, tally
 from .progress import progress_style
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def cluster_job(args: ClusterArguments, comm: Communicator, signalled: Callable[
         return
 
     draft = Draft(args.output, lambda: args.overwrite or (replacing and _may_replace(args)))
-    with blaming_changes(args.input):
+    with blaming_changes(args.inputs):
         result, agreement = _cluster(args, comm, signalled, draft)
     if comm.rank:
         return
@@ -96,8 +96,8 @@ def _cluster(
 
 
 def _read(args: ClusterArguments, comm: Communicator) -> Table:
-    if args.input:
-        table = read_table(args.input, args.config)
+    if args.inputs:
+        table = read_table(args.inputs, args.config, comm)
     else:
         log.info("no INPUT was given, so clustering a built-in noisy sample")
         table = noisy_sample(args.config)
@@ -129,7 +129,7 @@ def _dry_run(args: ClusterArguments, comm: Communicator) -> None:
 
 
 def _may_replace(args: ClusterArguments) -> bool:
-    return args.overwrite or (args.input is None and result_source(args.output) == SAMPLE_NAME)
+    return args.overwrite or (not args.inputs and result_source(args.output) == SAMPLE_NAME)
 
 
 def _check_paths(args: ClusterArguments, replacing: bool) -> None:
@@ -138,10 +138,10 @@ def _check_paths(args: ClusterArguments, replacing: bool) -> None:
             "the result is HDF5, so name it .h5; "
             f"predict and report then make {args.output} from it"
         )
-    check_output(args.output, replacing, args.input)
+    check_output(args.output, replacing, *args.inputs)
     if args.checkpoint:
         check_writable(args.checkpoint)
-        if same_file(args.checkpoint, args.input) or same_file(args.checkpoint, args.output):
+        if input_at(args.checkpoint, args.inputs) or same_file(args.checkpoint, args.output):
             raise InputError(f"the checkpoint {args.checkpoint} needs a file of its own")
         if args.checkpoint.exists() and not args.resume and not args.overwrite:
             raise InputError(

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from numpy import ndarray
@@ -13,19 +13,23 @@ from ..utils.errors import InputError, WriteError
 SIZES_SHOWN = 12
 
 
-def check_output(output: Path, overwrite: bool, *inputs: Path | None) -> None:
+def check_output(output: Path, overwrite: bool, *inputs: Path) -> None:
     check_writable(output)
-    for path in inputs:
-        if same_file(output, path):
-            raise InputError(f"the output would replace the input {path}; choose another -o")
+    if path := input_at(output, inputs):
+        raise InputError(f"the output would replace the input {path}; choose another -o")
     if output.exists() and not overwrite:
         raise InputError(f"{output} exists; add --overwrite, or choose another -o")
 
 
-def same_file(path: Path, other: Path | None) -> bool:
-    if other and path.exists() and other.exists():
+def input_at(path: Path, inputs: Iterable[Path]) -> Path | None:
+    """The input file that writing to `path` would replace."""
+    return next((file for file in inputs if same_file(path, file)), None)
+
+
+def same_file(path: Path, other: Path) -> bool:
+    if path.exists() and other.exists():
         return path.samefile(other)
-    return other is not None and path.resolve() == other.resolve()
+    return path.resolve() == other.resolve()
 
 
 def listed(texts: list[str]) -> str:

@@ -26,7 +26,7 @@ WRITERS = {".csv": write_csv, ".h5": write_hdf5, ".hdf5": write_hdf5}
 
 
 def predict_job(job: PredictArguments) -> None:
-    with blaming_changes(job.input):
+    with blaming_changes([job.input]):
         _predict(job)
 
 

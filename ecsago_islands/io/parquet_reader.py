@@ -140,9 +140,8 @@ def read_parquet(path: Path, request: Request, watch: Watch) -> Table:
     dtype = np.float32 if all(types(i) == {pa.float32()} for i in positions) else np.float64
     read = reader([names[i] for i in positions], dtype, _floats)
     values = StoredRows(read, (int(starts[-1]), len(positions)), np.dtype(dtype))
-    return Table(
-        values, str(path), roles.schema, texts(roles.id), texts(roles.truth), roles.id_name
-    )
+    ids, truth, described = map(texts, (roles.id, roles.truth, roles.described))
+    return Table(values, str(path), roles.schema, ids, truth, roles.id_name, described=described)
 
 
 def _index_columns(schema: pa.Schema) -> list[int]:

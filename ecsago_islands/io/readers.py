@@ -3,7 +3,7 @@
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +13,7 @@ import h5py
 from numpy import ndarray
 
 from ..config import TEXT_SETTINGS, Config
+from ..parallel.communicator import Communicator
 from ..preprocess.columns import Request
 from ..preprocess.stored import StoredRows
 from ..preprocess.table import Table
@@ -36,8 +37,11 @@ _DAMAGE = (
 )
 
 
-def read_table(path: Path, config: Config) -> Table:
+def read_table(
+    inputs: Path | Sequence[Path], config: Config, comm: Communicator | None = None
+) -> Table:
     """The values stay in the file if its format allows reading any range of rows."""
+    (path,) = [inputs] if isinstance(inputs, Path) else inputs
     watch = Watch()
     with _explained(path, watch):
         kind = _kind(path, config, watch)
@@ -118,6 +122,7 @@ def _open(kind: str, path: Path, request: Request, watch: Watch) -> Table:
         else values,
         ids=table.ids and explaining(table.ids),
         truth=table.truth and explaining(table.truth),
+        described=table.described and explaining(table.described),
         files=watch,
     )
 

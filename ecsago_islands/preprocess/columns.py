@@ -54,6 +54,7 @@ class Roles:
     id: int | None
     truth: int | None
     id_name: str
+    described: int | None
 
 
 def assign_roles(
@@ -91,7 +92,8 @@ def assign_roles(
         name = request.earlier.id_column
         id_ = places.get(name) if alike and name is not None else None
     truth = None if config.truth is None else find(config.truth, "--truth")
-    unwanted = {id_, truth, *find_all(config.exclude, "--exclude")}
+    described = None if config.describe is None else find(config.describe, "--describe")
+    unwanted = {id_, truth, described, *find_all(config.exclude, "--exclude")}
 
     def by_default() -> list[int]:
         if left_out := [labels[i] for i in index if i not in unwanted]:
@@ -119,7 +121,7 @@ def assign_roles(
         raise InputError(f"column {listing(text)} of {source} holds text, not numbers")
     id_name = names[id_] if names and id_ is not None else ""
     chosen = tuple(names[i] for i in features) if names else ()
-    return Roles(Schema(chosen, tuple(features), width), id_, truth, id_name or "id")
+    return Roles(Schema(chosen, tuple(features), width), id_, truth, id_name or "id", described)
 
 
 def _as_fitted(

@@ -36,13 +36,13 @@ def read_text(path: Path, request: Request) -> Table:
         size += part.values[:].nbytes
         check_room(size, path)
     values = np.concatenate([part.values[:] for part in parts])
-    ids, truth = (
+    ids, truth, described = (
         held(np.concatenate([getattr(part, role)(0, part.shape[0]) for part in parts]))
         if getattr(parts[0], role)
         else None
-        for role in ("ids", "truth")
+        for role in ("ids", "truth", "described")
     )
-    table = replace(parts[-1], values=values, ids=ids, truth=truth)
+    table = replace(parts[-1], values=values, ids=ids, truth=truth, described=described)
     return table if request.config.columns else _without_empty_columns(table)
 
 
@@ -69,7 +69,7 @@ def text_batches(path: Path, request: Request) -> Iterator[Table]:
             earlier = decimal_as_run(layout.delimiter, run)
             decimal = find_decimal(features, layout.delimiter, earlier, where)
         if decimal == ".":
-            floats = set(roles.schema.positions) - {roles.id, roles.truth}
+            floats = set(roles.schema.positions) - {roles.id, roles.truth, roles.described}
 
         values = np.empty((len(features), rows))
         for place, (label, cells) in enumerate(zip(roles.schema.labels, features, strict=True)):
@@ -80,12 +80,13 @@ def text_batches(path: Path, request: Request) -> Iterator[Table]:
                 first_words[label] = f"{cell}, in column {label!r}, is not a number"
                 if config.missing == "error":
                     raise InputError(first_words[label])
-        ids, truth = (
+        ids, truth, described = (
             None if i is None else held(columns[i].to_numpy(zero_copy_only=False))
-            for i in (roles.id, roles.truth)
+            for i in (roles.id, roles.truth, roles.described)
         )
         read_as = {"delimiter": layout.delimiter, "decimal": decimal}
-        yield Table(values.T.copy(), str(path), roles.schema, ids, truth, roles.id_name, read_as)
+        table = Table(values.T.copy(), str(path), roles.schema, ids, truth, roles.id_name, read_as)
+        yield replace(table, described=described)
 
     if roles is None:
         raise InputError(f"{path} has a header but no rows")
