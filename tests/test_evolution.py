@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import line_population
 
+from ecsago_islands import ECSAGO
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.config import Config
 from ecsago_islands.parallel.rows import DistributedRows, Partition
@@ -119,3 +120,10 @@ def test_packing_loses_nothing():
     for name, array in vars(unpack(population.pack(), 3)).items():
         assert array.dtype == getattr(population, name).dtype
         assert np.array_equal(array, getattr(population, name))
+
+
+@pytest.mark.parametrize("size", [1e-299, 1e-200, 1e-160])
+def test_values_too_small_to_tell_apart_have_memberships(size):
+    X = size * np.random.default_rng(0).normal(size=(60, 2))
+    model = ECSAGO(preset="thesis", scale="standard", backend="cpu", random_state=0).fit(X)
+    assert ((model.membership_ >= 0) & (model.membership_ <= 1)).all()

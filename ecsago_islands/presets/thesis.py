@@ -39,7 +39,9 @@ class Thesis:
             "crossover": linear_crossover,
             "mutation": gaussian_mutation,
         }
-        self.largest = (diagonal2 or 1.0) / 40
+        self.largest = (
+            max(diagonal2, 1.0) / 40
+        )  # prepared rows span less only if they are all alike
         self.smallest = self.largest / 100
         # exp(-d² / 2s²) passes the threshold exactly when d² < reach * s².
         self.reach = -2 * math.log(config.weight_threshold)
