@@ -2,7 +2,6 @@
 
 import csv
 import re
-from html.parser import HTMLParser
 from pathlib import Path
 
 import h5py
@@ -11,6 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pages import Page
 from sklearn import metrics
 from support import COMMAND, blobs, execute, read, run_script
 
@@ -144,27 +144,12 @@ def test_mistakes_get_one_line_and_change_no_file(folder, capsys, arguments, tex
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.attributes, self.texts = [], set(), []
-        self.source = Path(path).read_text()
-        self.feed(self.source)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.attributes |= {name for name, _ in attributes}
-
-    def handle_data(self, text):
-        self.texts.append(text)
-
-
 def test_the_report_stands_alone_and_shows_names_as_text():
     assert main(["report", "rows.clusters.h5"]) == 0
     page = Page("rows.clusters.html")
     assert not {"script", "link", "img"} & set(page.tags)
     assert not {"src", "href"} & page.attributes
-    assert {HOSTILE, f"▲\u00a0{HOSTILE}", "0 → 1", "mutation", "refine"} <= set(page.texts)
+    assert {HOSTILE, "0 → 1", "mutation", "refine"} <= set(page.texts)
     prototypes = len(read("rows.clusters.h5", "prototypes/cluster"))
     assert (
         page.tags.count("circle") == prototypes + read("rows.clusters.h5", "front/distinct").sum()

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -18,16 +18,16 @@ from ..io.result import Result
 from ..io.result_file import BYTES_PER_ROW, result_source, write_rows, write_summary
 from ..linking.diagnosis import overall_stability
 from ..linking.scores import silhouette
-from ..mixture.labelling import Block
 from ..parallel.communicator import Communicator
 from ..parallel.devices import choose_device
 from ..parallel.free_memory import free_per_rank
 from ..parallel.memory_needs import CUDA_LIBRARIES
 from ..parallel.plan import describe, make_plan
 from ..parallel.timer import Timer
-from ..preprocess.table import Table, Texts
-from ..report.scores import Agreement
+from ..preprocess.table import Table
+from ..report.tally import Tally
 from ..utils.errors import InputError
+from .annotate import annotated
 from .arguments import ClusterArguments
 from .changed_input import blaming_changes
 from .held_errors import HeldErrors
@@ -49,10 +49,10 @@ def cluster_job(args: ClusterArguments, comm: Communicator, signalled: Callable[
 
     draft = Draft(args.output, lambda: args.overwrite or (replacing and _may_replace(args)))
     with blaming_changes(args.inputs):
-        result, agreement = _cluster(args, comm, signalled, draft)
+        result = _cluster(args, comm, signalled, draft)
     if comm.rank:
         return
-    lines = tally(result.sizes, result.noise, result.skipped) | _scores(result, agreement)
+    lines = tally(result.sizes, result.noise, result.skipped) | _scores(result)
     if result.front:
         lines["levels"] = result.front.outline()
     ending = {"seed": str(result.config.seed), "time": f"{time.perf_counter() - start:.2f} s"}
@@ -61,10 +61,10 @@ def cluster_job(args: ClusterArguments, comm: Communicator, signalled: Callable[
 
 def _cluster(
     args: ClusterArguments, comm: Communicator, signalled: Callable[[], bool], draft: Draft
-) -> tuple[Result, Agreement]:
-    """Run, and publish the result. On rank 0 the labels meet any known classes on their way."""
+) -> Result:
+    """Run, and publish the result. On rank 0 the labels are tallied for the report on their way."""
     timer = (Timer if comm.rank else progress_style())(comm)
-    checkpoints, agreement = NoCheckpoints(), Agreement()
+    checkpoints = NoCheckpoints()
     if args.checkpoint:
         asked = args.checkpoint, args.resume, args.overwrite, args.interval
         checkpoints = Checkpoints(*asked, signalled, comm)
@@ -72,17 +72,17 @@ def _cluster(
     scratch, errors = Path(comm.allgather(str(draft.scratch))[0]), HeldErrors(comm)
     with ExitStack() as cleanup:
         with pipeline.run(lambda: _read(args, comm), args.config, comm, timer, checkpoints) as run:
-            table = run.table
+            table, tallied = run.table, Tally(run.table, run.result)
             cleanup.enter_context(removed_afterwards(scratch))
             with comm.collective_errors():
                 table.files.check()
             if comm.rank == 0:
-                blocks = errors.exempt(run.blocks)
-                blocks = _compared(blocks, table.truth, agreement) if table.truth else blocks
+                blocks = tallied.watching(errors.exempt(run.blocks))
                 ids = table.ids and (table.ids, table.id_name)
                 with errors.held(), draft.explained(), output_stream(scratch) as stream:
                     rows = write_rows(stream, table.shape[0], blocks, ids)
-        result = run.completed(comm, timer)
+        errors.raise_on_all()
+        result = annotated(table, run.completed(comm, timer), tallied, comm)
         with errors.held():
             table.files.check()
         errors.raise_on_all()
@@ -92,7 +92,7 @@ def _cluster(
                     write_summary(stream, result, rows)
                 draft.publish()
         errors.raise_on_all()
-    return result, agreement
+    return result
 
 
 def _read(args: ClusterArguments, comm: Communicator) -> Table:
@@ -150,21 +150,15 @@ def _check_paths(args: ClusterArguments, replacing: bool) -> None:
             )
 
 
-def _scores(result: Result, agreement: Agreement) -> dict[str, str]:
+def _scores(result: Result) -> dict[str, str]:
     score = silhouette(result.sample_rows, result.sample_labels)
     lines = {"silhouette": "none" if score is None else f"{score:.3f} (sampled, without noise)"}
     if result.stability is not None:
         overall, least = overall_stability(result.stability, result.sizes), result.stability.min()
         each = listed([f"{value:.2f}" for value in result.stability])
         lines["stability"] = f"{overall:.2f} (least {least:.2f}; by cluster: {each})"
-    if agreement.pairs:
-        lines |= dict(zip(("ARI", "NMI"), (f"{x:.3f}" for x in agreement.scores()), strict=True))
+    if (scores := result.annotations.get("scores")) is not None:
+        lines |= dict(zip(("ARI", "NMI"), (f"{x:.3f}" for x in scores), strict=True))
     elif result.config.truth is not None:
         log.warning("column %r gives no class for any labelled row", result.config.truth)
     return lines
-
-
-def _compared(blocks: Iterator[Block], truth: Texts, agreement: Agreement) -> Iterator[Block]:
-    for first, block in blocks:
-        agreement.add(truth(first, first + len(block.labels)), block.labels)
-        yield first, block

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from ..io.result import Result
+from ..mixture.model import GraphModel, Model
+from ..utils.geometry import squared_norms
+from .annotations import MOST_CLUSTERS
+from .level import Level
 
 FAITHFUL = 0.75  # of the variance between clusters, that a plane must keep
 NEIGHBOUR_ROWS, NEIGHBOUR_AXES = 1500, 50  # t-SNE is slow
 MOST_PROTOTYPES = 300  # more would hide the rows
+UMAP_ROWS = 8000
 
 
 @dataclass(frozen=True)
@@ -22,9 +26,14 @@ class Projection:
     method: str
 
 
-def project(result: Result) -> Projection:
+def project(level: Level) -> Projection:
+    if "umap" in level.drawn:
+        shown = np.random.default_rng(0).permutation(len(level.labels))[:UMAP_ROWS]
+        rows, labels = level.drawn["umap"][shown].astype(float), level.labels[shown]
+        return Projection(rows, labels, rows[:0], labels[:0], ("", ""), "on the file's own UMAP")
+    result = level.result
     rows, labels, model = result.sample_rows.astype(float), result.sample_labels, result.model
-    drawn = _drawn_prototypes(model.cluster)
+    drawn = _drawn_prototypes(model, result.prepared_centers)
     centers, clusters = model.centers[drawn], model.cluster[drawn]
     names = result.schema.titles
     if len(names) <= 2:
@@ -41,7 +50,8 @@ def project(result: Result) -> Projection:
 
     mean = rows.mean(axis=0)
     rows, centers = (rows - mean) / 2**30, (centers - mean) / 2**30
-    between = _cluster_means(centers, clusters)
+    between = result.prepared_centers[:MOST_CLUSTERS] / 2**30
+    between -= between.mean(axis=0)
     plane = _axes(between, rows, 2)
     if np.square(between @ plane).sum() >= FAITHFUL * np.square(between).sum() or len(rows) < 50:
         method = "on the plane that parts the clusters' centres best"
@@ -59,15 +69,12 @@ def project(result: Result) -> Projection:
     )
 
 
-def _drawn_prototypes(cluster: ndarray) -> ndarray:
-    """All, or some at even steps, with at least one of each cluster."""
-    spaced = np.arange(0, len(cluster), -(-len(cluster) // MOST_PROTOTYPES))
-    return np.union1d(spaced, np.unique(cluster, return_index=True)[1])
-
-
-def _cluster_means(centers: ndarray, cluster: ndarray) -> ndarray:
-    means = np.array([centers[cluster == k].mean(axis=0) for k in range(cluster.max() + 1)])
-    return means - means.mean(axis=0)
+def _drawn_prototypes(model: Model, centers: ndarray) -> ndarray:
+    """All, if they are few. Or else the most central one of each of the larger clusters."""
+    if len(model.cluster) <= MOST_PROTOTYPES and not isinstance(model, GraphModel):
+        return np.arange(len(model.cluster))
+    order = np.argsort(squared_norms(model.centers - centers[model.cluster]), kind="stable")
+    return order[np.unique(model.cluster[order], return_index=True)[1]][:MOST_CLUSTERS]
 
 
 def _axes(between: ndarray, rows: ndarray, count: int) -> ndarray:

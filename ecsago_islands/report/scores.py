@@ -16,9 +16,15 @@ class Agreement:
 
     pairs: Counter[tuple[str, int]] = field(default_factory=Counter)
 
-    def add(self, truth: ndarray, labels: ndarray) -> None:
+    def add(self, truth: ndarray, labels: ndarray, weights: ndarray | None = None) -> None:
+        """`weights` are how many rows each stands for, if they are a sample."""
         known = (truth != "") & (labels != SKIPPED)
-        self.pairs.update(zip(truth[known].tolist(), labels[known].tolist(), strict=True))
+        pairs = zip(truth[known].tolist(), labels[known].tolist(), strict=True)
+        if weights is None:
+            self.pairs.update(pairs)
+        else:
+            for pair, weight in zip(pairs, weights[known].tolist(), strict=True):
+                self.pairs[pair] += weight
 
     def scores(self) -> tuple[float, float]:
         """The adjusted Rand index, and the mutual information over the mean of the entropies."""

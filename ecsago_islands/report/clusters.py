@@ -1,0 +1,194 @@
+"""The sections that say what each cluster is."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..preprocess.preparation import SKIPPED
+from ..utils.geometry import distances2
+from .level import Level, Typical
+from .markup import name, number, shaded, swatch, table, text
+from .profiles import Profiles
+
+TELLING_COLUMNS, NEAREST_CLUSTERS = 3, 3
+HEAT_COLUMNS, FULL_SHADE = 60, 2.5  # standard deviations
+MOST_SOURCES, SOURCE_CELLS = 1000, 20_000
+
+Column = tuple[str, str, Sequence[str]]  # its head, a sentence about it, and each cluster's cell
+
+
+def listing(level: Level, profiles: Profiles, marks: Sequence[str]) -> str:
+    """`marks` are the clusters' numbers, with their colours."""
+    result, sizes = level.result, level.sizes[: level.shown]
+    columns: list[Column] = [
+        ("Cluster", "", marks),
+        ("Rows", "", [f"{size:,}" for size in sizes]),
+        ("Share", "", [f"{size / result.rows:.1%}" for size in sizes]),
+    ]
+    if result.stability is not None:
+        columns += [("Stability", "", [f"{x:.2f}" for x in result.stability[: level.shown]])]
+    columns += _classes(level)
+    about = _genes(level) + _topics(level)
+    columns += about or _telling(profiles) or _nearest(level, marks)
+    if level.typical and level.typical.texts is None:
+        columns += [_exemplars(level.typical, level.shown)]
+    heads, notes, cells = zip(*columns, strict=True)
+    cut = f"These are the largest {level.shown} of {level.count:,}." * (level.count > level.shown)
+    return f"<h2>Clusters</h2><p>{' '.join(filter(None, [*notes, cut]))}</p>" + table(
+        heads, zip(*cells, strict=True), "long"
+    )
+
+
+def marks(colours: Sequence[str]) -> list[str]:
+    return [f"<span>{swatch(colour)}{cluster}</span>" for cluster, colour in enumerate(colours)]
+
+
+def _classes(level: Level) -> list[Column]:
+    if not level.classes:
+        return []
+    found = map(level.classes.get, range(level.shown))
+    cells = [f"{name(one[0])} <small>{one[1]:.0%}</small>" if one else "" for one in found]
+    return [("Commonest class", "", cells)]
+
+
+def _genes(level: Level) -> list[Column]:
+    cells = [
+        "".join(
+            f"<span><b>{name(gene)}</b> <small>{inside:.0%}·{outside:.0%}</small></span> "
+            for gene, inside, outside in genes
+        )
+        for genes in level.terms("genes")
+    ]
+    note = (
+        "After each marker gene are the shares of the cells that express it, in the cluster and in "
+        f"the others, among {len(level.drawn.get('rows', ())):,} cells."
+    )
+    return [("Marker genes", note, [f'<div class="terms">{c}</div>' for c in cells])] * bool(cells)
+
+
+def _topics(level: Level) -> list[Column]:
+    if not (typical := level.typical) or typical.texts is None:
+        return []
+    cells, words = [], level.terms("words") or [[]] * level.shown
+    for cluster in range(level.shown):
+        items = "".join(
+            f"<li><q>{text(typical.texts[cluster, i])}</q> "
+            f"<small>{_row_name(typical, cluster, i)}</small></li>"
+            for i in np.flatnonzero(typical.rows[cluster] >= 0).tolist()
+        )
+        best = " · ".join(f"<b>{name(word)}</b>" for word, _, _ in words[cluster])
+        cells.append(f"{best}<ul>{items}</ul>")
+    note = (
+        f"The words are those that set a cluster apart, in {len(level.drawn.get('rows', ())):,} "
+        "texts. Under them are its most typical rows, counted from 0."
+    )
+    return [("Words and exemplars", note, cells)]
+
+
+def _exemplars(typical: Typical, shown: int) -> Column:
+    cells = [
+        " ".join(_row_name(typical, cluster, i, "") for i in np.flatnonzero(rows >= 0).tolist())
+        for cluster, rows in enumerate(typical.rows[:shown])
+    ]
+    known = "row number, from 0" if typical.ids is None else "ID"
+    cells = [f'<div class="terms"><small>{cell}</small></div>' for cell in cells]
+    return "Exemplars", f"Exemplars are a cluster's most typical rows, by {known}.", cells
+
+
+def _row_name(typical: Typical, cluster: int, place: int, prefix: str = "row ") -> str:
+    given = typical.ids is not None and typical.ids[cluster, place]
+    return name(given or f"{prefix}{typical.rows[cluster, place]}")
+
+
+def _telling(profiles: Profiles) -> list[Column]:
+    apart = profiles.apart
+
+    def cell(cluster: int, column: int) -> str:
+        far, deviation = apart[cluster, column], profiles.deviation[column]
+        return (
+            f"<span><b>{'▲' if far > 0 else '▼'} {name(profiles.names[column])}</b></span><br>"
+            f"{number(profiles.centers[cluster, column], deviation)} "
+            f"<small>against {number(profiles.mean[column], deviation)}, {far:+.1f} sd</small>"
+        )
+
+    note = (
+        "A cluster is set apart by the columns in which its centre lies farthest from the mean of "
+        "all rows, in standard deviations (sd)."
+    )
+    farthest = np.argsort(-np.abs(apart), axis=1)[:, :TELLING_COLUMNS]
+    return [
+        ("What sets it apart" * (not i), note * (not i), [cell(*at) for at in enumerate(columns)])
+        for i, columns in enumerate(farthest.T)
+    ]
+
+
+def _nearest(level: Level, marks: Sequence[str]) -> list[Column]:
+    """For columns that mean nothing one by one."""
+    centers = level.result.prepared_centers
+    d2 = distances2(centers[: level.shown], centers)
+    np.fill_diagonal(d2, np.inf)
+    nearest = np.argsort(d2, axis=1)[:, : min(NEAREST_CLUSTERS, level.count - 1)]
+    cells = [" ".join(marks[k] if k < len(marks) else str(k) for k in row) for row in nearest]
+    note = (
+        "The columns are a vector's elements. If the input has a column of text, cluster with "
+        "<code>--describe COLUMN</code> to see each cluster's words."
+    )
+    return [("Nearest clusters", note, [f'<div class="terms">{cell}</div>' for cell in cells])]
+
+
+def heat_map(level: Level, profiles: Profiles, marks: Sequence[str]) -> str:
+    if len(profiles.names) < 3 or level.count < 2:
+        return ""
+    apart, total = profiles.apart, len(profiles.names)
+    columns = np.sort(np.argsort(-np.abs(apart).max(axis=0))[:HEAT_COLUMNS])
+    rows = (
+        [mark]
+        + [
+            shaded(number(center[i], profiles.deviation[i], 1), far[i] / FULL_SHADE)
+            for i in columns
+        ]
+        for mark, center, far in zip(marks, profiles.centers, apart, strict=True)
+    )
+    cut = f" These are the {len(columns)} of {total:,} columns that differ most."
+    return (
+        "<h2>Clusters by columns</h2><p>Each cluster's centre. Red is above the mean of all rows "
+        f"and blue below, in full from {FULL_SHADE} standard deviations."
+        f"{cut * (total > len(columns))}</p>"
+        + table(["Cluster", *(name(profiles.names[i]) for i in columns)], rows, "heat upright")
+    )
+
+
+def samples(level: Level, marks: Sequence[str]) -> str:
+    if not (sources := level.run.sources) or "sources" not in level.run.annotations:
+        return ""
+    counts = level.by_source()[:MOST_SOURCES]
+    clusters = counts[:, -SKIPPED:]
+    kept = min(level.shown, SOURCE_CELLS // len(counts))
+    kept = min(kept, clusters.shape[1] - (clusters.shape[1] < level.count))
+    rest = {
+        "Others": clusters[:, kept:].sum(axis=1),
+        "Noise": counts[:, 1],
+        "Skipped": counts[:, 0],
+    }
+    rest = {head: column for head, column in rest.items() if column.any()}
+    counts = np.column_stack([clusters[:, :kept], *rest.values()])
+    shares = counts / np.maximum(sources.rows[: len(counts), None], 1)
+    usual = counts.sum(axis=0) / max(counts.sum(), 1)
+    # A few rows more or less in a rare cluster are chance, and get no colour.
+    expected = np.outer(sources.rows[: len(counts)], usual)
+    strength = np.log2((counts + 10) / (expected + 10)) / 2
+    rows = (
+        [name(source), f"{total:,}"]
+        + [shaded(f"{p:.1%}<br><small>{n:,}</small>", x) for n, p, x in zip(*cells, strict=True)]
+        for source, total, *cells in zip(
+            sources.names, sources.rows, counts, shares, strength, strict=False
+        )
+    )
+    cut = f" These are the first {len(counts):,} of {len(sources.names):,}."
+    return (
+        "<h2>Samples by clusters</h2><p>Each file's rows in each cluster, as a share and "
+        f"{'a count' if level.own else 'an estimated count'}. Red is more than that cluster's "
+        "share of all files and blue less, in full at four times or a quarter."
+        f"{cut * (len(sources.names) > len(counts))}</p>"
+        + table(["Sample", "Rows", *marks[:kept], *rest], rows, "heat")
+    )
