@@ -9,6 +9,14 @@ from typing import NamedTuple
 
 from .config import Config
 
+
+class Valley(NamedTuple):
+    """A valley in the density counts if it is both deep and unlikely to be chance."""
+
+    ratio: float  # of its density to the peak's, at most
+    z: float  # standard errors between the two, at least
+
+
 # ---- Awkward values, which docs/awkward-data.md describes
 
 LEAST_FILL = 2e9  # just under int32's extreme; a smaller number may well be meant
@@ -22,6 +30,53 @@ ROUNDING_STEPS = {"float16": 2, "float32": 8, "float64": 16}
 RESIDUE = 1e-4  # float32 leaves less than this when numbers of up to a few hundred cancel
 RESIDUE_BITS = 8  # most such remainders need no more, and hardly any measurement needs so few
 
+# ---- Tied values
+
+TIE_PROBES = 1024  # rows that judge the columns; a fixed count gives one verdict at any size
+GRID_REPEATS = 0.25  # where this share of the distinct rows recur, even a fine grid shows
+MAX_CATEGORIES = 4  # a column with no more values may hold categories, which must stay apart
+TAIL_SHARE = 0.05  # counts thin out to a rarer value at one end; categories and levels do not
+ATOM_SHARE = 0.1  # of a column on one value among continuous ones; fewer make no sheet that shows
+ATOM_REACH = 5.0  # times the distance to its near values; farther ones may be another cluster
+NEIGHBORHOOD = 1 / 16  # of the rows: wider than any ball of the search, and narrower than a cluster
+FINE_CELL = 1 / 8  # of a neighbourhood's radius; finer steps show in no distance
+RESOLVING_ROWS = 64  # over the rows, is that share where they are few, and resolve less
+COARSE_CELL = 1.5  # radii; noise of a wider step, as of a rare flag, would blur the clusters
+CROSSING = (
+    0.05  # of the steps between neighbours that chance would give; clusters have next to none
+)
+NARROW_CELL = 1 / 8  # of the step between categories, which leaves a clear gap
+SPARSE_CELLS = 16  # sparse columns; more share as much noise, which would otherwise drown them
+
+# ---- Piles of identical rows
+
+PILE_EXCESS = 5.0  # times the usual row's copies, so that equal weights make no piles
+MAJOR_PILE_SHARE, MIN_MAJOR_PILE = 0.02, 16  # so many copies are a pile, whatever is usual
+PILE_PROBES = 256  # rows that show how far out a cluster's own rows lie
+USUAL_ROWS = 0.98  # of those; a pile that is odder than all of these lies apart
+PILE_MARGIN = 1.2  # times the median row's oddness, or every 50th pile of a tight cluster would
+NARROW_PILE_MARGIN = 10.0  # over the columns, is added to 1 instead: in few, oddness varies widely
+PILE_VARIANCE = 0.01  # of a typical component's, for a pile in the noise, which must keep its rows
+CLOUD_RADIUS2 = 0.25  # of the d² between neighbours, so that neighbouring piles run together
+LONE_CLOUD = 2.0**-12  # of the d² between piles, where there is little else: even near ones part
+CLOUD_REACH2 = 4.0  # times a cloud's mean d², which holds the means of its rows
+MIN_CLOUD = 32  # rows that stand for a pile, enough to prove a valley around it
+CLOUD_SHARE = (
+    1 / 64
+)  # of the sample, which gives a cloud anchors of its own and leaves the rest theirs
+
+# ---- Long clusters side by side
+
+LONG_CLUSTER = 0.75  # a deviation of this share of their spacing; round components span longer ones
+THIN_CLUSTER = 8.0  # times their thickness; noise and rows of blobs make stouter slabs
+STAGGER = 6.0  # deviations between their middles, from which they lie end to end and part anyway
+CHANCE_LEAN = 0.2  # of their thickness; a column that gains less from their length is left alone
+SLAB_GAP = Valley(0.25, 4.0)  # clear beyond doubt, since distances are changed for it
+LENGTHWISE_DIP = Valley(0.6, 4.0)  # a lesser one may still part clusters that shrinking would merge
+MIN_SLAB = 20  # rows; fewer show nothing of their shape
+THINNEST_SLAB = 0.01  # of their spacing; thinner ones are the values of a discrete column
+CLUMPED = 0.3  # nats a direction under a Gaussian's entropy; an even spread lies 0.18 under
+
 # ---- The sample, on which the search, EM and linking work
 
 MIN_SAMPLE = 1 << 15  # a smaller one would save little time
@@ -29,8 +84,6 @@ SAMPLED_PER_CLUSTER = 16  # rows of the smallest cluster, so that a ball can set
 MIN_CLUSTER = 5  # fewer rows lie together by chance
 CLUSTER_DIVISOR = 8  # clusters of √rows / 8 are sought, so the sample grows only as √rows
 MAX_OUTLIERS = 4  # up to this many far rows are mistakes, and more are data
-GRID_REPEATS = 0.25  # where this share of the distinct rows recur, they may have been rounded
-MAX_CATEGORIES = 4  # a column with no more values holds categories, which must stay apart
 
 
 def min_cluster_size(n_rows: int, config: Config) -> int:
@@ -126,19 +179,12 @@ MAX_SPLITS = 16  # rounds of splitting; each at most doubles the components
 
 # ---- Linking by valleys
 
-
-class Valley(NamedTuple):
-    """A valley in the density counts if it is both deep and unlikely to be chance."""
-
-    ratio: float  # of its density to the peak's, at most
-    z: float  # standard errors between the two, at least
-
-
 MAX_DIRECTIONS = 16  # that rows are projected on; scatter matrices grow as the square
 SHRINKAGE = 0.4  # of a covariance towards a round one, since few rows estimate it badly
 THIN_SHARE = 0.95  # of the local variance in three directions, where balls can see a valley
 MAX_LINK_ROUNDS = 200  # a bound only, as groups about halve in number each round
 WIDE_DIP_RATIO = 0.85  # a shallower dip between two groups is only their shape
+TIED_DIP = Valley(0.7, 3.0)  # the flat tops of ratings and counts have more chance dips
 THIN_DIP = Valley(0.85, 2.8)  # thin data has more components, and so more chance dips
 GAP = Valley(0.3, 4.0)  # strict, as each edge is searched at many places and widths
 CLUMP_GAP = 4.5  # deviations that part two clumps; pieces of one even spread lie under 4 apart

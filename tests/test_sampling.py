@@ -22,7 +22,7 @@ def column(values):
 
 
 def distinct(values):
-    return without_repeats(column(values), np.random.default_rng(0), Partition()).ravel()
+    return without_repeats(column(values), np.random.default_rng(0), Partition())[0].ravel()
 
 
 @pytest.mark.parametrize(
@@ -49,12 +49,12 @@ def test_copies_on_a_grid_are_spread_over_their_cells():
     grid = np.repeat([0, 2, 4, 6, 8], 50)
     rows = distinct(grid)
     assert len(set(rows)) == 250
-    assert 0.9 < np.abs(rows - grid).max() <= 1
+    assert 1.6 < np.abs(rows - grid).max() <= 2
 
 
 def test_a_few_categories_keep_narrow_cells():
     categories = np.repeat([0, 8], 50)
-    assert 0.4 < np.abs(distinct(categories) - categories).max() <= 0.5
+    assert 0.7 < np.abs(distinct(categories) - categories).max() <= 1
 
 
 def test_up_to_four_far_rows_are_dropped():

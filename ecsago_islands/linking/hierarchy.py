@@ -10,6 +10,8 @@ from .. import graph_tuning
 from ..config import Config
 from ..mixture.model import BaseModel, GraphModel, Model, number_clusters
 from ..parallel.rows import DistributedRows
+from ..preprocess.piles import Piles
+from ..utils.geometry import group_moments
 from .front.record import Front
 from .levels import Level, base_levels
 from .scores import entropy
@@ -27,6 +29,8 @@ class Linked:
     owned: ndarray  # each prototype's rows
     final: bool = True  # or else the graph's best level replaces these clusters
     thin: bool = True  # or else even final clusters may be mere parts of one cloud
+    complete: bool = True  # whether the sample is all rows, as they are
+    piles: Piles | None = None  # that the graph must not join to a neighbour
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ def choose_level(
     """The default level, unless `clusters` or `resolution` asks for another."""
     asked = [config.clusters] if config.clusters else []
     coarse = base_levels(base.model, base.owned, asked, rows.spread)
+    finer = _with_piles_apart(finer, base.piles, max(coarse)) if base.piles else finer
     default = finer.default or max(coarse)
     levels = coarse | finer.levels
     marked = _marked(levels, default, _sharp_bends(coarse), finer.best)
@@ -68,7 +73,7 @@ def choose_level(
         depth = levels[count].depth
         assert finer.graph and depth is not None
         graph = replace(finer.graph, cluster=levels[count].cluster, depth=depth)
-        if finer.counted:
+        if finer.counted and base.complete:
             model, owned = graph, graph.divided(levels[count].sizes)
         else:  # on all rows, a few may be too small
             model, owned = number_clusters(rows, graph, min_size)
@@ -80,6 +85,24 @@ def choose_level(
         log.warning("there is no level of %d clusters, so taking the nearest: %d", target, count)
     marked = list(dict.fromkeys([count, *marked]))[:MAX_MARKED]
     return Clustering(model, owned, _front(levels, marked, base, finer.graph))
+
+
+def _with_piles_apart(finer: FinerLevels, piles: Piles, coarse: int) -> FinerLevels:
+    """The graph's default level may join a pile to a neighbour. Then a new level replaces it."""
+    if not (graph := finer.graph) or not finer.default:
+        return finer
+    before = finer.levels.get(finer.default, graph)  # one cloud has no level of the graph
+    cluster = piles.set_apart(graph.centers, before.cluster)
+    if (count := int(cluster.max()) + 1) <= max(finer.default, coarse):
+        return finer
+    within, total = (
+        graph.rows @ graph.sigma2 + group_moments(graph.centers, graph.rows, groups)[1].sum()
+        for groups in (cluster, graph.cluster)
+    )
+    sizes = np.bincount(cluster, graph.rows)
+    by_size = np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)
+    level = Level(by_size[cluster], np.sort(sizes)[::-1], within / total, before.depth)
+    return replace(finer, levels=finer.levels | {count: level}, default=count)
 
 
 def _sharp_bends(levels: dict[int, Level]) -> list[int]:

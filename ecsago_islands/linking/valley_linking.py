@@ -19,10 +19,13 @@ from .scatter import HardAssignment, Scatters, hard_assignment
 from .valleys import dips, gaps, is_valley
 
 
-def link_by_valleys(sample: Passes, mixture: Mixture, clumps: bool = False) -> tuple[ndarray, bool]:
+def link_by_valleys(
+    sample: Passes, mixture: Mixture, clumps: bool = False, tied: bool = False
+) -> tuple[ndarray, bool]:
     """Each component's cluster, numbered without gaps, and whether the rows are thin.
 
-    `clumps` have too few rows to prove a valley, so distance alone may keep them apart.
+    `clumps` have too few rows to prove a valley, so distance alone may keep them apart. Clusters of
+    `tied` values have flat tops and corners, and so more dips.
     """
     group = np.arange(len(mixture))
     overlap = sample.mixture_sums(mixture).overlap
@@ -64,7 +67,7 @@ def link_by_valleys(sample: Passes, mixture: Mixture, clumps: bool = False) -> t
             size = np.sqrt(groups.rows[a] * groups.rows[b])
             priority = np.bincount(pair_of, shared[edges]) / size
             no_saddle = np.zeros(len(keys), bool)
-        dip = tuning.THIN_DIP if density else _wide_dip(len(group))
+        dip = tuning.THIN_DIP if density else tuning.TIED_DIP if tied else _wide_dip(len(group))
         order = np.argsort(-priority, kind="stable")
         joins = _first_choices(
             assignment, group, groups, weak[order], strong[order], no_saddle[order], dip

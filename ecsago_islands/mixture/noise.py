@@ -1,5 +1,7 @@
 """Decides what is noise: whether the uniform component is real, and which Gaussians are noise."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
@@ -48,6 +50,14 @@ def without_broad_noise(mixture: Mixture) -> Mixture | None:
     return mixture.subset(np.sort(widest_first[count:])).updated(
         noise_count=mixture.noise_count + broad.counts.sum(),
         noise_box=uniform_width(broad.typical_variance) * (mixture.noise_box > 0),
+    )
+
+
+def with_piles(mixture: Mixture, piles: ndarray) -> Mixture:
+    """With a narrow component on each of the `piles` of identical rows."""
+    each, variance = np.ones(len(piles)), tuning.PILE_VARIANCE * mixture.typical_variance
+    return mixture.joined(
+        replace(mixture, centers=piles, variance=variance * each, counts=tuning.MIN_CLOUD * each)
     )
 
 

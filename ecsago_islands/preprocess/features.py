@@ -36,6 +36,26 @@ def filled(values: Values, medians: ndarray) -> Values:
     return StoredRows(read, values.shape, np.dtype(float))
 
 
+def shortened(values: Values, axes: ndarray, scale: ndarray) -> Values:
+    """With the scaled rows shrunk along each of the orthogonal `axes`, by its squared length."""
+
+    def read(start: int, stop: int) -> ndarray:
+        block = values[start:stop].astype(float, order="C")
+        with np.errstate(all="ignore"):
+            for axis in axes:  # a matrix product would round a row by its place in the block
+                along = (block * beside(axis / scale, block)).sum(axis=1, keepdims=True)
+                block -= along * beside(axis * scale, block)
+        return block
+
+    return StoredRows(read, values.shape, np.dtype(float))
+
+
+def lengthened(points: ndarray, axes: ndarray, scale: ndarray) -> ndarray:
+    """Undoes `shortened`."""
+    left = 1 - np.square(axes).sum(axis=1)
+    return points + (points @ (axes / scale).T / left) @ (axes * scale)
+
+
 def directions(values: Values, origin: ndarray, spread: ndarray) -> Values:
     """Each row of (value - origin) / spread at unit length. A zero row has none, and is NaN."""
 

@@ -22,7 +22,8 @@ from ..utils.jit import kernel
 from .advice import advise
 from .blocks import as_floats, extent_of
 from .columns import listing
-from .features import directions, filled, masked
+from .features import directions, filled, lengthened, masked, shortened
+from .long_axes import long_axes, warn_of_long_axes
 from .sentinels import fill_limits, warn_of_codes
 from .statistics import ColumnStatistics, column_medians, column_statistics
 from .stored import Values, beside, on_gpu, pick, stretch, to_host
@@ -57,6 +58,7 @@ class Preparation:
     limits: ndarray = field(default_factory=_unused)
     # The numbers of the columns that vary only by rounding. They are prepared as zero.
     constant: ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    axes: ndarray = field(default_factory=_unused)  # along which long clusters are `shortened`
 
     @property
     def factor(self) -> ndarray:
@@ -67,6 +69,7 @@ class Preparation:
     def features(self, values: Values) -> Values:
         values = masked(values, self.codes, self.limits)
         values = filled(values, self.medians) if len(self.medians) else values
+        values = shortened(values, self.axes, self.scale) if len(self.axes) else values
         return directions(values, self.origin, self.spread) if len(self.origin) else values
 
     def apply(self, features: ndarray) -> ndarray:
@@ -83,6 +86,7 @@ class Preparation:
     def restore(self, points: ndarray) -> ndarray:
         """Prepared points in the input's units."""
         features = points * (self.scale * self.unit) + self.shift
+        features = lengthened(features, self.axes, self.scale) if len(self.axes) else features
         return features * self.spread + self.origin if len(self.origin) else features
 
 
@@ -161,7 +165,7 @@ def fit_preparation(table: Table, config: Config, partition: Partition) -> Train
     if (constant := found.only_rounding(dtype)).any():
         shown = listing([labels[i] for i in np.flatnonzero(constant)])
         log.info("column %s varies only by rounding, so it counts as constant", shown)
-    advise(np.where(constant, 0, found.probe), labels, scaled=config.scale != "none")
+    probe = np.where(constant, 0, found.probe)
     origin, scale = found.scaling(config.scale, dtype)
 
     if config.metric == "cosine":
@@ -177,11 +181,14 @@ def fit_preparation(table: Table, config: Config, partition: Partition) -> Train
             log.warning(f"{zeros:,} rows are zero, so have no direction and are labelled {SKIPPED}")
         constant, scale = found.only_rounding(dtype), np.ones(len(scale))
 
-    shift, widths = found.middle, np.where(constant, 0, found.high - found.low) / scale
-    widest = max(widths.max(), 1 / LARGEST_VALUE) if widths.any() else 1.0
-    unit = math.ldexp(1, math.frexp(widest)[1] - EXTENT_BITS)
-    preparation = Preparation(shift, scale, unit, constant=np.flatnonzero(constant), **steps)
-    preview = found.drawn(min(PREVIEW_ROWS, max(MIN_PREVIEW, PREVIEW_VALUES // len(shift))))
+    preparation, preview = _fitted(found, scale, constant, steps)
+    if config.preset == "auto" and config.metric == "euclidean":
+        axes = partition.comm.on_root(lambda: long_axes(preview))
+        if len(axes):
+            warn_of_long_axes(axes, labels)
+            found = column_statistics(shortened(found.values, axes, scale), partition)
+            preparation, preview = _fitted(found, scale, constant, steps | {"axes": axes})
+    advise(probe, labels, scaled=config.scale != "none" or len(preparation.axes) > 0)
     low, high = preparation.apply(found.low), preparation.apply(found.high)
     return TrainingRows(
         first,
@@ -190,7 +197,7 @@ def fit_preparation(table: Table, config: Config, partition: Partition) -> Train
         preparation,
         on_gpu(table.values),
         diagonal2=float(np.square(high - low).sum()),
-        preview=preparation.write(preview, np.empty(preview.shape, np.float32)),
+        preview=preview,
     )
 
 
@@ -206,6 +213,18 @@ def check_complete(table: Table, first: int, how: Preparation | None = None) -> 
     values = masked(table.values, how.codes, how.limits) if how else table.values
     if len(skipped := extent_of(values).skipped):
         raise _incomplete(table.source, _first_missing(values, skipped, table, first))
+
+
+def _fitted(
+    found: ColumnStatistics, scale: ndarray, constant: ndarray, steps: dict[str, ndarray]
+) -> tuple[Preparation, ndarray]:
+    """The preparation that ends the `steps`, and a few thousand rows that it has prepared."""
+    shift, widths = found.middle, np.where(constant, 0, found.high - found.low) / scale
+    widest = max(widths.max(), 1 / LARGEST_VALUE) if widths.any() else 1.0
+    unit = math.ldexp(1, math.frexp(widest)[1] - EXTENT_BITS)
+    preparation = Preparation(shift, scale, unit, constant=np.flatnonzero(constant), **steps)
+    preview = found.drawn(min(PREVIEW_ROWS, max(MIN_PREVIEW, PREVIEW_VALUES // len(shift))))
+    return preparation, preparation.write(preview, np.empty(preview.shape, np.float32))
 
 
 def _completed(

@@ -6,10 +6,12 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from .. import tuning
+from .. import graph_tuning, tuning
 from ..parallel.rows import DistributedRows, Partition
 from ..utils.jit import kernel
 from .blocks import Extent, map_blocks, own_blocks, shard_extent
+from .piles import Piles, are_piles, judged
+from .ties import Cells, find_cells
 
 NEGATIVE_ZERO = 0x80000000  # the bits of a float32
 
@@ -20,16 +22,31 @@ class Sample:
     drawn: int  # rows, before any were dropped
     low: ndarray  # the bounding box
     high: ndarray
+    piles: Piles | None  # the rows that have very many copies
+    complete: bool  # whether it is all rows, as they are
+    tied: bool  # whether values were spread over their cells
 
 
-def draw_sample(rows: DistributedRows, size: int, rng: Generator) -> Sample:
-    """About `size` of the rows, or all, without copies and outliers. Every rank calls this."""
+def draw_sample(
+    rows: DistributedRows, size: int, rng: Generator, min_size: int = tuning.MIN_CLUSTER
+) -> Sample:
+    """About `size` of the rows, or all, without copies and outliers. Every rank calls this.
+
+    `min_size` copies of a row may be a cluster.
+    """
     local, partition = rows.local, rows.partition
     drawn = rows.take_from_shard(_drawn_indices(rows, size, rng))
-    kept, box = without_outliers(without_repeats(drawn, rng, partition), partition)
+    total = partition.total(len(drawn))
+    least = max(tuning.MIN_CLUSTER, min_size * total / rows.shape[0])
+    kept, points, tied = without_repeats(drawn, rng, partition, least)
+    kept, box = without_outliers(kept, partition)
+    if piles := _judged(points, kept, rows, rng) if len(points) else None:
+        dealt = piles.stand_ins(partition.total(len(kept)), rng)[partition.index :: partition.count]
+        box = shard_extent(kept := np.vstack([kept, dealt]), partition)
+    complete = partition.total(int(kept is not drawn)) == 0 and total == rows.shape[0]
     unchanged = kept is drawn and len(kept) == rows.shard_rows == local.shape[0]
     sampled = rows.with_local(local if unchanged else local.with_rows(kept))
-    return Sample(sampled, partition.total(len(drawn)), box.low, box.high)
+    return Sample(sampled, total, box.low, box.high, piles, complete, tied)
 
 
 def gather_rows(rows: DistributedRows, size: int, rng: Generator) -> ndarray:
@@ -78,11 +95,14 @@ def without_outliers(rows: ndarray, partition: Partition) -> tuple[ndarray, Exte
     return rows, shard_extent(extremes.astype(np.float32), partition)
 
 
-def without_repeats(rows: ndarray, rng: Generator, partition: Partition) -> ndarray:
-    """Rows that are all different, since copies of one row would be an infinitely dense cluster.
+def without_repeats(
+    rows: ndarray, rng: Generator, partition: Partition, min_pile: float = np.inf
+) -> tuple[ndarray, ndarray, bool]:
+    """Rows that are all different, since copies of one row would be infinitely dense; the piles of
+    all shards, which have `min_pile` copies or more; and whether any column's values tie.
 
-    Copies are normally dropped. Where they come from rounding to a grid they carry the density,
-    so they are kept and spread over their cell.
+    Tied values are spread over their cell. Where that parts all copies, they are kept, since they
+    carry the density. Otherwise they are dropped.
     """
     factors = partition.broadcast(rng.integers(1 << 63, size=(rows.shape[1],), dtype=np.uint64))
     mine = map_blocks(
@@ -91,20 +111,51 @@ def without_repeats(rows: ndarray, rng: Generator, partition: Partition) -> ndar
         partition.device.threads,
     )
     keys = partition.comm.concatenate(np.concatenate(mine))
-    ordered = np.sort(keys)
+    ordered, no_piles = np.sort(keys), np.empty((0, rows.shape[1]), np.float32)
+
+    def spread(distinct: ndarray, piles: ndarray) -> tuple[ndarray, ndarray, bool]:
+        if not len(probe := _probe(distinct, tuning.TIE_PROBES, partition)):
+            return distinct, piles, False
+        cells = _agreed(find_cells(probe, probe, False), partition)
+        return cells.spread(distinct, rng), piles, bool(cells.width.any())
+
     if len(keys) > 1 and np.all(ordered[1:] != ordered[:-1]):
-        return rows
+        return spread(rows, no_piles)
+
     _, first, copies = np.unique(keys, return_index=True, return_counts=True)
-    first = np.sort(first) - sum(partition.allgather(len(rows))[: partition.index])
-    distinct = rows[first[(first >= 0) & (first < len(rows))]]
+    start = sum(partition.allgather(len(rows))[: partition.index])
+
+    def own(places: ndarray) -> ndarray:
+        return rows[np.sort(places[(places >= start) & (places < start + len(rows))]) - start]
+
+    distinct = own(first)
     if len(first) == 1:  # all rows are equal, and any two points near them will do
         pair = distinct.repeat(2, axis=0)
-        return pair + rng.uniform(-0.5, 0.5, pair.shape).astype(np.float32)
-    if np.mean(copies > 1) >= tuning.GRID_REPEATS:
-        steps = np.array([_grid_step(partition.concatenate(np.unique(x))) for x in distinct.T])
-        if not np.isnan(steps).any():
-            return (rows + rng.uniform(-0.5, 0.5, rows.shape) * steps).astype(np.float32)
-    return distinct
+        return pair + rng.uniform(-0.5, 0.5, pair.shape).astype(np.float32), no_piles, False
+    some, different = (_probe(part, tuning.TIE_PROBES, partition) for part in (rows, distinct))
+    recurring = bool(np.mean(copies > 1) >= tuning.GRID_REPEATS)
+    cells = _agreed(find_cells(some, different, recurring), partition)
+    if cells.whole:
+        return cells.spread(rows, rng), no_piles, True
+    large = are_piles(copies, min_pile)
+    return spread(own(first[~large]), partition.concatenate(own(first[large])))
+
+
+def _probe(rows: ndarray, size: int, partition: Partition) -> ndarray:
+    """About `size` of all shards' rows, the same in every run."""
+    share = -(-size * len(rows) // max(partition.total(len(rows)), 1))
+    return partition.concatenate(rows[draw_indices(len(rows), share, np.random.default_rng(0))])
+
+
+def _agreed(cells: Cells, partition: Partition) -> Cells:
+    """Rank 0's, since processors of different types may round a close call differently."""
+    return partition.comm.broadcast_value(cells)
+
+
+def _judged(points: ndarray, others: ndarray, rows: DistributedRows, rng: Generator) -> Piles:
+    some = _probe(others, graph_tuning.GRAPH_ROWS, rows.partition)
+    own = np.random.default_rng(rng.integers(1 << 63))  # only rank 0 draws from it
+    return rows.lead(lambda: judged(points, own.permutation(some), rows.spread, own))
 
 
 @kernel
@@ -117,11 +168,3 @@ def _hashes(words: ndarray, factors: ndarray) -> ndarray:
             key += factors[column] * np.uint64(word if word != NEGATIVE_ZERO else 0)
         keys[i] = key
     return keys
-
-
-def _grid_step(column: ndarray) -> float:
-    """The width of a cell, or NaN if the values are not on a grid."""
-    gaps = np.diff(np.unique(column))
-    if len(gaps) < tuning.MAX_CATEGORIES:  # narrow cells keep categories apart
-        return gaps.min() / 8 if len(gaps) else 0.0
-    return gaps.min() if np.median(gaps) < 1.5 * gaps.min() else np.nan

@@ -53,6 +53,10 @@ def warn_of_codes(found: ColumnStatistics, names: Sequence[str], scale: str) -> 
     # The codes on both sides, and the rest between them, leave only so many gaps.
     suspects = widest * 2 * (tuning.MAX_SENTINELS + 1) > found.high - found.low
     suspects &= gaps.any(axis=0) & ((np.count_nonzero(gaps, axis=0) > 1) | (outer > 0))
+    # Where the outermost values all differ, those within them belong to the rest.
+    ends = min(tuning.MAX_SENTINELS, len(gaps) // 2)
+    differ = gaps[:ends].all(axis=0) & gaps[len(gaps) - ends :].all(axis=0)
+    suspects &= ~differ | (widest >= tuning.CODE_DISTANCE * (ordered[-1 - ends] - ordered[ends]))
 
     codes: dict[float, list[str]] = {}
     rare = []

@@ -19,7 +19,7 @@ from ..linking.hierarchy import Clustering, Linked
 from ..linking.valley_linking import link_by_valleys
 from ..mixture.em import fit_em, initial_mixture, single_component
 from ..mixture.model import MixtureModel, number_clusters
-from ..mixture.noise import uniform_probes, without_broad_noise
+from ..mixture.noise import uniform_probes, with_piles, without_broad_noise
 from ..mixture.parameters import Mixture
 from ..mixture.pruning import bic_penalty
 from ..mixture.splitting import split
@@ -54,7 +54,7 @@ class Auto:
         self.merge_fitness = self.fitness = self._fitness(sample)
         if rows.partition.sharded:  # an island has only its rank's rows, so it samples those
             own = DistributedRows(rows.for_islands(), Partition())
-            sample = draw_sample(own, survey.size, rng)
+            sample = draw_sample(own, survey.size, rng, survey.min_size // rows.partition.count)
         self.searched = sample.rows.local
         self.fitness = replace(self._fitness(sample), sample=self.searched)
 
@@ -120,12 +120,17 @@ class Auto:
             mixture = self._single_component
         if final and not self.config.min_cluster_size:
             warn_if_many_dropped(mixture, cluster, self.rows.shape[0], self.survey.min_size)
+        if len(lost := self._piles_in_noise(mixture)):
+            mixture = with_piles(mixture, lost)
+            cluster = np.append(cluster, cluster.max() + 1 + np.arange(len(lost), dtype=np.int32))
         model = MixtureModel(
             replace(mixture, centers=as_float32(mixture.centers)),
             cluster if final else np.zeros(len(mixture), np.int32),
             labels_noise=self.config.noise == "label",
         )
-        return Linked(*number_clusters(self.rows, model, self.survey.min_size), final, thin=trusted)
+        model, owned = number_clusters(self.rows, model, self.survey.min_size)
+        sample = self.survey.sample
+        return Linked(model, owned, final, trusted, sample.complete, sample.piles)
 
     def levels(self, linked: Linked, niches: Population, device: Device) -> Clustering:
         expected = round(self.sample.shape[0] / self.clumps.typical) if self.clumps else 0
@@ -171,12 +176,19 @@ class Auto:
 
     def _by_valleys(self, mixture: Mixture) -> tuple[Mixture, ndarray, bool]:
         """A broad component over several clusters is noise. Over one, it is that cluster's tail."""
-        link = partial(link_by_valleys, self.sample, clumps=self.clumps is not None)
+        clumps, tied = self.clumps is not None, self.survey.sample.tied
+        link = partial(link_by_valleys, self.sample, clumps=clumps, tied=tied)
         if narrow := without_broad_noise(mixture):
             cluster, thin = link(narrow)
             if cluster.any():
                 return narrow, cluster, thin
         return mixture, *link(mixture)
+
+    def _piles_in_noise(self, mixture: Mixture) -> ndarray:
+        if not (piles := self.survey.sample.piles):
+            return np.empty(0)
+        model = MixtureModel(mixture, np.zeros(len(mixture), np.int32), True)
+        return piles.points[model.label(self.rows.local.with_rows(piles.points)).labels < 0]
 
     def _is_round(self, mixture: Mixture, cluster: ndarray) -> bool:
         rows, rng = self.graph_rows, self._generator(Purpose.ROUNDNESS)

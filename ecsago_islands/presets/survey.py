@@ -39,7 +39,7 @@ def survey_rows(rows: DistributedRows, config: Config, rng: Generator) -> Survey
     narrow = columns <= tuning.SPLIT_DIMENSIONS
     wanted = tuning.SAMPLED_PER_NARROW_CLUMP if narrow else tuning.SAMPLED_PER_CLUMP
     while True:
-        sample = draw_sample(rows, size, rng)
+        sample = draw_sample(rows, size, rng, min_size)
         drawing = generator(config.seed, 0, 0, Purpose.GRAPH_ROWS)
         drawn = gather_rows(sample.rows, graph_tuning.GRAPH_ROWS, drawing)
         clumps = rows.lead(_clumps, sample, drawn, n_rows, config)

@@ -1,0 +1,177 @@
+"""Finds the direction of long thin clusters that lie side by side.
+
+Round components and anchors would reach across such clusters sooner than along them. So the rows
+are shrunk in that direction, if clear gaps part them into slabs that have no structure along it.
+"""
+
+import logging
+import math
+from collections.abc import Sequence
+from itertools import takewhile
+
+import numpy as np
+from numpy import ndarray
+from scipy.special import digamma, entr, gammaln
+
+from .. import tuning
+from ..tuning import Valley
+from ..utils.geometry import distances2, squared_norms
+
+log = logging.getLogger(__name__)
+
+JUDGED_ROWS = 2048
+DIRECTIONS = 8  # principal axes that are searched
+ANGLES = 48  # in the plane of the first two, whose order may be chance
+BINS, REACH = 256, 4.0  # of a histogram, and the deviations that it covers each way
+WINDOWS = (1, 2, 4, 8, 16, 32)  # bins that are counted together
+STOUT = 3.0  # times their thickness; no better direction makes shorter slabs thin
+ENTROPY_ROWS, ENTROPY_NEIGHBOR = 512, 4
+
+
+def long_axes(rows: ndarray) -> ndarray:
+    """Orthogonal axes, each with the squared length by which rows should shrink along it."""
+    none = np.empty(0)
+    if len(rows := _usual_rows(rows)) < 4 * tuning.MIN_SLAB:
+        return none
+    points, deviations, basis = _whitened(rows)
+    if len(basis) < 2:
+        return none
+    across = _most_gaps(points)
+    for _ in range(3):  # the slabs give a better direction, which gives better slabs
+        if len(slabs := [slab * deviations for slab in _slabs(points, across)]) < 2:
+            return none
+        means = np.array([slab.mean(axis=0) for slab in slabs])
+        within = np.cov(np.vstack(list(map(np.subtract, slabs, means))).T)
+        normal = np.linalg.solve(within + 1e-12 * np.diag(deviations**2), means[-1] - means[0])
+        normal /= np.linalg.norm(normal)
+        across = normal * deviations / np.linalg.norm(normal * deviations)
+        thickness = math.sqrt(max(normal @ within @ normal, 0))
+        variances, axes = np.linalg.eigh(within)
+        if variances[-1] < (STOUT * thickness) ** 2:
+            return none
+
+    spacing = np.abs(np.diff(means @ normal)).min()
+    shortest = max(tuning.LONG_CLUSTER * spacing, tuning.THIN_CLUSTER * thickness)
+    longest_first = np.flatnonzero(variances > shortest**2)[::-1]
+    long = list(takewhile(lambda i: not any(_dips(s @ axes[:, i]) for s in slabs), longest_first))
+    if not long:
+        return none
+    axes, lengths = axes[:, long], np.sqrt(variances[long])
+    end_to_end = squared_norms(np.diff(means @ axes / lengths, axis=0)).min() > tuning.STAGGER**2
+    # Slabs may be no more than the values of a discrete column, or its zeros.
+    leading = np.abs(normal @ basis * rows.std(axis=0)).argmax()
+    values, ties = np.unique(rows[:, leading], return_counts=True)
+    discrete = 2 * np.median(np.diff(values)) > spacing or 3 * ties.max() > len(rows)
+    discrete |= thickness < tuning.THINNEST_SLAB * spacing
+    if end_to_end or discrete or _are_clumped([slab @ axes for slab in slabs]):
+        return none
+    # A column that leans on the axes only by chance stays as it is, and so keeps its ties.
+    axes = basis.T @ axes
+    leaning = (
+        squared_norms(axes * lengths)
+        > (tuning.CHANCE_LEAN * rows.std(axis=0).clip(max=thickness)) ** 2
+    )
+    axes = np.linalg.qr(axes * leaning[:, None])[0] * leaning[:, None]
+    return (axes * np.sqrt(1 - thickness / lengths)).T
+
+
+def warn_of_long_axes(axes: ndarray, names: Sequence[str]) -> None:
+    longest = axes[squared_norms(axes).argmax()]
+    log.warning(
+        "the rows lie in long clusters side by side, so distances along those count 1/%.0f as "
+        "much. That direction is mostly column %r; if its unit is the cause, add --scale standard",
+        1 / (1 - squared_norms(longest)),
+        names[int(np.abs(longest).argmax())],
+    )
+
+
+def _usual_rows(rows: ndarray) -> ndarray:
+    """Without copies, which would make a slab, or wild rows, which would tilt the axes."""
+    rows = rows[:: -(-len(rows) // JUDGED_ROWS)]
+    keys = np.einsum("ij,j->i", rows, np.random.default_rng(0).random(rows.shape[1], np.float32))
+    first = np.sort(np.unique(keys, return_index=True)[1])
+    norms = squared_norms(rows)[first]  # prepared rows lie about zero
+    return rows[first[norms <= REACH**2 * np.quantile(norms, 0.95)]]
+
+
+def _most_gaps(points: ndarray) -> ndarray:
+    """The direction along which valleys part the whitened points most finely."""
+    angles, width = np.linspace(0, math.pi, ANGLES, endpoint=False), points.shape[1]
+    fan = np.column_stack([np.cos(angles), np.sin(angles)]) @ np.eye(2, width)
+    tried = np.vstack([np.eye(width)[2:], fan])
+    valleys = _valleys(places := tried @ points.T, tuning.SLAB_GAP)
+    starts = np.diff(valleys.astype(np.int8), axis=1, prepend=0) > 0
+    slab = np.take_along_axis(np.cumsum(starts, axis=1), _bins(places).clip(0, BINS - 1), 1)
+    sizes = np.array([np.bincount(one, minlength=BINS + 1) for one in slab]) / len(points)
+    entropy = entr(sizes).sum(axis=1)  # which hardly counts the crumbs of a tail
+    return tried[entropy.argmax()]
+
+
+def _whitened(rows: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+    """The rows' first principal components at unit variance, their deviations, and their axes."""
+    varying = rows.min(axis=0) < rows.max(axis=0)
+    centred = rows - np.where(varying, rows.mean(axis=0), rows[0])
+    span = np.eye(DIRECTIONS, rows.shape[1], dtype=np.float32).T
+    if rows.shape[1] > DIRECTIONS:  # the power method, as a full decomposition would be slow
+        span = np.random.default_rng(0).standard_normal(span.shape, np.float32)
+        for _ in range(3):
+            span = np.linalg.qr(centred.T @ (centred @ span))[0]
+    points = (centred @ span).astype(float)
+    variances, axes = (part[..., ::-1] for part in np.linalg.eigh(points.T @ points / len(points)))
+    real = variances > 1e-12 * variances[0]
+    deviations, axes = np.sqrt(variances[real]), axes[:, real]
+    return points @ axes / deviations, deviations, (span @ axes).T * varying
+
+
+def _valleys(places: ndarray, valley: Valley) -> ndarray:
+    """For each set of places, in deviations from their mean: the bins that lie in a valley."""
+    bins = np.clip(_bins(places), -1, BINS) + 1 + (BINS + 2) * np.arange(len(places))[:, None]
+    counts = np.bincount(bins.ravel(), minlength=len(places) * (BINS + 2))
+    below = np.cumsum(counts.reshape(len(places), -1)[:, :-1], axis=1, dtype=np.float32)
+    found = np.zeros((len(places), BINS), bool)
+    for window in WINDOWS:
+        held = below[:, window:] - below[:, :-window]
+        left, right = (np.maximum.accumulate(held[:, ::way], axis=1)[:, ::way] for way in (1, -1))
+        peak = np.minimum(left, right)
+        sunk = (held < valley.ratio * peak) & (peak - held > valley.z * np.sqrt(peak + held))
+        found[:, window // 2 :][:, : held.shape[1]] |= sunk
+    return found
+
+
+def _bins(places: ndarray) -> ndarray:
+    return np.floor((places + REACH) * (BINS / 2 / REACH)).astype(np.int64)
+
+
+def _slabs(points: ndarray, across: ndarray) -> list[ndarray]:
+    """The points between each two valleys, in order."""
+    places = points @ across
+    valleys, bins = _valleys(places[None], tuning.SLAB_GAP)[0], _bins(places).clip(0, BINS - 1)
+    slab = np.where(valleys, -1, np.cumsum(valleys))[bins]
+    names, sizes = np.unique(slab[slab >= 0], return_counts=True)
+    return [points[slab == name] for name in names[sizes >= tuning.MIN_SLAB]]
+
+
+def _dips(places: ndarray) -> bool:
+    standard = (places - places.mean()) / (places.std() or 1)
+    return bool(_valleys(standard[None], tuning.LENGTHWISE_DIP).any())
+
+
+def _are_clumped(slabs: list[ndarray]) -> bool:
+    """Whether many small clusters hide in the slabs, where no histogram shows them. Their entropy,
+    by Kozachenko and Leonenko's estimate, is then well under that of a Gaussian.
+    """
+    deficits, width = [], slabs[0].shape[1]
+    for slab in slabs:
+        spread = slab.std(axis=0).clip(1e-300)
+        slab = (
+            np.unique(slab[:: -(-len(slab) // ENTROPY_ROWS)] - slab.mean(axis=0), axis=0) / spread
+        )
+        if len(slab) <= ENTROPY_NEIGHBOR:
+            return True
+        d2 = np.partition(distances2(slab, slab), ENTROPY_NEIGHBOR, axis=1)[:, ENTROPY_NEIGHBOR]
+        volume = width / 2 * np.log(math.pi * np.maximum(d2, 1e-300)).mean() - gammaln(
+            width / 2 + 1
+        )
+        entropy = digamma(len(slab)) - digamma(ENTROPY_NEIGHBOR) + volume
+        deficits.append(math.log(2 * math.pi * math.e) / 2 - entropy / width)
+    return bool(np.average(deficits, weights=list(map(len, slabs))) > tuning.CLUMPED)
