@@ -80,8 +80,7 @@ def test_anndata(tmp_path):
         file["obs/type/codes"], file["obs/type/categories"] = [1, -1, 0], ["B", "T"]
         for name in ("data", "indices", "indptr"):
             file[f"raw/X/{name}"] = [0]
-    with pytest.raises(InputError, match=r"from: X \(3, 2\), obsm/X_pca \(3, 1\)$"):
-        read_table(path)
+    assert read_table(path).read_as == {"dataset": "obsm/X_pca"}
     with pytest.raises(InputError, match="sparse"):
         read_table(path, "raw/X")
     assert read_table(path, "X").schema.names == ("CD4", "CD8")

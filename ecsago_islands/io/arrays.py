@@ -1,18 +1,22 @@
 """What the formats that hold arrays have in common: choosing one, and then its columns."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from ..preprocess.columns import Request, assign_roles
+from ..preprocess.sparse import SparseRows
 from ..preprocess.stored import BLOCK_VALUES, StoredRows, Values, as_matrix
 from ..preprocess.table import Table, Texts
 from ..utils.errors import InputError
+
+log = logging.getLogger(__name__)
 
 CANDIDATES_SHOWN = 30
 FIRST_ROWS = 100  # that mostly show a column not to be empty
@@ -25,8 +29,14 @@ class Entry:
     sparse: bool = False
 
 
-def choose_array(entries: Mapping[str, Entry], request: Request, path: Path) -> str:
-    """The wanted array, or else the file's only table of numbers, or else its only vector."""
+def choose_array(
+    entries: Mapping[str, Entry],
+    request: Request,
+    source: object,
+    default: str | None = None,
+    how: str = "choose with --dataset from",
+) -> str:
+    """The wanted array, or else the only table of numbers or vector, or else the `default`."""
     wanted = request.config.dataset and request.config.dataset.strip("/")
     if wanted is None and request.earlier and request.earlier.dataset:
         wanted = next(
@@ -37,22 +47,31 @@ def choose_array(entries: Mapping[str, Entry], request: Request, path: Path) -> 
     matrices += [name for name, entry in entries.items() if entry.dtype.names]
     candidates = matrices or numeric or list(entries)
     if not candidates:
-        raise InputError(f"{path} holds no arrays")
+        raise InputError(f"{source} holds no arrays")
+
+    def choice(names: list[str]) -> str:
+        return f"{how}: " + ", ".join(f"{n} {entries[n].shape}" for n in names[:CANDIDATES_SHOWN])
+
     chosen = candidates[0] if wanted is None and len(candidates) == 1 else wanted
-    if chosen is not None and chosen in entries and not entries[chosen].sparse:
+    if chosen is None and (chosen := default):
+        log.info("using %s of %s; for another, %s", chosen, source, choice(candidates))
+    dense = [name for name in candidates if not entries[name].sparse]
+    name = chosen or candidates[0]
+    if name in entries and entries[name].sparse:
+        check_sparse(f"{name} in {source}", request, f", or {choice(dense)}" * bool(dense))
+    if chosen is not None and chosen in entries:
         return chosen
-    dense = [f"{name} {entries[name].shape}" for name in candidates if not entries[name].sparse]
-    choice = f"choose with --dataset from: {', '.join(dense[:CANDIDATES_SHOWN])}"
-    if chosen in entries or not dense:
-        raise sparse_error(f"{chosen or candidates[0]} in {path}", f", or {choice}" * bool(dense))
     problem = "holds several arrays" if wanted is None else f"has no array {wanted!r}"
-    raise InputError(f"{path} {problem}; {choice}")
+    raise InputError(f"{source} {problem}; {choice(candidates)}")
 
 
-def sparse_error(source: str, alternative: str = "") -> InputError:
-    return InputError(
-        f"{source} is a sparse matrix; reduce it to dense columns, such as by PCA{alternative}"
-    )
+def check_sparse(source: str, request: Request, alternative: str = "") -> None:
+    """Sparse rows can always be labelled, but are clustered only by their components."""
+    if not (request.config.components or request.fitted):
+        raise InputError(
+            f"{source} is a sparse matrix; add --components N (n_components in Python) to cluster "
+            f"on N principal components, such as 50{alternative}"
+        )
 
 
 def array_table(
@@ -70,10 +89,10 @@ def array_table(
         raise InputError(f"{source} has records of shape {values.shape}, not one to a row")
     matrix = None if fields else Table(values, source)  # which checks its type and shape
     id_name = config.id_column or (request.earlier and request.earlier.id_column) or ""
-    ids, truth = (vector(name) if name else None for name in (id_name, config.truth))
-    inside = replace(
-        config, id_column=None if ids else config.id_column, truth=None if truth else config.truth
-    )
+    named = {"id_column": id_name, "truth": config.truth, "describe": config.describe}
+    beside = {setting: vector(name) if name else None for setting, name in named.items()}
+    taken: dict[str, Any] = {setting: None for setting, texts in beside.items() if texts}
+    (ids, truth, described), inside = beside.values(), replace(config, **taken)
 
     first_rows = cache(lambda: values[:FIRST_ROWS])
 
@@ -93,6 +112,8 @@ def array_table(
             return None
         if fields:
             return lambda start, stop: as_texts(values[start:stop][fields[position]].ravel())
+        if isinstance(values, SparseRows):
+            return lambda start, stop: as_texts(values[start:stop][:, [position]].toarray().ravel())
         return lambda start, stop: as_texts(values[start:stop][:, position])
 
     width = len(fields) if fields else values.shape[1]
@@ -104,11 +125,12 @@ def array_table(
         block = values[start:stop]
         if fields:
             return np.hstack([block[fields[i]] for i in positions], dtype=np.float64)
-        return block.take(positions, axis=1)
+        return block[:, places] if isinstance(values, SparseRows) else block.take(places, axis=1)
 
-    rows = StoredRows(
-        read, (len(values), len(positions)), values.dtype if matrix else np.dtype("f8")
-    )
+    shape, places = (len(values), len(positions)), np.array(positions)
+    rows = StoredRows(read, shape, values.dtype if matrix else np.dtype("f8"))
+    if isinstance(values, SparseRows):
+        rows = replace(values, read=read, shape=shape)
     return Table(
         values if matrix and positions == tuple(range(width)) else rows,
         source,
@@ -116,6 +138,7 @@ def array_table(
         ids or column(roles.id),
         truth or column(roles.truth),
         id_name if ids else roles.id_name,
+        described=described or column(roles.described),
     )
 
 

@@ -13,11 +13,12 @@ import numpy as np
 from numpy import ndarray
 
 from ..preprocess.columns import Request
+from ..preprocess.sparse import sparse_rows
 from ..preprocess.stored import StoredRows, Values, as_matrix
 from ..preprocess.table import Table, Texts, held
 from ..utils.errors import InputError
-from ..utils.limits import check_expansion, check_room
-from .arrays import Entry, array_table, as_texts, choose_array, sparse_error
+from ..utils.limits import check_expansion, check_room, check_shape
+from .arrays import Entry, array_table, as_texts, check_sparse, choose_array
 
 
 def read_npy(path: Path, request: Request) -> Table:
@@ -35,22 +36,44 @@ def read_npz(path: Path, request: Request) -> Table:
     if not members:
         kind = "an Excel workbook" if "xl/workbook.xml" in archive.namelist() else "a zip archive"
         raise InputError(f"{path} is {kind}, not .npz; save or unpack its table as CSV")
-    if {"format", "shape", "data"} <= members.keys():
-        raise sparse_error(str(path))
     entries = {}
     for name, member in members.items():
         with archive.open(member) as file:
             shape, _, dtype = _header(file, None)
         entries[name] = Entry(shape, dtype)
-    chosen = choose_array(entries, request, path)
+    if {"format", "shape", "data"} <= members.keys():
+        check_sparse(str(path), request)
+        if request.config.dataset is not None:
+            raise InputError(f"{path} holds one sparse matrix, so --dataset has nothing to choose")
+        chosen, values = None, _sparse_rows(archive, members, path)
+    else:
+        chosen = choose_array(entries, request, path)
+        values = _zipped_rows(archive, members[chosen], path)
 
     def vector(name: str) -> Texts | None:
-        if name not in entries or entries[name].shape != entries[chosen].shape[:1]:
+        if name not in entries or entries[name].shape != values.shape[:1]:
             return None
         return held(as_texts(_zipped_rows(archive, members[name], path)[:].ravel()))
 
-    values = _zipped_rows(archive, members[chosen], path)
     return replace(array_table(values, str(path), request, (), vector), read_as={"dataset": chosen})
+
+
+def _sparse_rows(archive: zipfile.ZipFile, members: dict[str, str], path: Path) -> Values:
+    """What `scipy.sparse.save_npz` wrote, in memory."""
+    from scipy.sparse import load_npz
+
+    for member in members.values():
+        _zipped_rows(archive, member, path)  # which checks its size
+    with np.load(path, allow_pickle=False) as arrays:
+        shape = as_matrix(tuple(arrays["shape"].tolist()))
+    check_shape(shape, path)
+    check_room(3 * sum(info.file_size for info in archive.infolist()) + 8 * shape[0], path)
+    matrix = load_npz(path)
+    if hasattr(matrix, "indptr"):  # SciPy's own check skips a matrix whose indptr ends in 0
+        matrix.check_format(full_check=True)
+        if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+            raise ValueError("its indptr does not rise")
+    return sparse_rows(matrix.reshape(shape))
 
 
 def _header(file: IO[bytes], to_load: Path | None) -> tuple[tuple[int, ...], bool, np.dtype]:

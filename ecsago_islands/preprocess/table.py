@@ -10,6 +10,7 @@ from ..utils.errors import InputError
 from ..utils.limits import check_shape
 from ..utils.watch import Watch
 from .columns import Schema
+from .sparse import is_sparse, row_values, sparse_rows
 from .stored import StoredRows, Values, stretch
 
 # Reads rows `start` to `stop` of a column, as an array of str objects. A missing cell is "".
@@ -52,6 +53,8 @@ class Table:
     cells: Cells | None = None
 
     def __post_init__(self) -> None:
+        if is_sparse(self.values):
+            object.__setattr__(self, "values", sparse_rows(self.values))
         shape, dtype = self.values.shape, self.values.dtype
         if dtype.kind not in "biuf":
             raise InputError(f"{self.source} holds values of type {dtype}, not real numbers")
@@ -80,7 +83,11 @@ class Table:
         return start, stretch(self.values, start, stop)
 
     def batches(self, rows: int) -> Iterator["Table"]:
-        """The table in parts of so many rows, each read into memory when it is reached."""
+        """The table in parts of so many rows, each read into memory when it is reached.
+
+        Of sparse rows, a part has as many more as take that memory.
+        """
+        rows *= (self.shape[1] + 64) // (min(row_values(self.values), self.shape[1]) + 64)
         for start in range(0, self.shape[0], rows):
             stop = min(start + rows, self.shape[0])
             ids = self.ids and held(self.ids(start, stop))

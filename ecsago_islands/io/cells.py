@@ -1,0 +1,76 @@
+"""What is particular to AnnData: which matrix to cluster, and what else the report can show."""
+
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+from numpy import ndarray
+
+from ..preprocess.columns import Request
+from ..preprocess.sparse import pick_sparse
+from ..preprocess.stored import pick
+from ..preprocess.table import Cells
+from ..utils.errors import InputError
+from ..utils.watch import Watch
+from .arrays import Entry
+from .hdf5_arrays import compressed, dense_rows, index_texts, is_sparse_group
+
+log = logging.getLogger(__name__)
+
+PCA, UMAP = "obsm/X_pca", "obsm/X_umap"
+_EXPRESSION = {"raw/X": "raw/var", "X": "var"}  # in scanpy's order, as X is often scaled
+
+
+def is_anndata(file: h5py.File) -> bool:
+    return isinstance(file.get("obs"), h5py.Group) and "var" in file
+
+
+def default_matrix(entries: Mapping[str, Entry], request: Request) -> str | None:
+    """Of several. Whoever asks for components wants them fitted, and so means the genes."""
+    fitting = (request.earlier or request.config).components
+    return next((name for name in ("X", PCA)[not fitting :] if name in entries), None)
+
+
+def cells_of(file: h5py.File, rows: int, path: Path, watch: Watch) -> Cells:
+    """The clusters do not depend on these, so a matrix that does not fit only gets a warning."""
+    genes: tuple[str, ...] = ()
+    expression = umap = None
+    if name := next((name for name in _EXPRESSION if file.get(name) is not None), None):
+        try:
+            genes, expression = _expression(file, name, rows, path, watch)
+        except InputError as error:
+            log.warning("the report will name no marker genes: %s", error)
+    plane = file.get(UMAP)
+    shape: Any = getattr(plane, "shape", None) or ()
+    if len(shape) == 2 and shape[0] == rows and shape[1] > 1 and plane.dtype.kind in "iuf":
+        points = dense_rows(plane, path, watch)
+        umap = _explaining(lambda chosen: pick(points, chosen)[:, :2], UMAP, path)
+    return Cells(genes, expression, umap)
+
+
+def _expression(
+    file: h5py.File, name: str, rows: int, path: Path, watch: Watch
+) -> tuple[tuple[str, ...], Callable[[ndarray], Any]]:
+    matrix = compressed(file[name], path, watch) if is_sparse_group(file[name]) else None
+    values = matrix.rows() if matrix else dense_rows(file[name], path, watch)
+    if values.shape[:-1] != (rows,) or not values.shape[1] or values.dtype.kind not in "biuf":
+        raise InputError(f"{name} in {path} is no matrix of numbers for {rows:,} cells")
+    if not (genes := index_texts(file.get(_EXPRESSION[name]), values.shape[1], path, watch)):
+        raise InputError(f"{path} has no names in {_EXPRESSION[name]}")
+    take = (
+        matrix.pick_from_columns if matrix and not matrix.by_rows else partial(pick_sparse, values)
+    )
+    return tuple(genes(0, values.shape[1])), _explaining(take, name, path)
+
+
+def _explaining(take: Callable[[ndarray], Any], name: str, path: Path) -> Callable[[ndarray], Any]:
+    def checked(rows: ndarray) -> Any:
+        try:
+            return take(rows)
+        except OSError as error:
+            raise InputError(f"cannot read {name} in {path}: {error}") from None
+
+    return checked

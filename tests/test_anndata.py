@@ -1,0 +1,154 @@
+"""AnnData, in memory and in files that the library itself writes and reads."""
+
+import h5py
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from support import blobs
+
+from ecsago_islands import ECSAGO
+from ecsago_islands.config import Config
+from ecsago_islands.io.h5ad_copy import write_h5ad
+from ecsago_islands.io.readers import read_table
+from ecsago_islands.utils.errors import InputError
+
+anndata = pytest.importorskip("anndata")
+pd = pytest.importorskip("pandas")
+
+POINTS, Y = blobs((120, 80, 50), columns=3)
+GENES = np.maximum(np.random.default_rng(0).normal(size=(250, 12)) + 9 * np.eye(12)[Y] - 0.5, 0)
+FORMS = {"dense": np.array, "csr": sp.csr_matrix, "csc": sp.csc_matrix}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def cells(form="csr", **obsm):
+    found = anndata.AnnData(FORMS[form](GENES), obsm=obsm)
+    found.obs_names, found.var_names = [f"c{i}" for i in range(250)], [f"g{i}" for i in range(12)]
+    return found
+
+
+def table(path, **settings):
+    return read_table(path.absolute(), Config(**settings))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a.h5ad"
+
+
+def test_the_default_matrix(path, caplog):
+    caplog.set_level("INFO", "ecsago_islands")
+    cells(X_pca=POINTS, X_umap=POINTS[:, :2]).write(path)
+    assert np.array_equal(table(path).values[:], POINTS)
+    assert "using obsm/X_pca" in caplog.text
+    assert table(path, components=2).read_as == {"dataset": "X"}
+    assert table(path, components=2, dataset="obsm/X_pca").shape == (250, 3)
+    cells(X_umap=POINTS[:, :2]).write(path)
+    with pytest.raises(InputError, match=r"add --components N.* obsm/X_umap \(250, 2\)$"):
+        table(path)
+    cells("dense", X_umap=POINTS[:, :2]).write(path)
+    with pytest.raises(InputError, match=r"several arrays.* X \(250, 12\), obsm/X_umap"):
+        table(path)
+
+
+@pytest.mark.parametrize("role", ["ids", "truth", "described"])
+def test_nullable_and_categorical_columns(path, role):
+    data = cells()[:3].copy()
+    columns = {
+        "whole": (pd.array([7, None, 9], "Int64"), ["7", "", "9"]),
+        "flag": (pd.array([True, None, False], "boolean"), ["True", "", "False"]),
+        "text": (pd.array(["é", None, "b"], "string"), ["é", "", "b"]),
+        "kind": (pd.Categorical(["T", None, "B"]), ["T", "", "B"]),
+        "number": (pd.Categorical([5, None, 2]), ["5", "", "2"]),
+        "newer": (pd.Categorical(pd.array(["T", None, "B"], "string")), ["T", "", "B"]),
+        "none": (pd.Categorical([np.nan] * 3), ["", "", ""]),
+    }
+    data.obs = data.obs.assign(**{name: values for name, (values, _) in columns.items()})
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        data.write(path, convert_strings_to_categoricals=False)
+    setting = {"ids": "id_column", "truth": "truth", "described": "describe"}[role]
+    for name, (_, texts) in columns.items():
+        assert getattr(table(path, components=1, **{setting: name}), role)(0, 3).tolist() == texts
+    with pytest.raises(InputError, match="no column 'other'; obs has"):
+        table(path, components=1, **{setting: "other"})
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_genes_and_the_umap_come_with_an_embedding(path, form):
+    data, rows = cells(form, X_pca=POINTS, X_umap=POINTS), np.array([0, 3, *range(100, 140)])
+    data.raw = data
+    data[:, :5].copy().write(path)
+    found = table(path).cells
+    assert found.genes == tuple(data.var_names)
+    assert np.array_equal(found.expression(rows).toarray(), GENES[rows])
+    assert np.array_equal(found.umap(rows), POINTS[rows, :2])
+
+
+def test_the_estimator_takes_the_embedding():
+    data = cells(X_pca=POINTS)
+    model = ECSAGO(random_state=0, front=False).fit(data)
+    assert model.n_features_in_ == 3
+    assert np.array_equal(model.predict(data), Y)
+    with pytest.raises(InputError, match="n_components"):
+        model.fit(cells())
+
+
+@given(st.sampled_from(["csr", "csc"]), st.sampled_from(["data", "indices", "indptr"]), st.data())
+def test_a_damaged_sparse_matrix_is_refused(path, form, name, data):
+    matrix = FORMS[form](GENES[:9])
+    arrays = {part: getattr(matrix, part) for part in ("data", "indices", "indptr")}
+    place = data.draw(st.integers(0, len(arrays[name]) - 1))
+    if name == "data" or data.draw(st.booleans()):
+        arrays[name] = arrays[name][:place]
+    else:
+        arrays[name][place] = data.draw(st.sampled_from([-1, 999]))
+    path.unlink(missing_ok=True)  # an earlier example may still have it open
+    with h5py.File(path, "w") as file:
+        file.create_group("X").update(arrays)
+        file["X"].attrs.update({"encoding-type": f"{form}_matrix", "shape": matrix.shape})
+    with pytest.raises(InputError, match=r"^the sparse matrix X in \S+ is damaged: [^\n]+$"):
+        table(path, components=2).values[:]
+
+
+def test_names_that_do_not_fit_are_refused(path):
+    cells().write(path)
+    with h5py.File(path, "r+") as file:
+        del file["obs/_index"]
+        file["obs/_index"] = ["a", "b"]
+    with pytest.raises(InputError, match=r"obs in .* does not have 250 names"):
+        table(path, components=2)
+
+
+def test_labels_go_into_a_copy(path, tmp_path):
+    data, labels = cells(X_pca=POINTS), np.arange(250, dtype=np.int32) % 14 - 2
+    data.write(path)
+    before, first, second = path.read_bytes(), tmp_path / "b.h5ad", tmp_path / "c.h5ad"
+    write_h5ad(first, [{"labels": labels[:100]}, {"labels": labels[100:]}], path)
+    copy = anndata.read_h5ad(first)
+    assert copy.obs["ecsago"].cat.categories.tolist() == [*map(str, range(12)), "-2", "-1"]
+    assert np.array_equal(copy.obs["ecsago"].astype(int), labels)
+    assert np.array_equal(copy.X.toarray(), GENES)
+    assert path.read_bytes() == before
+
+    copy.obs["kind"] = Y
+    copy.write(first)
+    write_h5ad(second, [{"labels": Y}], first)
+    again = anndata.read_h5ad(second).obs
+    assert list(again) == ["ecsago", "kind"]
+    assert np.array_equal(again["ecsago"].astype(int), Y)
+
+
+def test_only_a_whole_h5ad_is_copied(path, tmp_path):
+    cells().write(path)
+    np.save("a.npy", POINTS)
+    with h5py.File("linked.h5ad", "w") as file:
+        file.update({name: h5py.ExternalLink(str(path), name) for name in ("X", "obs", "var")})
+    for name, problem in (("a.npy", "is none"), ("linked.h5ad", "refers to another file")):
+        with pytest.raises(InputError, match=problem):
+            write_h5ad(tmp_path / "b.h5ad", [{"labels": Y}], tmp_path / name)
