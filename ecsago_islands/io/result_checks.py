@@ -55,6 +55,7 @@ _IF_PRESENT = {
     "/preparation/codes": Rule("real", "codes"),
     "/preparation/limits": Rule("real", "columns?", TINIEST, inf),
     "/preparation/constant": Rule("whole", "constant", 0),
+    "/preparation/cofactor": Rule("real", "", 0),
 }
 _FRONT = {
     "/front/clusters": Rule("whole", "levels", 1),

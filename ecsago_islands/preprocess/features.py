@@ -36,6 +36,18 @@ def filled(values: Values, medians: ndarray) -> Values:
     return StoredRows(read, values.shape, np.dtype(float))
 
 
+def compressed(values: Values, cofactor: float) -> Values:
+    """arcsinh(value / cofactor): linear near zero, and logarithmic beyond the cofactor."""
+
+    def read(start: int, stop: int) -> ndarray:
+        block = values[start:stop].astype(float, order="C")
+        with np.errstate(over="ignore"):
+            block /= cofactor
+        return np.arcsinh(block, out=block)
+
+    return StoredRows(read, values.shape, np.dtype(float))
+
+
 def shortened(values: Values, axes: ndarray, scale: ndarray) -> Values:
     """With the scaled rows shrunk along each of the orthogonal `axes`, by its squared length."""
 

@@ -22,7 +22,7 @@ from ..utils.jit import kernel
 from .advice import advise
 from .blocks import as_floats, extent_of
 from .columns import listing
-from .features import directions, filled, lengthened, masked, shortened
+from .features import compressed, directions, filled, lengthened, masked, shortened
 from .long_axes import long_axes, warn_of_long_axes
 from .sentinels import fill_limits, warn_of_codes
 from .statistics import ColumnStatistics, column_medians, column_statistics
@@ -59,6 +59,7 @@ class Preparation:
     # The numbers of the columns that vary only by rounding. They are prepared as zero.
     constant: ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     axes: ndarray = field(default_factory=_unused)  # along which long clusters are `shortened`
+    cofactor: float = 0.0  # of the arcsinh, or 0 for none
 
     @property
     def factor(self) -> ndarray:
@@ -69,6 +70,7 @@ class Preparation:
     def features(self, values: Values) -> Values:
         values = masked(values, self.codes, self.limits)
         values = filled(values, self.medians) if len(self.medians) else values
+        values = compressed(values, self.cofactor) if self.cofactor else values
         values = shortened(values, self.axes, self.scale) if len(self.axes) else values
         return directions(values, self.origin, self.spread) if len(self.origin) else values
 
@@ -85,6 +87,11 @@ class Preparation:
 
     def restore(self, points: ndarray) -> ndarray:
         """Prepared points in the input's units."""
+        values = self.restore_linear(points)
+        return self.cofactor * np.sinh(values) if self.cofactor else values
+
+    def restore_linear(self, points: ndarray) -> ndarray:
+        """As `restore`, but with any arcsinh left on: the scale on which to compare and to draw."""
         features = points * (self.scale * self.unit) + self.shift
         features = lengthened(features, self.axes, self.scale) if len(self.axes) else features
         return features * self.spread + self.origin if len(self.origin) else features
@@ -152,7 +159,8 @@ def fit_preparation(table: Table, config: Config, partition: Partition) -> Train
     """Every rank calls this. Each reads only its part, and all find the same preparation."""
     first, values = table.share(partition.index, partition.count)
     labels, dtype, missing = table.schema.labels, values.dtype, config.missing
-    steps = {"codes": np.array(config.missing_values or (), float), "limits": _unused()}
+    steps: dict[str, Any] = {"codes": np.array(config.missing_values or (), float)}
+    steps["limits"] = _unused()
     found, steps["medians"] = _completed(masked(values, **steps), labels, missing, partition)
     if len(limits := fill_limits(found, labels)):
         values, steps["limits"] = masked(values, steps["codes"], limits), limits
@@ -161,10 +169,14 @@ def fit_preparation(table: Table, config: Config, partition: Partition) -> Train
             log.warning("that leaves no whole row, so missing values take their column's median")
             found, steps["medians"] = _completed(values, labels, "median", partition)
     _check(found, table, first, missing)
-    warn_of_codes(found, labels, config.scale)
+    warn_of_codes(found, labels, "none" if config.arcsinh else config.scale)
     if (constant := found.only_rounding(dtype)).any():
         shown = listing([labels[i] for i in np.flatnonzero(constant)])
         log.info("column %s varies only by rounding, so it counts as constant", shown)
+    if cofactor := config.arcsinh:
+        low, high = np.arcsinh(np.array([found.low, found.high]) / cofactor)
+        found = replace(found, values=compressed(found.values, cofactor), low=low, high=high)
+        steps["cofactor"] = cofactor
     probe = np.where(constant, 0, found.probe)
     origin, scale = found.scaling(config.scale, dtype)
 
@@ -216,7 +228,7 @@ def check_complete(table: Table, first: int, how: Preparation | None = None) -> 
 
 
 def _fitted(
-    found: ColumnStatistics, scale: ndarray, constant: ndarray, steps: dict[str, ndarray]
+    found: ColumnStatistics, scale: ndarray, constant: ndarray, steps: dict[str, Any]
 ) -> tuple[Preparation, ndarray]:
     """The preparation that ends the `steps`, and a few thousand rows that it has prepared."""
     shift, widths = found.middle, np.where(constant, 0, found.high - found.low) / scale
