@@ -39,9 +39,7 @@ class Thesis:
             "crossover": linear_crossover,
             "mutation": gaussian_mutation,
         }
-        self.largest = (
-            max(diagonal2, 1.0) / 40
-        )  # prepared rows span less only if they are all alike
+        self.largest = max(diagonal2, 1.0) / 40  # only rows that are all alike span less
         self.smallest = self.largest / 100
         # exp(-d² / 2s²) passes the threshold exactly when d² < reach * s².
         self.reach = -2 * math.log(config.weight_threshold)
