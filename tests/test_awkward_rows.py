@@ -38,6 +38,11 @@ def test_a_pile_apart_is_a_cluster_and_one_inside_is_part_of_its_own(copies, wei
     assert model.membership_[600:].min() > 0.9
 
 
+def test_weights_that_sum_to_one_may_hold_a_pile():
+    model = fit(piled(X, [[-30, -30]], 1), np.r_[np.ones(600), 600] / 1200)
+    assert np.array_equal(model.labels_, np.r_[Y + 1, 0])
+
+
 @pytest.mark.parametrize("columns", [2, 16])
 def test_a_pile_in_the_noise_is_a_cluster(columns):
     rows, truth = planted(3000, columns, 5, 0.3, 10, 3, seed=1)
@@ -136,6 +141,11 @@ def test_long_clusters_become_round(columns, length, count, seed):
     spreads = np.linalg.eigvalsh(np.cov(found.preview[y == 0].T)) ** 0.5 * found.preparation.unit
     assert spreads.max() < 2
     assert np.allclose(found.preparation.restore(found.preview), rows, atol=1e-4 * length)
+
+
+def test_clusters_that_scaling_has_made_flat_stay_apart():
+    rows = np.random.default_rng(0).normal(size=(600, 6)) + 20 * np.eye(6)[0] * Y[:, None]
+    assert np.array_equal(fit(rows, scale="standard").labels_, Y)
 
 
 def rows_of_blobs(count, rows):

@@ -36,7 +36,9 @@ def long_axes(rows: ndarray) -> ndarray:
     points, deviations, basis = _whitened(rows)
     if len(basis) < 2:
         return none
-    across = _most_gaps(points)
+    across = _most_gaps(
+        points, basis.T * deviations if rows.shape[1] <= DIRECTIONS else basis[:, :0].T
+    )
     for _ in range(3):  # the slabs give a better direction, which gives better slabs
         if len(slabs := [slab * deviations for slab in _slabs(points, across)]) < 2:
             return none
@@ -94,11 +96,15 @@ def _usual_rows(rows: ndarray) -> ndarray:
     return rows[first[norms <= REACH**2 * np.quantile(norms, 0.95)]]
 
 
-def _most_gaps(points: ndarray) -> ndarray:
-    """The direction along which valleys part the whitened points most finely."""
+def _most_gaps(points: ndarray, columns: ndarray) -> ndarray:
+    """The direction along which valleys part the whitened points most finely.
+
+    The `columns`' directions are tried too, since scaling leaves the principal axes to chance.
+    """
     angles, width = np.linspace(0, math.pi, ANGLES, endpoint=False), points.shape[1]
     fan = np.column_stack([np.cos(angles), np.sin(angles)]) @ np.eye(2, width)
-    tried = np.vstack([np.eye(width)[2:], fan])
+    tried = np.vstack([np.eye(width)[2:], fan, columns[columns.any(axis=1)]])
+    tried /= np.linalg.norm(tried, axis=1, keepdims=True)
     valleys = _valleys(places := tried @ points.T, tuning.SLAB_GAP)
     starts = np.diff(valleys.astype(np.int8), axis=1, prepend=0) > 0
     slab = np.take_along_axis(np.cumsum(starts, axis=1), _bins(places).clip(0, BINS - 1), 1)

@@ -11,6 +11,7 @@ from .preparation import Preparation
 from .stored import beside, to_host
 from .table import Table
 
+HEAVY_ROWS = 0.01  # the share that may be piles
 MOST_VALUES = 1 << 24  # in the copies, unless the rows themselves hold more
 
 
@@ -31,7 +32,10 @@ def checked_weights(given: Any, rows: int) -> ndarray:
 def copies(weights: ndarray, columns: int) -> ndarray:
     """Row numbers, each as often as its weight says, to within one."""
     shares = weights / weights.max()
-    effective = shares.sum() ** 2 / np.square(shares).sum()  # Kish's effective sample size
+    # Kish's effective sample size, but a few heavy rows must not take the others' copies.
+    heavy = np.quantile(shares[shares > 0], 1 - HEAVY_ROWS, method="lower")
+    usual = np.minimum(shares, heavy) / heavy
+    effective = usual.sum() / np.square(usual).sum() * float(shares.sum()) / float(heavy)
     total = min(max(weights.sum(), effective), max(len(weights), MOST_VALUES // columns))
     ends = np.rint(np.cumsum(shares) * (total / shares.sum())).astype(np.int64)
     return np.repeat(np.arange(len(weights)), np.diff(ends, prepend=0))
