@@ -220,9 +220,9 @@ def prepare(preparation: Preparation, table: Table, threads: int) -> Prepared:
     return Prepared(0, features, skipped, preparation, on_gpu(table.values))
 
 
-def check_complete(table: Table, first: int, how: Preparation | None = None) -> None:
+def check_complete(table: Table, first: int, how: Preparation) -> None:
     """For --missing error, on rows that start at `first` in the input."""
-    values = masked(table.values, how.codes, how.limits) if how else table.values
+    values = masked(table.values, how.codes, how.limits)
     if len(skipped := extent_of(values).skipped):
         raise _incomplete(table.source, _first_missing(values, skipped, table, first))
 
