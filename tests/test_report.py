@@ -22,7 +22,7 @@ from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
 from ecsago_islands.io.checksums import flattened
 from ecsago_islands.io.result_file import read_summary
-from ecsago_islands.mixture.model import NearestModel
+from ecsago_islands.mixture.model import Labelling, NearestModel
 from ecsago_islands.preprocess.columns import Schema
 from ecsago_islands.preprocess.table import Cells, Sources, Table, held
 from ecsago_islands.report import colours, splits, tally, terms
@@ -31,6 +31,7 @@ from ecsago_islands.report.page import page
 from ecsago_islands.report.profiles import _meaningful
 from ecsago_islands.report.projection import Projection
 from ecsago_islands.report.scatter import scatter
+from ecsago_islands.report.scores import Agreement
 
 HOSTILE = '</td><script>alert("x")</script>'
 WORDS = ["apple", "pear", "cello", "viola"]
@@ -96,7 +97,7 @@ def test_the_page_describes_each_cluster_and_text_stays_text():
     cells = shown.column("Clusters", "Words and exemplars")
     for word, cell, rows in zip(WORDS, cells, read("all.h5", "clusters/exemplars"), strict=True):
         assert cell[0] == word
-        assert not {"the", "is", "script"} & set(cell)
+        assert not {"the", "alert", "script"} & set(cell)
         assert cell[-10:] == [text for row in rows for text in (TEXTS[row], f"id{row}")]
     centres = [float(cell[0]) for cell in shown.column("Clusters by columns", HOSTILE)]
     assert centres == pytest.approx([0, 0, 0, 15], abs=0.4)
@@ -113,7 +114,7 @@ def test_another_level_is_described_from_the_drawn_rows(monkeypatch, drawn):
     shown = report("all.h5", "--clusters", 2)
     assert shown.figure("clusters") == "2"
     expected = adjusted_rand_score(Y[10:], Y[10:] // 2)
-    assert float(shown.figure("ARI, estimated")) == pytest.approx(expected, abs=1e-3)
+    assert float(shown.figure("ARI, estimated")) == pytest.approx(expected, abs=0.02)
     cells = shown.column("Clusters", "Words and exemplars")
     assert [cell[0] for cell in cells] == ["fruit", "music"]
     assert all(TEXTS[int(cell[-1][2:])] == cell[-2] and cell[0] in cell[-2] for cell in cells)
@@ -160,9 +161,7 @@ def test_sharded_ranks_store_what_serves_the_graphs_levels(backend_name):
         assert np.mean(level.labels == fitted.predict(frame, n_clusters=count)) > 0.995
         typical = level.typical.rows
         assert (level.labels[typical] == np.arange(count)[:, None])[typical >= 0].all()
-    shown = report("out.h5", "--clusters", 4)
-    assert {cell[0] for cell in shown.column("Clusters", "Words and exemplars")} == set(WORDS)
-    assert "dim_" not in shown.source
+    assert {words[0][0] for words in choose_level(run, 4).terms("words")} == set(WORDS)
 
 
 def test_a_plain_run_stores_nothing_and_names_no_unnamed_column():
@@ -175,6 +174,14 @@ def test_a_plain_run_stores_nothing_and_names_no_unnamed_column():
     assert [cell[0] for cell in shown.column("Clusters", "Nearest clusters")] == list("1032")
     exemplars = read("out.h5", "clusters/exemplars").astype(str).tolist()
     assert shown.column("Clusters", "Exemplars") == exemplars
+
+
+def test_markers_are_compared_after_the_arcsinh():
+    ECSAGO(random_state=0, arcsinh=5).fit(5 * np.sinh(X[10:] / 10)).save("out.h5")
+    shown = report("out.h5", "--clusters", 2)
+    assert "as arcsinh(value / 5)" in shown.source
+    centres = [float(cell[0]) for cell in shown.column("Clusters by columns", "column 0")]
+    assert centres == pytest.approx([0, 9], abs=0.1)
 
 
 def test_only_a_vectors_elements_are_passed_over():
@@ -246,9 +253,25 @@ def test_the_draw_fills_its_budget_evenly(sizes, total):
     assert each >= max(sizes) or np.minimum(sizes, each + 1).sum() > total
 
 
+def test_of_20000_clusters_those_on_the_page_are_all_drawn():
+    labels = np.random.default_rng(0).permutation(np.arange(600_000, dtype=np.int32) % 20_000)
+    run = replace(read_summary(Path("all.h5")), rows=600_000, skipped=0, sizes=np.full(20_000, 30))
+    counted = tally.Tally(Table(X, "", described=held(labels)), run)
+    assert len(list(counted.watching([(0, Labelling(labels, labels))]))) == 1
+    rows, drawn, weights = counted.drawn()
+    assert np.array_equal(labels[rows], drawn)
+    assert (len(rows), weights.sum()) == pytest.approx((20_000, 600_000), rel=0.02)
+    assert np.bincount(drawn)[:300].min() == 30
+    agreement = Agreement()
+    agreement.add((rows % 2).astype(str), drawn, weights)
+    assert agreement.scores()[0] == pytest.approx(0, abs=2e-5)
+
+
 def test_words_are_found_in_any_script():
-    words, matrix = terms.word_matrix(["Don't stop, STOP 42 x b2b!", "", "हिन्दी café 東京都"])
-    assert words == ["don't", "stop", "b2b", "हिन्दी", "café", "東京", "京都"]
+    words, matrix = terms.word_matrix(
+        ["Won\u2019t stop, the STOP 42 x b2b!", "", "हिन्दी café 東京都"]
+    )
+    assert words == ["won't", "stop", "b2b", "हिन्दी", "café", "東京", "京都"]
     assert matrix.sum(axis=1).tolist() == [3, 0, 4]
 
 

@@ -6,6 +6,7 @@ from ..io.stored_file import refusing_damage
 from ..report.annotations import check_annotations
 from ..report.level import choose_level
 from ..report.page import page
+from ..utils.threads import serial_blas
 from .arguments import ReportArguments
 from .outputs import check_output, print_lines
 
@@ -15,7 +16,8 @@ def report_job(job: ReportArguments) -> None:
     result = read_summary(job.result)
     with refusing_damage(f"read {job.result}", FORMAT):
         check_annotations(result)
-    text = page(choose_level(result, job.clusters))
+    with serial_blas():
+        text = page(choose_level(result, job.clusters))
     draft = Draft(job.output, lambda: job.overwrite)
     with draft.writing() as scratch:
         scratch.write_text(text, encoding="utf-8", errors="replace")

@@ -11,6 +11,7 @@ from .colours import GREY, colour
 from .markup import swatch, text
 
 MOST_STEPS = 120  # of a line
+_SIDES = np.array([(1, -1), (-1, -1), (1, 1), (-1, 1), (0, -1), (0, 1), (1, 0), (-1, 0)])
 
 
 @dataclass(frozen=True)
@@ -57,32 +58,29 @@ class Frame:
 
 
 class Tags:
-    """Numbers beside points. One that would cover another, or leave the frame, is left out."""
+    """Numbers beside points, on the side that hides fewest of the chart's `dots`. One that would
+    cover another, or leave the frame, is left out.
+    """
 
-    def __init__(self, frame: Frame, size: int) -> None:
-        self._frame, self._size, self._boxes = frame, size, np.empty((0, 4))
+    def __init__(self, frame: Frame, size: int, dots: ndarray) -> None:
+        self._corner, self._size, self._dots = (frame.width, frame.height), size, dots
+        self._lows, self._highs = np.empty((2, 0, 2))
         self.parts: list[str] = []
-
-    def avoid(self, points: ndarray, radius: int) -> None:
-        self._boxes = np.vstack([self._boxes, np.hstack([points - radius, points + radius])])
 
     def add(self, point: ndarray, digits: str, margin: int = 3) -> None:
         extent = np.array([0.72 * len(digits), 1.2]) * self._size + 2
-        for side in (1, -1), (-1, -1), (1, 1), (-1, 1), (0, -1), (0, 1), (1, 0), (-1, 0):
-            low = np.rint(point + (extent / 2 + margin) * side - extent / 2)
-            high = low + extent
-            clear = ((high <= self._boxes[:, :2]) | (low >= self._boxes[:, 2:])).any(axis=1).all()
-            if (
-                clear
-                and (low >= 0).all()
-                and (high <= (self._frame.width, self._frame.height)).all()
-            ):
-                self._boxes = np.vstack([self._boxes, np.append(low, high)])
-                self.parts.append(
-                    f'<text class="tag" font-size="{self._size}" x="{low[0] + 1:.0f}" '
-                    f'y="{low[1] + self._size:.0f}">{digits}</text>'
-                )
-                return
+        low = np.rint(point + (extent / 2 + margin) * _SIDES - extent / 2)[:, None]
+        high = low + extent
+        clear = ((high <= self._lows) | (low >= self._highs)).any(axis=2).all(axis=1)
+        clear &= ((low >= 0) & (high <= self._corner)).all(axis=(1, 2))
+        if clear.any():
+            hidden = ((self._dots > low - 2) & (self._dots < high + 2)).all(axis=2).sum(axis=1)
+            side = np.where(clear, hidden, np.inf).argmin()
+            self._lows = np.vstack([self._lows, low[side]])
+            self._highs = np.vstack([self._highs, high[side]])
+            x, y = low[side, 0] + (1, self._size)
+            place = f'font-size="{self._size}" x="{x:.0f}" y="{y:.0f}"'
+            self.parts.append(f'<text class="tag" {place}>{digits}</text>')
 
 
 def lines(
@@ -109,8 +107,7 @@ def front(clusters: ndarray, misfit: ndarray, distinct: ndarray) -> str:
     parts = [frame.grid((8, 5), powers=True), frame.names("clusters", "misfit")]
     parts += [f'<path class="line" stroke="{GREY}" d="M{path}"/>']
     parts += [f'<path class="dots" stroke="{colour(0)}" d="M{path.replace("L", "h0M")}h0"/>']
-    tags = Tags(frame, 14)
-    tags.avoid(places[distinct], 5)
+    tags = Tags(frame, 14, places)
     for count, (x, y) in zip(clusters[distinct], places[distinct], strict=True):
         parts += [f'<circle fill="{colour(1)}" cx="{x:.0f}" cy="{y:.0f}" r="6"/>']
         tags.add(np.array([x, y]), str(count), 6)

@@ -8,9 +8,10 @@ from ..preprocess.preparation import SKIPPED
 from ..utils.geometry import distances2
 from .level import Level, Typical
 from .markup import name, number, shaded, swatch, table, text
-from .profiles import Profiles
+from .profiles import Profiles, units
 
 TELLING_COLUMNS, NEAREST_CLUSTERS = 3, 3
+UNSCROLLED = 30  # clusters
 HEAT_COLUMNS, FULL_SHADE = 60, 2.5  # standard deviations
 MOST_SOURCES, SOURCE_CELLS = 1000, 20_000
 
@@ -29,14 +30,15 @@ def listing(level: Level, profiles: Profiles, marks: Sequence[str]) -> str:
         columns += [("Stability", "", [f"{x:.2f}" for x in result.stability[: level.shown]])]
     columns += _classes(level)
     about = _genes(level) + _topics(level)
-    columns += about or _telling(profiles) or _nearest(level, marks)
+    columns += about or _telling(level, profiles) or _nearest(level, marks)
     if level.typical and level.typical.texts is None:
         columns += [_exemplars(level.typical, level.shown)]
     heads, notes, cells = zip(*columns, strict=True)
     cut = f"These are the largest {level.shown} of {level.count:,}." * (level.count > level.shown)
-    return f"<h2>Clusters</h2><p>{' '.join(filter(None, [*notes, cut]))}</p>" + table(
-        heads, zip(*cells, strict=True), "long"
-    )
+    long = level.shown > UNSCROLLED
+    note = " ".join(filter(None, [*notes, cut, "The table scrolls." * long]))
+    rows = zip(*cells, strict=True)
+    return f"<h2>Clusters</h2><p>{note}</p>{table(heads, rows, 'long' if long else 'whole')}"
 
 
 def marks(colours: Sequence[str]) -> list[str]:
@@ -80,7 +82,7 @@ def _topics(level: Level) -> list[Column]:
         cells.append(f"{best}<ul>{items}</ul>")
     note = (
         f"The words are those that set a cluster apart, in {len(level.drawn.get('rows', ())):,} "
-        "texts. Under them are its most typical rows, counted from 0."
+        f"texts. Under them are its most typical rows, by {_row_key(typical)}."
     )
     return [("Words and exemplars", note, cells)]
 
@@ -90,9 +92,16 @@ def _exemplars(typical: Typical, shown: int) -> Column:
         " ".join(_row_name(typical, cluster, i, "") for i in np.flatnonzero(rows >= 0).tolist())
         for cluster, rows in enumerate(typical.rows[:shown])
     ]
-    known = "row number, from 0" if typical.ids is None else "ID"
     cells = [f'<div class="terms"><small>{cell}</small></div>' for cell in cells]
-    return "Exemplars", f"Exemplars are a cluster's most typical rows, by {known}.", cells
+    return (
+        "Exemplars",
+        f"Exemplars are a cluster's most typical rows, by {_row_key(typical)}.",
+        cells,
+    )
+
+
+def _row_key(typical: Typical) -> str:
+    return "row number from 0" if typical.ids is None else "ID"
 
 
 def _row_name(typical: Typical, cluster: int, place: int, prefix: str = "row ") -> str:
@@ -100,7 +109,7 @@ def _row_name(typical: Typical, cluster: int, place: int, prefix: str = "row ") 
     return name(given or f"{prefix}{typical.rows[cluster, place]}")
 
 
-def _telling(profiles: Profiles) -> list[Column]:
+def _telling(level: Level, profiles: Profiles) -> list[Column]:
     apart = profiles.apart
 
     def cell(cluster: int, column: int) -> str:
@@ -113,7 +122,7 @@ def _telling(profiles: Profiles) -> list[Column]:
 
     note = (
         "A cluster is set apart by the columns in which its centre lies farthest from the mean of "
-        "all rows, in standard deviations (sd)."
+        f"all rows, in standard deviations (sd). Values are {units(level)}."
     )
     farthest = np.argsort(-np.abs(apart), axis=1)[:, :TELLING_COLUMNS]
     return [
@@ -151,10 +160,10 @@ def heat_map(level: Level, profiles: Profiles, marks: Sequence[str]) -> str:
     )
     cut = f" These are the {len(columns)} of {total:,} columns that differ most."
     return (
-        "<h2>Clusters by columns</h2><p>Each cluster's centre. Red is above the mean of all rows "
-        f"and blue below, in full from {FULL_SHADE} standard deviations."
+        f"<h2>Clusters by columns</h2><p>Each cluster's centre, {units(level)}. Red is above the "
+        f"mean of all rows and blue below, in full from {FULL_SHADE} standard deviations."
         f"{cut * (total > len(columns))}</p>"
-        + table(["Cluster", *(name(profiles.names[i]) for i in columns)], rows, "heat upright")
+        + table(["Cluster", *(name(profiles.names[i]) for i in columns)], rows, "heat upright long")
     )
 
 

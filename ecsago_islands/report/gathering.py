@@ -2,6 +2,7 @@
 puts those parts together.
 """
 
+import logging
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -15,13 +16,15 @@ from ..backends.factory import open_backend
 from ..io.hdf5 import TEXT, storable
 from ..io.result import Result
 from ..preprocess.preparation import prepare
-from ..preprocess.stored import pick
+from ..preprocess.sparse import row_values, subset
 from ..preprocess.table import Table, Texts
 from ..utils.threads import serial_blas
 from . import terms
-from .annotations import MOST_CLUSTERS
+from .annotations import FLOAT32, MOST_CLUSTERS
 from .places import labels_at, locate
 from .tally import Tally, is_annotated
+
+log = logging.getLogger(__name__)
 
 READ_CHARACTERS, KEPT_CHARACTERS = 1000, 240  # of a text: for its words, and in the result
 NEAR_ROWS = 64  # texts that are this close are read together
@@ -49,9 +52,9 @@ def wanted_rows(table: Table, result: Result, tally: Tally) -> tuple[ndarray, nd
 def read_part(
     table: Table, result: Result, drawn: ndarray, wanted: ndarray, device: Device
 ) -> Part:
-    places, step = [], max(1, PICKED_VALUES // table.shape[1])
+    places, step = [], max(1, PICKED_VALUES // row_values(table.values))
     for start in range(0, len(drawn), step):
-        batch = replace(table, values=pick(table.values, drawn[start : start + step]))
+        batch = replace(table, values=subset(table.values, drawn[start : start + step]))
         rows = open_backend(prepare(result.preparation, batch, device.threads), device)
         with closing(rows), serial_blas():
             places.append(list(locate(result, rows).items()))
@@ -89,8 +92,11 @@ def annotations(
     if (cells := table.cells) and cells.expression:
         matrix = terms.logged(cells.expression(rows))
         notes["genes"] = _ranked("genes", cells.genes, matrix, result, drawn)
-    if cells and cells.umap and np.isfinite(umap := cells.umap(rows).astype(np.float32)).all():
-        notes["drawn"]["umap"] = umap
+    if cells and cells.umap:
+        if (np.abs(umap := cells.umap(rows)) < FLOAT32).all():
+            notes["drawn"]["umap"] = umap.astype(np.float32)
+        else:
+            log.warning("the UMAP has missing or infinite values, so the report will not draw it")
     return notes
 
 

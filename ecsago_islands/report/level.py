@@ -59,10 +59,11 @@ class Level:
 
     @cached_property
     def sizes(self) -> ndarray:
-        """Counted if every row was drawn."""
-        if self.drawn and len(self.labels) == self.run.rows - self.run.skipped:
-            return np.bincount(self.labels + 1, minlength=self.count + 1)[1:]
-        return self.result.sizes
+        """If most rows were drawn, those are a larger sample than the anchors' rows."""
+        if self.own or not self.drawn or 2 * len(self.labels) < self.run.rows - self.run.skipped:
+            return self.result.sizes
+        sizes = np.bincount(self.labels + 1, self.drawn["weights"], self.count + 1)
+        return np.rint(sizes[1:]).astype(np.int64)
 
     @cached_property
     def scores(self) -> tuple[float, float] | None:
@@ -115,20 +116,17 @@ class Level:
         ]
 
     def by_source(self) -> ndarray:
-        """Sources by skipped rows, noise and the shown clusters. There may be one more column, for
-        all other clusters.
+        """Sources by skipped rows, noise and clusters. The last column takes any further ones.
 
         At another level, a source's rows in each of the run's clusters are divided as its drawn
         rows there are, or as that cluster's are if it has none.
         """
         assert self.run.sources
         counts = self.run.annotations["sources"]
-        strata = counts.shape[1]
         if self.own:
-            last = min(self.shown - SKIPPED, strata - (strata < self.count - SKIPPED))
-            rest = counts[:, last:].sum(axis=1, keepdims=True)
-            return np.hstack([counts[:, :last], rest]) if last < strata else counts
-        drawn, width = self.drawn, min(self.count, MOST_CLUSTERS + 1) - SKIPPED
+            return counts
+        drawn, strata = self.drawn, counts.shape[1]
+        width = min(self.count, MOST_CLUSTERS + 1) - SKIPPED
         source = np.searchsorted(np.cumsum(self.run.sources.rows), drawn["rows"], "right")
         old = np.minimum(drawn["labels"] - SKIPPED, strata - 1)
         new = np.minimum(self.labels - SKIPPED, width - 1)

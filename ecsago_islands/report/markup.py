@@ -6,7 +6,7 @@ from html import escape
 
 import numpy as np
 
-LONGEST_NAME = 60
+LONGEST_NAME = 100
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 
 

@@ -7,7 +7,9 @@ import numpy as np
 
 from ..io.result import Result
 from ..linking.diagnosis import overall_stability
+from ..linking.front.record import Front
 from ..linking.scores import silhouette
+from ..mixture.model import cluster_sizes
 from . import charts, clusters, search, splits
 from .level import Level
 from .markup import table, text
@@ -94,7 +96,7 @@ def _front(result: Result) -> str:
     if not (front := result.front):
         return ""
     rows = (
-        [f"{count:,}", f"{misfit:.3g}", _sizes(result, count)]
+        [f"{count:,}", f"{misfit:.3g}", _sizes(result, front, count)]
         for count, misfit in zip(
             front.clusters[front.distinct], front.misfit[front.distinct], strict=True
         )
@@ -109,8 +111,9 @@ def _front(result: Result) -> str:
     )
 
 
-def _sizes(run: Result, count: int) -> str:
-    sizes = run.sizes if count == len(run.sizes) else run.at_level(count).sizes
+def _sizes(run: Result, front: Front, count: int) -> str:
+    own = count == len(run.sizes)
+    sizes = run.sizes if own else cluster_sizes(*front.level(run.model, count))
     shown = [f"{size:,.0f}" for size in sizes[:MOST_SIZES]]
     return " · ".join(shown + ["…"] * (len(sizes) > MOST_SIZES))
 

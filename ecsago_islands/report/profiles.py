@@ -12,13 +12,14 @@ from .level import Level
 
 FEW_UNNAMED = 16  # columns, whose numbers a user may still know
 LONG_SERIES = 48  # of numbered names, such as dim_0, dim_1..., which are then a vector's elements
+SAMPLE_VALUES, LEAST_ROWS = 1 << 22, 200  # principal components may stand for very many columns
 _ELEMENT = re.compile(r".*\[\d+\]", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Profiles:
     names: list[str]
-    centers: ndarray  # (shown clusters, columns), in the input's units
+    centers: ndarray  # (shown clusters, columns), with any arcsinh left on
     mean: ndarray  # of the sampled rows
     deviation: ndarray
 
@@ -29,12 +30,19 @@ class Profiles:
 
 
 def profiles(level: Level) -> Profiles:
-    result = level.result
-    kept = np.flatnonzero(_meaningful(result.schema))
-    sample = result.preparation.restore(result.sample_rows.astype(float))[:, kept]
-    titles = result.schema.titles
-    names, centers = [titles[i] for i in kept], result.centers[: level.shown, kept]
-    return Profiles(names, centers, sample.mean(axis=0), sample.std(axis=0))
+    result, how = level.result, level.result.preparation
+    kept, titles = np.flatnonzero(_meaningful(result.schema)), result.schema.titles
+    rows = max(LEAST_ROWS, SAMPLE_VALUES // len(titles)) if len(kept) else 1
+    step = -(-len(result.sample_rows) // rows)
+    sample = how.restore_linear(result.sample_rows[::step].astype(float))[:, kept]
+    centers = result.centers[: level.shown, kept]
+    centers = np.arcsinh(centers / how.cofactor) if how.cofactor else centers
+    return Profiles([titles[i] for i in kept], centers, sample.mean(axis=0), sample.std(axis=0))
+
+
+def units(level: Level) -> str:
+    cofactor = level.result.preparation.cofactor
+    return f"as arcsinh(value / {cofactor:g})" if cofactor else "in the input's units"
 
 
 def _meaningful(schema: Schema) -> ndarray:

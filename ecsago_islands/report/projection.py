@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy import ndarray
+from threadpoolctl import threadpool_limits
 
 from ..mixture.model import GraphModel, Model
 from ..utils.geometry import squared_norms
 from .annotations import MOST_CLUSTERS
 from .level import Level
+from .profiles import units
 
 FAITHFUL = 0.75  # of the variance between clusters, that a plane must keep
 NEIGHBOUR_ROWS, NEIGHBOUR_AXES = 1500, 50  # t-SNE is slow
@@ -37,11 +39,9 @@ def project(level: Level) -> Projection:
     centers, clusters = model.centers[drawn], model.cluster[drawn]
     names = result.schema.titles
     if len(names) <= 2:
-        rows, centers = result.preparation.restore(rows), result.preparation.restore(centers)
+        rows, centers = map(result.preparation.restore_linear, (rows, centers))
         if len(names) == 2:
-            return Projection(
-                rows, labels, centers, clusters, (names[0], names[1]), "in the input's units"
-            )
+            return Projection(rows, labels, centers, clusters, (names[0], names[1]), units(level))
         rows = np.column_stack([rows, np.random.default_rng(0).random(len(rows))])
         centers = np.column_stack([centers, np.full(len(centers), 0.5)])
         return Projection(
@@ -62,7 +62,8 @@ def project(level: Level) -> Projection:
     shown = np.random.default_rng(0).permutation(len(rows))[:NEIGHBOUR_ROWS]
     layout = TSNE(perplexity=15, max_iter=400, angle=0.8, random_state=0)
     axes = _axes(between, rows, NEIGHBOUR_AXES)
-    points = layout.fit_transform(np.vstack([rows[shown], centers]) @ axes)
+    with threadpool_limits(1):  # on a busy machine, OpenMP's threads spend their time waiting
+        points = layout.fit_transform(np.vstack([rows[shown], centers]) @ axes)
     method = "by t-SNE, which keeps neighbours together but not distances or sizes"
     return Projection(
         points[: len(shown)], labels[shown], points[len(shown) :], clusters, ("", ""), method

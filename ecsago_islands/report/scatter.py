@@ -41,9 +41,8 @@ def scatter(projection: Projection, count: int) -> Scatter:
         name, stroke = ("noise", GREY) if label < 0 else (f"cluster {label}", colours[label])
         parts += [f'<path class="dots" stroke="{stroke}" d="{path}"><title>{name}</title></path>']
     for (x, y), cluster in zip(rings, projection.clusters.tolist(), strict=True):
-        radius = 2.5 if many else 3.5
-        parts += [f'<circle fill="{colours[cluster]}" cx="{x:.0f}" cy="{y:.0f}" r="{radius}"/>']
-    tags = Tags(frame, 11 if many else 14)
+        parts += [f'<circle fill="{colours[cluster]}" cx="{x:.0f}" cy="{y:.0f}" r="3.8"/>']
+    tags = Tags(frame, 11 if many else 14, np.vstack([dots, *[rings] * 5]))
     for cluster in np.unique(owners[(owners >= 0) & (owners < MOST_CLUSTERS)]).tolist():
         tags.add(_densest(points[owners == cluster]), str(cluster))
     svg = frame.svg("The clusters, the noise and the prototypes", [*parts, *tags.parts])

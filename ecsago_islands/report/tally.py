@@ -12,6 +12,7 @@ from ..mixture.exemplars import drawn_by_cluster
 from ..mixture.labelling import Block
 from ..preprocess.preparation import SKIPPED
 from ..preprocess.table import Table
+from .annotations import MOST_CLUSTERS
 from .scores import Agreement
 
 DRAWN_ROWS, LEAST_DRAWN_ROWS = 20_000, 2000
@@ -21,7 +22,8 @@ SOURCE_COUNTS = 1 << 21
 
 def is_annotated(table: Table) -> bool:
     """Whether the input holds something that the report shows from a sample of its rows."""
-    return bool(table.truth or table.described or table.sources or table.cells)
+    cells = table.cells and (table.cells.expression or table.cells.umap)
+    return bool(table.truth or table.described or table.sources or cells)
 
 
 class Tally:
@@ -30,7 +32,7 @@ class Tally:
         self._sizes = np.append(result.noise, result.sizes)
         genes = len(table.cells.genes) if table.cells else 0
         most = np.clip(EXPRESSION_VALUES // (genes or 1), LEAST_DRAWN_ROWS, DRAWN_ROWS)
-        self._each = _even_share(self._sizes, int(most))
+        self._each, self._odds = _plan(self._sizes, int(most))
         self._drawn: list[tuple[ndarray, ndarray]] = []
         files = table.sources.rows if table.sources else np.empty(0, int)
         self._starts = np.append(0, np.cumsum(files))
@@ -47,7 +49,11 @@ class Tally:
     def drawn(self) -> tuple[ndarray, ndarray, ndarray]:
         """The sample's ascending row numbers, its labels, and the rows that each stands for."""
         rows, labels = map(np.concatenate, zip(*self._drawn, strict=True))
-        weights = np.maximum(self._sizes[labels + 1] / np.bincount(labels + 1)[labels + 1], 1)
+        counts = np.bincount(labels + 1, minlength=len(self._sizes))
+        weights, rest = self._sizes / np.maximum(counts, 1), slice(1 + MOST_CLUSTERS, None)
+        # Small clusters that chance has passed over are made up for by the others.
+        weights[rest] *= self._sizes[rest].sum() / max(weights[rest] @ counts[rest], 1)
+        weights = np.maximum(weights[labels + 1], 1)
         order = np.argsort(rows)
         return rows[order], labels[order], weights[order]
 
@@ -55,14 +61,26 @@ class Tally:
         stop = first + len(labels)
         if self._table.truth:
             self.agreement.add(self._table.truth(first, stop), labels)
-        # Noise is drawn as a cluster is. A size of 0 would make the draw look at every row.
-        sizes = np.where(self._sizes > 0, self._sizes, self._sizes.max())
-        places = drawn_by_cluster(first, labels + 1, sizes, self._each)
+        places = drawn_by_cluster(first, labels + 1, self._odds, self._each)
         self._drawn.append((first + places, labels[places]))
         edges, width = self._starts.clip(first, stop) - first, self.by_source.shape[1]
         for source in np.flatnonzero(np.diff(edges)):
             columns = np.minimum(labels[edges[source] : edges[source + 1]] - SKIPPED, width - 1)
             self.by_source[source] += np.bincount(columns, minlength=width)
+
+
+def _plan(sizes: ndarray, total: int) -> tuple[int, ndarray]:
+    """A row of group k, which is the noise or a cluster, is drawn with chance each / odds[k].
+
+    Of very many clusters, those that the page describes get half of the `total`.
+    """
+    shown, rest = sizes[: 1 + MOST_CLUSTERS], sizes[1 + MOST_CLUSTERS :]
+    each = max(_even_share(sizes, total), _even_share(shown, total // 2))
+    odds = np.where(sizes > 0, sizes, sizes.max()).astype(float)  # 0 would visit every row
+    if len(rest):
+        left = total - np.minimum(shown, each).sum()
+        odds[len(shown) :] *= each / _even_share(rest, left) * max(1, len(rest) / left)
+    return each, odds
 
 
 def _even_share(sizes: ndarray, total: int) -> int:

@@ -15,11 +15,17 @@ POOLED_ENTRIES, POOLED_TERMS = 1 << 20, 30_000  # of the matrix that is kept for
 COMMON_WORD = 0.1  # of the other clusters' texts; such a word must be thrice as common inside
 LONGEST_WORD = 30
 COUNTS_PER_CELL = 10_000
+# Only words of grammar: the usual stop lists also hold topics, such as "bill" and "interest".
+_GRAMMAR = """about all also am an and any are as at be been but by can could did do does don't for
+from had has have he her him his how i'm if in into is it it's its me my no not of on or our out she
+should so some than that the their them then there these they this those to up was we were what
+what's when where which who will with would you your"""
+STOP_WORDS = frozenset(_GRAMMAR.split())
 
 # Scripts without spaces are cut into pairs of characters. Accents and vowel signs join a word.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _LETTER = rf"(?:[^\W\d_{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0981-\u0dff])"
-_WORD = re.compile(rf"({_LETTER}(?:{_LETTER}|\d|['\u2019](?={_LETTER}))+)|(?=([{_UNSPACED}]{{2}}))")
+_WORD = re.compile(rf"({_LETTER}(?:{_LETTER}|\d|'(?={_LETTER}))+)|(?=([{_UNSPACED}]{{2}}))")
 
 
 @dataclass(frozen=True)
@@ -69,8 +75,10 @@ def word_matrix(texts: Iterable[str]) -> tuple[list[str], csr_array]:
     numbers: dict[str, int] = {}
     terms, counts = [], []
     for text in texts:
-        words = dict.fromkeys(word or pair for word, pair in _WORD.findall(text.lower()))
-        found = [numbers.setdefault(w, len(numbers)) for w in words if len(w) <= LONGEST_WORD]
+        plain = text.lower().replace("\u2019", "'")
+        words = dict.fromkeys(word or pair for word, pair in _WORD.findall(plain))
+        kept = (word for word in words if len(word) <= LONGEST_WORD and word not in STOP_WORDS)
+        found = [numbers.setdefault(word, len(numbers)) for word in kept]
         terms += found
         counts.append(len(found))
     return list(numbers), _matrix(np.ones(len(terms)), np.array(terms, int), counts, len(numbers))
