@@ -43,6 +43,7 @@ from .parallel.devices import callers_gpu, preferring
 from .parallel.timer import Timer
 from .predict import Predictor, prepared_rows
 from .preprocess.preparation import SKIPPED
+from .preprocess.sparse import row_values, subset
 from .preprocess.stored import on_gpu
 from .preprocess.table import Table
 from .preprocess.weights import checked_weights, copies, weighted_centers
@@ -165,7 +166,8 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.mde_rounds = mde_rounds
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster X, an array, DataFrame or CuPy array of shape (n_samples, n_features).
+        """Cluster X, of shape (n_samples, n_features): an array, a DataFrame, a CuPy array, a
+        sparse matrix or an AnnData.
 
         y is ignored. A row with a `sample_weight` of k counts as k copies of it.
         """
@@ -277,6 +279,7 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = self.n_components is not None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -347,10 +350,9 @@ def _run(table: Table, config: Config, comm: Communicator) -> Contents:
 
 def _run_weighted(table: Table, weights: ndarray, config: Config, comm: Communicator) -> Contents:
     """Cluster copies of the rows, and then label and count the rows themselves."""
-    values: Any = table.values
-    rows, min_size = copies(weights, table.shape[1]), config.min_cluster_size
+    rows, min_size = copies(weights, row_values(table.values)), config.min_cluster_size
     in_copies = min_size and max(1, round(min_size * min(1, len(rows) / weights.sum())))
-    copied = replace(table, values=values[rows])
+    copied = replace(table, values=subset(table.values, rows))
     result = _run(copied, replace(config, min_cluster_size=in_copies), comm).result
 
     labelling = comm.on_root(lambda: Predictor(result)(table))

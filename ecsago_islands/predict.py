@@ -14,7 +14,8 @@ from .mixture.labelling import assembled, label_blocks
 from .mixture.model import Labelling
 from .parallel.devices import local_device
 from .parallel.plan import block_rows
-from .preprocess.preparation import check_complete, colocate, prepare
+from .preprocess.cleaning import check_complete
+from .preprocess.preparation import colocate, prepare
 from .preprocess.table import Table
 from .utils.threads import serial_blas
 
@@ -30,10 +31,10 @@ class Predictor:
     def __call__(self, table: Table, exemplars: Exemplars | None = None) -> Labelling:
         table, device = colocate(table, self._device)
         if self._result.config.missing == "error":
-            check_complete(table, self._rows_done, self._result.preparation)
+            check_complete(table, self._result.preparation.masked(table.values), self._rows_done)
         self._rows_done += table.shape[0]
-        prepared = prepare(self._result.preparation, table, device.threads)
-        backend = open_backend(prepared, device, block_rows(table.shape[1]))
+        prepared = prepare(self._result.preparation, table, device.threads, device.gpu_if_used)
+        backend = open_backend(prepared, device, block_rows(prepared.shape[1]))
         with closing(backend), serial_blas():
             blocks = label_blocks(backend, prepared, self._result.model, exemplars)
             return assembled(table.shape[0], blocks)
@@ -43,7 +44,7 @@ def prepared_rows(result: Result, table: Table) -> ndarray:
     """On the host, and all NaN where a row would be skipped."""
     table, device = colocate(table, local_device(replace(result.config, backend="cpu")))
     if result.config.missing == "error":
-        check_complete(table, 0, result.preparation)
+        check_complete(table, result.preparation.masked(table.values), 0)
     prepared = prepare(result.preparation, table, device.threads)
     rows = copy_rows(prepared, 0, np.empty(prepared.shape, np.float32), None)
     return np.insert(rows, prepared.gaps(0, len(rows))[1], np.nan, axis=0)

@@ -1,14 +1,19 @@
 """AnnData, in memory and in files that the library itself writes and reads."""
 
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
-from support import blobs
+from sklearn.metrics import adjusted_rand_score
+from support import blobs, read
+from test_docs import follow
 
 from ecsago_islands import ECSAGO
+from ecsago_islands.cli import main
 from ecsago_islands.config import Config
 from ecsago_islands.io.h5ad_copy import write_h5ad
 from ecsago_islands.io.readers import read_table
@@ -90,6 +95,20 @@ def test_genes_and_the_umap_come_with_an_embedding(path, form):
     assert np.array_equal(found.umap(rows), POINTS[rows, :2])
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_a_run_and_the_estimator_agree(path, form):
+    cells(form, X_pca=POINTS).write(path)
+    assert main(["a.h5ad", "--components=3", "--seed=0", "--no-front", "-o", "r.h5"]) == 0
+    assert np.array_equal(read("r.h5", "labels"), Y)
+    cells(form, X_pca=POINTS)[:, ::-1].copy().write("turned.h5ad")  # genes are matched by name
+    assert main(["predict", "r.h5", "turned.h5ad", "-o", "labels.h5"]) == 0
+    assert np.array_equal(read("labels.h5", "labels"), Y)
+    backed = anndata.read_h5ad(path, backed="r")
+    model = ECSAGO(n_components=3, random_state=0, front=False).fit(backed)
+    assert np.array_equal(model.cluster_centers_, read("r.h5", "clusters/centers"))
+    assert np.array_equal(model.predict(cells(form)[50:, ::-1]), Y[50:])
+
+
 def test_the_estimator_takes_the_embedding():
     data = cells(X_pca=POINTS)
     model = ECSAGO(random_state=0, front=False).fit(data)
@@ -152,3 +171,14 @@ def test_only_a_whole_h5ad_is_copied(path, tmp_path):
     for name, problem in (("a.npy", "is none"), ("linked.h5ad", "refers to another file")):
         with pytest.raises(InputError, match=problem):
             write_h5ad(tmp_path / "b.h5ad", [{"labels": Y}], tmp_path / name)
+
+
+def test_the_worked_example(capsys):
+    names = follow("docs/single-cells.md", {}, capsys)
+    found = (
+        names["labels"],
+        read("cells.clusters.h5", "labels"),
+        read("texts.clusters.h5", "labels"),
+    )
+    assert min(adjusted_rand_score(names["kind"], labels) for labels in found) > 0.95
+    assert "GENE25" in Path("cells.clusters.html").read_text()

@@ -24,6 +24,10 @@ class Device:
     name: str = ""
     streams: int = 1  # CUDA streams that share a fitness pass
 
+    @property
+    def gpu_if_used(self) -> int | None:
+        return self.gpu if self.backend == "cuda" else None
+
     def describe(self) -> str:
         if self.backend == "cuda":
             return f"GPU {self.gpu}, {self.name}"

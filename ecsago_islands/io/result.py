@@ -43,6 +43,12 @@ class Result:
         return self.rows - self.skipped - int(self.sizes.sum())
 
     @property
+    def prototype_centers(self) -> ndarray:
+        """In the input's units, or as principal components: there may be very many columns."""
+        how = self.preparation
+        return (how.restore_clustered if how.principal else how.restore)(self.model.centers)
+
+    @property
     def prepared_centers(self) -> ndarray:
         """Of the clusters, from their prototypes, in the coordinates of the model."""
         model = self.model

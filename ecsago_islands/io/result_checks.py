@@ -18,11 +18,11 @@ _ALWAYS = {
     "/preparation/shift": Rule("real", "columns"),
     "/preparation/scale": Rule("real", "columns", TINIEST),
     "/preparation/unit": Rule("real", "", TINIEST),
-    "/preparation/medians": Rule("real", "columns?"),
+    "/preparation/medians": Rule("real", "inputs?"),
     "/preparation/origin": Rule("real", "columns?"),
     "/preparation/spread": Rule("real", "columns?", TINIEST),
-    "/preparation/columns": Rule("text", "columns?"),
-    "/preparation/positions": Rule("whole", "columns", 0),
+    "/preparation/columns": Rule("text", "inputs?"),
+    "/preparation/positions": Rule("whole", "inputs", 0),
     "/preparation/width": Rule("whole", "", 1),
     "/preparation/model/centers": Rule("real", "components columns"),
     "/preparation/model/sigma2": Rule("real", "components", TINIEST),
@@ -32,7 +32,7 @@ _ALWAYS = {
     "/preparation/model/rate": Rule("real", "components", 0),
     "/preparation/model/background": Rule("real", high=inf),
     "/preparation/model/labels_noise": Rule("flag"),
-    "/clusters/centers": Rule("real", "clusters columns"),
+    "/clusters/centers": Rule("real", "clusters inputs"),
     "/clusters/sizes": Rule("whole", "clusters", 0),
     "/prototypes/centers": Rule("real", "prototypes columns"),
     "/prototypes/cluster": Rule("whole", "prototypes", 0),
@@ -53,9 +53,15 @@ _IF_PRESENT = {
     "/sources/names": Rule("text", "sources"),
     "/sources/rows": Rule("whole", "sources", 0),
     "/preparation/codes": Rule("real", "codes"),
-    "/preparation/limits": Rule("real", "columns?", TINIEST, inf),
+    "/preparation/limits": Rule("real", "inputs?", TINIEST, inf),
     "/preparation/constant": Rule("whole", "constant", 0),
     "/preparation/cofactor": Rule("real", "", 0),
+}
+_PRINCIPAL = {
+    "/preparation/principal/mean": Rule("real", "inputs"),
+    "/preparation/principal/spread": Rule("real", "inputs", TINIEST),
+    "/preparation/principal/axes": Rule("real", "inputs columns", -1.001, 1.001),
+    "/preparation/principal/explained": Rule("real", "columns", 0, 1.001),
 }
 _FRONT = {
     "/front/clusters": Rule("whole", "levels", 1),
@@ -80,12 +86,15 @@ def check_stored(stored: Stored) -> None:
     front, preparation = contents.get("front", {}), contents["preparation"]
     rules = _ALWAYS | {n: _IF_PRESENT[n] for n, _ in flattened(contents) if n in _IF_PRESENT}
     rules |= (_FRONT if front else {}) | (_ANCHORS if "anchors" in front else {})
+    rules |= _PRINCIPAL if "principal" in preparation else {}
     timed = {f"/rank_timings/{stage}": Rule("real", "ranks parts") for stage in contents["timings"]}
     lengths = check_arrays(
         contents, rules | timed, ranks=len(stored.attributes["devices"]), parts=3
     )
     for axis in ("columns", "components", "clusters", "sample", "generations", "ranks"):
         require(lengths[axis], f"it has no {axis}")
+    alike = "principal" in preparation or lengths["inputs"] == lengths["columns"]
+    require(alike, "its columns do not tally")
     require(len(rows) == 1 and stored.shapes["membership"] == rows, "its labels are misshapen")
     skipped, sizes = stored.attributes["skipped"], contents["clusters"]["sizes"]
     require(0 <= skipped < rows[0] and sizes.max() <= rows[0], "it counts more rows than it has")
@@ -95,7 +104,7 @@ def check_stored(stored: Stored) -> None:
     distinct = len(set(positions.tolist())) == len(positions)
     require(distinct and positions.max() < preparation["width"], "its columns' places clash")
     constant = preparation.get("constant", [])
-    require(np.less(constant, len(positions)).all(), "/preparation/constant names no column")
+    require(np.less(constant, lengths["columns"]).all(), "/preparation/constant names no column")
     require(len(preparation["origin"]) == len(preparation["spread"]), "it lacks a spread")
     model = preparation["model"]
     require(model["rate"].all() or not model["rate"].any(), "some of its components have no rate")
@@ -111,7 +120,7 @@ def check_result(result: Result, stored: Stored) -> None:
     require(same and model.cluster.max() + 1 == len(result.sizes), "its clusters do not tally")
     if "checksums" not in stored.attributes:
         with np.errstate(all="ignore"):
-            centers = result.preparation.restore(model.centers)
+            centers = result.prototype_centers
             slack = 1e-6 * np.abs(shown["centers"]).max(axis=0)
             require((abs(centers - shown["centers"]) <= slack).all(), "its prototypes disagree")
 

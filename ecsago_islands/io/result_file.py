@@ -18,6 +18,7 @@ from ..config import Config
 from ..mixture.model import Labelling, Model, base_of
 from ..preprocess.columns import Schema
 from ..preprocess.preparation import Preparation
+from ..preprocess.principal import PrincipalAxes
 from ..preprocess.table import Sources, Texts, held
 from ..utils.errors import InputError
 from .checksums import checksum, joined, seal, with_checksums
@@ -161,6 +162,9 @@ def write_summary(stream: Stream, result: Result, rows: WrittenRows) -> None:
 def _summary(result: Result) -> dict[str, Any]:
     model, preparation = result.model, result.preparation
     unit2 = preparation.unit**2
+    steps = dict(vars(preparation))
+    if principal := steps.pop("principal"):
+        steps["principal"] = vars(principal)
     clusters = {name: getattr(result, name) for name in _OF_CLUSTERS}
     optional = {
         "front": result.front and front_contents(result.front),
@@ -171,14 +175,14 @@ def _summary(result: Result) -> dict[str, Any]:
     return {
         "clusters": {name: array for name, array in clusters.items() if array is not None},
         "prototypes": {
-            "centers": preparation.restore(model.centers),
+            "centers": result.prototype_centers,
             "sigma2": model.sigma2 * unit2,
             "fitness": model.fitness / unit2,
             "cluster": model.cluster,
         },
         # The prototypes again, unrounded and in prepared coordinates, for predict.
         "preparation": {
-            **vars(preparation),
+            **steps,
             "columns": np.array(result.schema.names, TEXT),
             "positions": np.array(result.schema.positions, np.int64),
             "width": result.schema.width,
@@ -219,6 +223,8 @@ def _result(stored: Stored) -> Result:
     attributes, groups = stored.attributes, stored.contents
     preparation, history = dict(groups["preparation"]), dict(groups["history"])
     names, positions, width = (preparation.pop(key) for key in ("columns", "positions", "width"))
+    if "principal" in preparation:
+        preparation["principal"] = PrincipalAxes(**preparation["principal"])
     model: Model
     model = base = model_from(preparation.pop("model"))
     front = front_from(dict(groups["front"]), base) if "front" in groups else None

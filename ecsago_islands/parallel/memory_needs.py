@@ -11,6 +11,11 @@ CUDA_LIBRARIES = 315 * MB  # on the host
 LOADED_LATER = {"cpu": 110 * MB, "cuda": 150 * MB}  # compiled kernels, and pinned buffers
 PLANNED_COMPONENTS = 12_000  # only the run finds their number, so this is a middle course
 
+PRINCIPAL_VALUES = 1 << 25  # in the sample to which principal components are fitted
+PRINCIPAL_ROWS = 1 << 14, 1 << 16  # in it, for few columns and for many
+EXTRA_AXES = 20  # that the fit carries along, so that the last wanted ones converge
+KEPT_PROJECTIONS = 1 << 24  # values, which spare the preparation's later passes their work
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -18,8 +23,28 @@ class Needs:
     host: float  # further bytes on the host
 
 
+def principal_sample(columns: int, row_values: int, count: int) -> int:
+    """The rows to fit `count` components to, if each row stores `row_values`."""
+    wanted = min(max(PRINCIPAL_ROWS[0], 16 * columns), PRINCIPAL_ROWS[1])
+    return max(min(wanted, PRINCIPAL_VALUES // row_values), 2 * count)
+
+
 def needs(config: Config, shape: tuple[int, int], share: int, block_rows: int) -> Needs:
     """For a rank with `share` of the rows, all resident or else streamed in blocks."""
+    if not (count := config.components):
+        return _clustering(config, shape, share, block_rows)
+    rows, columns = shape
+    later = _clustering(config, (rows, count), share, block_rows)
+    # The sample, as if it were dense, and the fit's matrices are gone before the rows are loaded.
+    drawn = min(rows, principal_sample(columns, 1, count))
+    sample = min(drawn * columns, max(PRINCIPAL_VALUES, 2 * count * columns))
+    fit = 16 * sample + 32 * (drawn + columns) * min(count + EXTRA_AXES, columns)
+    axes, kept = 4 * columns * count, 8 * min(share * count, KEPT_PROJECTIONS)
+    host = axes + max(later.host + kept, LOADED_LATER[config.backend] + fit)
+    return Needs(later.device + (axes + 32 * MB) * (config.backend == "cuda"), host)
+
+
+def _clustering(config: Config, shape: tuple[int, int], share: int, block_rows: int) -> Needs:
     rows, columns = shape
     held = min(share, 2 * block_rows) if block_rows else share
     searched = sampled = linked = 0

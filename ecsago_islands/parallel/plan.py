@@ -31,6 +31,8 @@ def make_plan(config: Config, shape: tuple[int, int], ranks: int, free: FreeMemo
             f"with layout sharded each rank searches its own rows, so {ranks} ranks need at least "
             f"{ranks} islands, not {islands}"
         )
+    if (width := config.components or shape[1]) > shape[1]:
+        raise InputError(f"{width:,} components are more than the input's {shape[1]:,} columns")
     layouts = [config.layout]
     if config.layout == "auto":
         layouts = ["replicated", "sharded"] if 1 < ranks <= islands else ["replicated"]
@@ -51,13 +53,13 @@ def make_plan(config: Config, shape: tuple[int, int], ranks: int, free: FreeMemo
     def fitting(rows: int) -> Plan | None:
         return next((plan for plan in plans(rows) if not _shortage(plan.needs, config, free)), None)
 
-    streamed = [block_rows(shape[1], bits) for bits in BLOCK_VALUES]
+    streamed = [block_rows(width, bits) for bits in BLOCK_VALUES]
     if plan := fitting(shape[0]):
         return plan
     most = bisect.bisect(range(1, shape[0]), False, key=lambda rows: fitting(rows) is None)
     least = min((plan.needs for plan in plans(shape[0])), key=lambda need: need.device)
     raise InputError(
-        f"{shape[0]:,} rows by {shape[1]:,} do not fit, even streamed: "
+        f"{shape[0]:,} rows by {width:,} do not fit, even streamed: "
         f"{_shortage(least, config, free)}. They would fit in that much"
         + (f", and {most:,} rows would fit as it is" if most else "")
     )
@@ -81,6 +83,8 @@ def describe(plan: Plan, config: Config, free: FreeMemory) -> dict[str, str]:
         "share": f"{plan.share:,} rows per rank, {kept}",
         "host": f"{host / GB:.2f} GB per rank, of {(free.used + free.host) / GB:.2f} GB",
     }
+    if config.components:
+        lines = {"components": f"{config.components:,}, which the rows are held as"} | lines
     if config.backend == "cuda":
         limit = _device_limit(config, free) + CUDA_CONTEXT
         need = plan.needs.device + CUDA_CONTEXT

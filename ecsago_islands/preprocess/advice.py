@@ -9,6 +9,7 @@ from numpy import ndarray
 log = logging.getLogger(__name__)
 
 LEAST_ROWS = 12
+LARGE_COUNT = 30
 DOMINANT = 0.95  # of the variance
 UNLIKE_UNITS = (
     100.0  # times the deviation of a quarter of the columns, which then count for nothing
@@ -49,4 +50,13 @@ def advise(rows: ndarray, names: Sequence[str], scaled: bool) -> None:
             names[widest],
             np.sqrt(variance[widest] / narrow),
             names[int(np.flatnonzero(variance == narrow)[0])],
+        )
+
+
+def advise_on_counts(stored: ndarray) -> None:
+    """`stored` are the values of some sparse rows, which are to be clustered as they are."""
+    if stored.max(initial=0) >= LARGE_COUNT and (stored == np.abs(np.floor(stored))).all():
+        log.warning(
+            "the values look like raw counts, so the largest and the rows' totals decide the "
+            "clusters; unless that is meant, normalise them, or add --arcsinh 1 --metric cosine"
         )

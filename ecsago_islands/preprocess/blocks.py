@@ -11,6 +11,7 @@ from numpy import ndarray
 
 from ..parallel.rows import Partition
 from ..utils.jit import kernel
+from .sparse import Csr, SparseRows, sketched
 from .stored import BLOCK_VALUES, StoredRows, Values, float_type, on_gpu, pick, stretch, to_host
 
 T = TypeVar("T")
@@ -89,9 +90,14 @@ def shard_extent(values: Values, partition: Partition) -> Extent:
 
 def picked(values: Values, indices: ndarray, partition: Partition) -> ndarray:
     """As `pick`, for the `indices` of each shard in turn. Every rank calls this."""
+    join = partition.comm.concatenate
     with partition.collective_errors():
-        mine = pick(values, indices[slice(*partition.span(len(indices), 1))])
-    return partition.comm.concatenate(mine)
+        mine: Csr = pick(values, indices[slice(*partition.span(len(indices), 1))])
+    if not isinstance(values, SparseRows):
+        return join(mine)
+    ends = np.append(0, join(np.diff(mine.indptr).astype(np.int64)).cumsum()).astype(np.int32)
+    arrays = join(mine.data), join(mine.indices.astype(np.int32)), ends
+    return type(mine)(arrays, (len(ends) - 1, values.shape[1]))
 
 
 def digest(values: Values, partition: Partition) -> str:
@@ -101,7 +107,8 @@ def digest(values: Values, partition: Partition) -> str:
         return hashlib.sha256(block.data).digest() if len(block) else b""
 
     with partition.collective_errors():
-        hashes = map_blocks(one, own_blocks(values, partition)[1], partition.device.threads)
+        mine = own_blocks(sketched(values), partition)[1]
+        hashes = map_blocks(one, mine, partition.device.threads)
     joined = partition.join(np.frombuffer(b"".join(hashes), np.uint8))
     return hashlib.sha256(joined.tobytes()).hexdigest()
 
@@ -111,7 +118,7 @@ def fingerprint(values: Values) -> tuple[tuple[int, ...], str]:
     read other ranks' shards.
     """
     step = 1 if isinstance(values, StoredRows) else -(-len(values) // FINGERPRINT_ROWS)
-    rows = pick(values, np.arange(0, min(len(values), step * FINGERPRINT_ROWS), step))
+    rows = pick(sketched(values), np.arange(0, min(len(values), step * FINGERPRINT_ROWS), step))
     return values.shape, hashlib.sha256(rows.tobytes()).hexdigest()
 
 

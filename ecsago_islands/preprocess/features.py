@@ -1,9 +1,15 @@
 """What may be done to a row before distances are taken. Each is a view, worked out when read."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 from numpy import ndarray
 
+from .sparse import Csr, SparseRows
 from .stored import StoredRows, Values, beside, float_type
+
+Columns = slice | ndarray  # those of a block's values
 
 
 def masked(values: Values, codes: ndarray, limits: ndarray) -> Values:
@@ -17,35 +23,34 @@ def masked(values: Values, codes: ndarray, limits: ndarray) -> Values:
         stored = codes.astype(values.dtype if values.dtype.kind == "f" else dtype)
         codes = np.unique(np.append(stored, fractions).astype(dtype))
 
-    def read(start: int, stop: int) -> ndarray:
-        block = values[start:stop].astype(dtype)
+    def change(block: ndarray, columns: Columns) -> ndarray:
+        block = block.astype(dtype)
         for code in codes:
             np.copyto(block, np.nan, where=block == code)
         if len(limits):
-            np.copyto(block, np.nan, where=np.abs(block) >= beside(limits, block))
+            np.copyto(block, np.nan, where=np.abs(block) >= beside(limits[columns], block))
         return block
 
-    return StoredRows(read, values.shape, dtype)
+    return _changed(values, change, dtype)
 
 
 def filled(values: Values, medians: ndarray) -> Values:
-    def read(start: int, stop: int) -> ndarray:
-        block = values[start:stop]
-        return np.where(np.isfinite(block), block, beside(medians, block))
+    def change(block: ndarray, columns: Columns) -> ndarray:
+        return np.where(np.isfinite(block), block, beside(medians[columns], block))
 
-    return StoredRows(read, values.shape, np.dtype(float))
+    return _changed(values, change, np.dtype(float))
 
 
 def compressed(values: Values, cofactor: float) -> Values:
     """arcsinh(value / cofactor): linear near zero, and logarithmic beyond the cofactor."""
 
-    def read(start: int, stop: int) -> ndarray:
-        block = values[start:stop].astype(float, order="C")
+    def change(block: ndarray, _: Columns) -> ndarray:
+        block = block.astype(float, order="C")
         with np.errstate(over="ignore"):
             block /= cofactor
         return np.arcsinh(block, out=block)
 
-    return StoredRows(read, values.shape, np.dtype(float))
+    return _changed(values, change, np.dtype(float))
 
 
 def shortened(values: Values, axes: ndarray, scale: ndarray) -> Values:
@@ -80,3 +85,18 @@ def directions(values: Values, origin: ndarray, spread: ndarray) -> Values:
         return block
 
     return StoredRows(read, values.shape, np.dtype(float))
+
+
+def _changed(
+    values: Values, change: Callable[[ndarray, Columns], ndarray], dtype: np.dtype
+) -> Values:
+    """Value by value. Of sparse rows, only the values that are stored."""
+    if not isinstance(values, SparseRows):
+        return StoredRows(lambda a, b: change(values[a:b], slice(None)), values.shape, dtype)
+
+    def read(start: int, stop: int) -> Csr:
+        block: Csr = values[start:stop]
+        block.data = change(block.data, block.indices)
+        return block
+
+    return replace(values, read=read, dtype=dtype, first=0)

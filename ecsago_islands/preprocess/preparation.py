@@ -6,7 +6,6 @@ power of two, so that squared distances stay well inside float32 whatever the un
 
 import logging
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -16,25 +15,28 @@ from numpy import ndarray
 
 from ..backends.device import Device
 from ..config import Config
+from ..parallel.memory_needs import principal_sample
 from ..parallel.rows import Partition
 from ..utils.errors import InputError
 from ..utils.jit import kernel
-from .advice import advise
+from ..utils.threads import serial_blas
+from .advice import advise, advise_on_counts
 from .blocks import as_floats, extent_of
+from .cleaning import LARGEST_VALUE, SKIPPED, cleaned
 from .columns import listing
 from .features import compressed, directions, filled, lengthened, masked, shortened
 from .long_axes import long_axes, warn_of_long_axes
-from .sentinels import fill_limits, warn_of_codes
-from .statistics import ColumnStatistics, column_medians, column_statistics
-from .stored import Values, beside, on_gpu, pick, stretch, to_host
+from .principal import PrincipalAxes, fit_axes, projected
+from .sentinels import warn_of_codes
+from .sparse import SparseRows, densified, row_values, sample_scaling
+from .statistics import ColumnStatistics, column_statistics
+from .stored import Values, beside, on_gpu, stretch, to_host
 from .table import Table
 
 log = logging.getLogger(__name__)
 
-SKIPPED = -2
 EXTENT_BITS = 30  # the widest prepared column spans about 2^30
 FARTHEST = 2.0**50  # new rows beyond this are clipped, to keep their distances finite
-LARGEST_VALUE = 1e140
 PREVIEW_ROWS, PREVIEW_VALUES, MIN_PREVIEW = 4000, 1 << 19, 100
 
 
@@ -60,6 +62,8 @@ class Preparation:
     constant: ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     axes: ndarray = field(default_factory=_unused)  # along which long clusters are `shortened`
     cofactor: float = 0.0  # of the arcsinh, or 0 for none
+    # With these, the features are components, and only `medians` and `limits` are by input column.
+    principal: PrincipalAxes | None = None
 
     @property
     def factor(self) -> ndarray:
@@ -67,10 +71,18 @@ class Preparation:
         factor[self.constant] = 0
         return factor
 
-    def features(self, values: Values) -> Values:
-        values = masked(values, self.codes, self.limits)
+    def masked(self, values: Values) -> Values:
+        if isinstance(values, SparseRows) and (not self.principal or 0 in self.codes):
+            values = densified(values)
+        return masked(values, self.codes, self.limits)
+
+    def features(self, values: Values, gpu: int | None = None) -> Values:
+        """Any components are taken on that `gpu`, or on the one that holds the values."""
+        held: Any = values
+        gpu, values = held.device.id if on_gpu(held) else gpu, self.masked(values)
         values = filled(values, self.medians) if len(self.medians) else values
         values = compressed(values, self.cofactor) if self.cofactor else values
+        values = projected(values, self.principal, gpu) if self.principal else values
         values = shortened(values, self.axes, self.scale) if len(self.axes) else values
         return directions(values, self.origin, self.spread) if len(self.origin) else values
 
@@ -92,6 +104,11 @@ class Preparation:
 
     def restore_linear(self, points: ndarray) -> ndarray:
         """As `restore`, but with any arcsinh left on: the scale on which to compare and to draw."""
+        points = self.restore_clustered(points)
+        return self.principal.restore(points) if self.principal else points
+
+    def restore_clustered(self, points: ndarray) -> ndarray:
+        """As `restore_linear`, but any principal components stay the coordinates."""
         features = points * (self.scale * self.unit) + self.shift
         features = lengthened(features, self.axes, self.scale) if len(self.axes) else features
         return features * self.spread + self.origin if len(self.origin) else features
@@ -157,31 +174,29 @@ def colocate(table: Table, device: Device) -> tuple[Table, Device]:
 
 def fit_preparation(table: Table, config: Config, partition: Partition) -> TrainingRows:
     """Every rank calls this. Each reads only its part, and all find the same preparation."""
-    first, values = table.share(partition.index, partition.count)
-    labels, dtype, missing = table.schema.labels, values.dtype, config.missing
-    steps: dict[str, Any] = {"codes": np.array(config.missing_values or (), float)}
-    steps["limits"] = _unused()
-    found, steps["medians"] = _completed(masked(values, **steps), labels, missing, partition)
-    if len(limits := fill_limits(found, labels)):
-        values, steps["limits"] = masked(values, steps["codes"], limits), limits
-        found, steps["medians"] = _completed(values, labels, missing, partition)
-        if not found.usable and missing == "skip":
-            log.warning("that leaves no whole row, so missing values take their column's median")
-            found, steps["medians"] = _completed(values, labels, "median", partition)
-    _check(found, table, first, missing)
-    warn_of_codes(found, labels, "none" if config.arcsinh else config.scale)
-    if (constant := found.only_rounding(dtype)).any():
-        shown = listing([labels[i] for i in np.flatnonzero(constant)])
-        log.info("column %s varies only by rounding, so it counts as constant", shown)
+    first, labels = table.share(partition.index, partition.count)[0], table.schema.labels
+    found, steps = cleaned(table, config, partition)
+    dtype, constant = table.values.dtype, np.zeros(table.shape[1], bool)
+    if dense := not isinstance(table.values, SparseRows):
+        warn_of_codes(found, labels, "none" if config.arcsinh else config.scale)
+        if (constant := found.only_rounding(dtype)).any():
+            shown = listing([labels[i] for i in np.flatnonzero(constant)])
+            log.info("column %s varies only by rounding, so it counts as constant", shown)
     if cofactor := config.arcsinh:
         low, high = np.arcsinh(np.array([found.low, found.high]) / cofactor)
         found = replace(found, values=compressed(found.values, cofactor), low=low, high=high)
         steps["cofactor"] = cofactor
-    probe = np.where(constant, 0, found.probe)
-    origin, scale = found.scaling(config.scale, dtype)
+    probe = np.where(constant, 0, found.probe) if dense else _unused()
+
+    if config.components:
+        steps["principal"] = principal = _principal_axes(found, config, constant, dtype)
+        values = projected(found.values, principal, partition.device.gpu_if_used)
+        found, labels = column_statistics(values, partition), principal.names
+        dtype, constant = values.dtype, np.zeros(len(labels), bool)
+    origin, scale = found.scaling("none" if config.components else config.scale, dtype)
 
     if config.metric == "cosine":
-        if config.scale != "none":
+        if config.scale != "none" and not config.components:
             scale = np.where(constant, np.maximum(np.abs(found.middle), 1), scale)
         steps |= {"origin": origin, "spread": scale}
         complete = found.usable
@@ -200,7 +215,7 @@ def fit_preparation(table: Table, config: Config, partition: Partition) -> Train
             warn_of_long_axes(axes, labels)
             found = column_statistics(shortened(found.values, axes, scale), partition)
             preparation, preview = _fitted(found, scale, constant, steps | {"axes": axes})
-    advise(probe, labels, scaled=config.scale != "none" or len(preparation.axes) > 0)
+    advise(probe, table.schema.labels, scaled=config.scale != "none" or len(preparation.axes) > 0)
     low, high = preparation.apply(found.low), preparation.apply(found.high)
     return TrainingRows(
         first,
@@ -213,18 +228,35 @@ def fit_preparation(table: Table, config: Config, partition: Partition) -> Train
     )
 
 
-def prepare(preparation: Preparation, table: Table, threads: int) -> Prepared:
+def prepare(
+    preparation: Preparation, table: Table, threads: int, gpu: int | None = None
+) -> Prepared:
     """Treat new rows as the training rows were treated."""
-    features = preparation.features(table.values)
+    features = preparation.features(table.values, gpu)
     skipped = extent_of(features, threads).skipped
     return Prepared(0, features, skipped, preparation, on_gpu(table.values))
 
 
-def check_complete(table: Table, first: int, how: Preparation) -> None:
-    """For --missing error, on rows that start at `first` in the input."""
-    values = masked(table.values, how.codes, how.limits)
-    if len(skipped := extent_of(values).skipped):
-        raise _incomplete(table.source, _first_missing(values, skipped, table, first))
+def _principal_axes(
+    found: ColumnStatistics, config: Config, constant: ndarray, dtype: np.dtype
+) -> PrincipalAxes:
+    """Of the scaled columns. For cosine they pass through the origin, to keep rows' directions."""
+    count, values = config.components or 0, found.values
+    rows: Any = found.drawn(principal_sample(values.shape[1], row_values(values), count))
+    if isinstance(values, SparseRows):
+        origin, spread = sample_scaling(rows, config.scale)
+        if (config.scale, config.metric) == ("none", "euclidean"):
+            advise_on_counts(rows.data)
+    else:
+        origin, spread = found.scaling(config.scale, dtype)
+        if config.scale != "none":
+            spread = np.where(constant, np.maximum(np.abs(found.middle), 1), spread)
+    through, drawn = origin if config.metric == "cosine" else None, rows.shape[0]
+    with serial_blas():
+        principal = found.partition.comm.on_root(lambda: fit_axes(rows, count, spread, through))
+    kept = principal.explained.sum()
+    log.info(f"the principal components keep {kept:.0%} of the variance in {drawn:,} rows")
+    return principal
 
 
 def _fitted(
@@ -237,56 +269,6 @@ def _fitted(
     preparation = Preparation(shift, scale, unit, constant=np.flatnonzero(constant), **steps)
     preview = found.drawn(min(PREVIEW_ROWS, max(MIN_PREVIEW, PREVIEW_VALUES // len(shift))))
     return preparation, preparation.write(preview, np.empty(preview.shape, np.float32))
-
-
-def _completed(
-    values: Values, labels: Sequence[str], missing: str, partition: Partition
-) -> tuple[ColumnStatistics, ndarray]:
-    """The statistics once the rule for `missing` values is applied, and its medians."""
-    if missing != "median":
-        return column_statistics(values, partition), _unused()
-    medians = column_medians(values, partition)
-    with partition.collective_errors():
-        if unseen := [labels[i] for i in np.flatnonzero(np.isnan(medians)).tolist()]:
-            raise InputError(f"column {listing(unseen)} has too few values for a median")
-    return column_statistics(filled(values, medians), partition), medians
-
-
-def _check(found: ColumnStatistics, table: Table, first: int, missing: str) -> None:
-    partition = found.partition
-    gap = next(
-        filter(
-            None, partition.allgather(_first_missing(found.values, found.skipped, table, first))
-        ),
-        "",
-    )
-    with partition.collective_errors():
-        if gap and missing == "error":
-            raise _incomplete(table.source, gap)
-        if not found.usable:
-            raise InputError(
-                f"every row of {table.source} has a missing or infinite value, the first in {gap}; "
-                "--exclude such a column, or add --missing median"
-            )
-        if max(-found.low.min(), found.high.max()) > LARGEST_VALUE:
-            raise InputError(f"{table.source} has values beyond {LARGEST_VALUE:g}; rescale it")
-    if gap:
-        log.warning(
-            f"{table.shape[0] - found.usable:,} rows have missing or infinite values, the first in "
-            f"{gap}. They are labelled {SKIPPED}; --missing median would keep them"
-        )
-
-
-def _first_missing(values: Values, skipped: ndarray, table: Table, first: int) -> str:
-    """Where the first missing or infinite value is, if there is one."""
-    if not len(skipped):
-        return ""
-    column = int(np.isfinite(pick(values, skipped[:1])).argmin())
-    return f"row {first + skipped[0] + 1:,}, column {table.schema.labels[column]!r}"
-
-
-def _incomplete(source: str, gap: str) -> InputError:
-    return InputError(f"{source} has a missing or infinite value in {gap}; see --missing")
 
 
 @kernel

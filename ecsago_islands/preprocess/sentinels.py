@@ -6,12 +6,14 @@ A fill value, such as 1e20, is too large to be anything else, and counts as miss
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
 
 from .. import tuning
 from .columns import listing
+from .sparse import SparseRows, peaks
 from .statistics import ColumnStatistics
 
 log = logging.getLogger(__name__)
@@ -20,7 +22,12 @@ MAX_NOTICES = 3
 
 
 def fill_limits(found: ColumnStatistics, names: Sequence[str]) -> ndarray:
-    """For each column, the magnitude from which a value is a fill value. Empty if there is none."""
+    """For each column, the magnitude from which a value is a fill value. Empty if there is none.
+
+    Sparse rows are judged as one column.
+    """
+    if isinstance(found.values, SparseRows):
+        return fill_limits(replace(found, values=peaks(found.values)), ()).repeat(len(names))
     ordinary = np.maximum(-found.low, found.high)
     if not found.usable or ordinary.max() < tuning.LEAST_FILL:
         return np.empty(0)
@@ -37,8 +44,8 @@ def fill_limits(found: ColumnStatistics, names: Sequence[str]) -> ndarray:
     if not ordinary.any() or not (filled := np.flatnonzero(largest >= limits)).size:
         return np.empty(0)
     log.warning(
-        "column %s holds fill values, such as one of size %.3g, which count as missing",
-        listing([names[column] for column in filled.tolist()]),
+        "%s holds fill values, such as one of size %.3g, which count as missing",
+        f"column {listing([names[i] for i in filled.tolist()])}" if names else "the matrix",
         largest[filled[0]],
     )
     return limits

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .stored import BLOCK_VALUES, FEW_PICKS, StoredRows, Values, float_type, pick
+from .stored import BLOCK_VALUES, StoredRows, Values, float_type, runs
 
 Csr = Any  # SciPy's csr_array. SciPy's sparse module is loaded only for sparse input
 
@@ -28,6 +28,9 @@ class SparseRows(StoredRows):
         block = block.astype(float_type(self.dtype), copy=False)
         block.sum_duplicates()
         return block
+
+    def pick(self, indices: ndarray) -> Csr:
+        return pick_sparse(self, indices).astype(float, copy=False)
 
 
 def is_sparse(values: object) -> bool:
@@ -56,19 +59,17 @@ def pick_sparse(values: Values, indices: ndarray) -> Csr:
     from scipy.sparse import csr_array, vstack
 
     parts = [csr_array((0, values.shape[1]), dtype=float_type(values.dtype))]
-    blocks = indices * row_values(values) // BLOCK_VALUES
-    for near in np.split(indices, np.flatnonzero(np.diff(blocks)) + 1):
-        for run in [near] if len(near) > FEW_PICKS else near[:, None]:
-            block = values[int(run[0]) : int(run[-1]) + 1][run - run[0]]
-            parts.append(csr_array(block.astype(parts[0].dtype)))
+    for run in runs(indices, row_values(values)):
+        block = values[int(run[0]) : int(run[-1]) + 1][run - run[0]]
+        parts.append(csr_array(block.astype(parts[0].dtype, copy=False)))
     return vstack(parts, format="csr")
 
 
 def subset(values: Values, indices: ndarray) -> Values:
     """Rows in ascending order, in memory. Sparse ones stay sparse, and a GPU's stay there."""
     if isinstance(values, SparseRows):
-        return sparse_rows(pick_sparse(values, indices))
-    return pick(values, indices) if isinstance(values, StoredRows) else values[indices]
+        return sparse_rows(values.pick(indices))
+    return values.pick(indices) if isinstance(values, StoredRows) else values[indices]
 
 
 def densified(values: SparseRows) -> StoredRows:

@@ -12,6 +12,7 @@ from ..parallel.rows import Partition
 from .blocks import map_blocks, own_blocks, picked, shard_extent
 from .rounding import residues, rounding_width
 from .sampling import draw_indices
+from .sparse import SparseRows, column_quantiles, peaks, row_values
 from .stored import Values, beside, to_host
 
 PROBE_ROWS = 1024
@@ -108,7 +109,8 @@ class ColumnStatistics:
 
 
 def column_statistics(values: Values, partition: Partition) -> ColumnStatistics:
-    extent = shard_extent(values, partition)
+    """The range of sparse rows is that of their `peaks`, and only `drawn` may be asked of them."""
+    extent = shard_extent(peaks(values), partition)
     usable = partition.total(len(values) - len(extent.skipped))
     return ColumnStatistics(values, extent.skipped, usable, extent.low, extent.high, partition)
 
@@ -117,9 +119,11 @@ def column_medians(values: Values, partition: Partition) -> ndarray:
     """Of each column's finite values, or NaN where none was seen."""
     share = -(-_quantile_rows(values) * len(values) // partition.total(len(values)))
     rows = picked(values, draw_indices(len(values), share, np.random.default_rng(0)), partition)
+    if isinstance(values, SparseRows):
+        return column_quantiles(rows, [0.5])[0]
     finite = (column[np.isfinite(column)] for column in rows.T)
     return np.array([np.median(column) if len(column) else np.nan for column in finite])
 
 
 def _quantile_rows(values: Values) -> int:
-    return max(PROBE_ROWS, QUANTILE_VALUES // values.shape[1])
+    return max(PROBE_ROWS, QUANTILE_VALUES // row_values(values))

@@ -1,6 +1,6 @@
 """Rows that stay where they are, in a file or on a GPU, until a stretch of them is asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,6 +28,12 @@ class StoredRows:
         if start >= stop:
             return np.empty((0, *self.shape[1:]), self.dtype)
         return self.read(self.first + start, self.first + stop).reshape(stop - start, -1)
+
+    def pick(self, indices: ndarray) -> ndarray:
+        parts = [np.empty((0, self.shape[1]))]
+        for run in runs(indices, self.shape[1]):
+            parts.append(to_host(self[int(run[0]) : int(run[-1]) + 1][run - run[0]]))
+        return np.concatenate(parts, dtype=np.float64)
 
 
 # An array may be CuPy's. NumPy's functions pass such an array on to CuPy, so it stays on its GPU.
@@ -60,17 +66,17 @@ def stretch(values: Values, start: int, stop: int) -> Values:
 
 
 def pick(values: Values, indices: ndarray) -> ndarray:
-    """A few rows, in ascending order, as float64 on the host."""
-    if not isinstance(values, StoredRows):
-        return to_host(values[indices]).astype(np.float64)
-    parts = [np.empty((0, values.shape[1]))]
-    blocks = indices * values.shape[1] // BLOCK_VALUES
+    """A few rows, in ascending order, as float64 on the host. Sparse ones come as CSR."""
+    if isinstance(values, StoredRows):
+        return values.pick(indices)
+    return to_host(values[indices]).astype(np.float64)
+
+
+def runs(indices: ndarray, row_values: int) -> Iterator[ndarray]:
+    """The ascending row numbers, in groups that are best read together."""
+    blocks = indices * row_values // BLOCK_VALUES
     for near in np.split(indices, np.flatnonzero(np.diff(blocks)) + 1):
-        if len(near) > FEW_PICKS:
-            parts.append(to_host(values[int(near[0]) : int(near[-1]) + 1][near - near[0]]))
-        else:
-            parts += [to_host(values[index : index + 1]).copy() for index in near.tolist()]
-    return np.concatenate(parts, dtype=np.float64)
+        yield from [near] if len(near) > FEW_PICKS else near[:, None]
 
 
 def as_matrix(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -45,7 +45,7 @@ def weighted_centers(
     table: Table, preparation: Preparation, labels: ndarray, weights: ndarray, clusters: int
 ) -> ndarray:
     """Each cluster's weighted mean, in the input's units."""
-    columns, members = table.shape[1], labels >= 0
+    columns, members = len(preparation.shift), labels >= 0
 
     def sums(start: int, block: ndarray) -> ndarray:
         mine = np.flatnonzero(members[start : start + len(block)])
