@@ -28,7 +28,7 @@ from ecsago_islands.preprocess.table import Cells, Sources, Table, held
 from ecsago_islands.report import colours, splits, tally, terms
 from ecsago_islands.report.level import choose_level
 from ecsago_islands.report.page import page
-from ecsago_islands.report.profiles import _meaningful
+from ecsago_islands.report.profiles import _meaningful, profiles
 from ecsago_islands.report.projection import Projection
 from ecsago_islands.report.scatter import scatter
 from ecsago_islands.report.scores import Agreement
@@ -182,6 +182,26 @@ def test_markers_are_compared_after_the_arcsinh():
     assert "as arcsinh(value / 5)" in shown.source
     centres = [float(cell[0]) for cell in shown.column("Clusters by columns", "column 0")]
     assert centres == pytest.approx([0, 9], abs=0.1)
+
+
+@pytest.mark.parametrize("components", [1, 2, 3])
+def test_a_column_that_the_components_leave_out_sets_no_cluster_apart(components):
+    noise = np.random.default_rng(0).normal(size=(990, 5))
+    rows = pd.DataFrame(np.c_[X[10:], noise], columns=list("abcdefgh"))
+    ECSAGO(random_state=0, n_components=components, n_clusters=2).fit(rows).save("out.h5")
+    shown = report("out.h5")
+    assert ("PC 1" in shown.texts) == (components < 3)
+    apart = np.abs(profiles(choose_level(read_summary(Path("out.h5")), None)).apart)
+    assert apart[:, 3:].max() < 0.2 < apart[:, 0].min()
+
+
+def test_sparse_rows_of_100000_columns_are_described(monkeypatch):
+    words = csr_array((np.ones(3000), (np.arange(3000) // 3, (Y[:, None] * 9 + range(3)).ravel())))
+    words.resize(len(Y), 100_000)
+    table = Table(words, "words", described=held(np.array(TEXTS, object)))
+    monkeypatch.setattr("ecsago_islands.cli.cluster.noisy_sample", lambda config: table)
+    assert main(["-o", "out.h5", "--seed", "0", "--components", "3"]) == 0
+    assert [cell[0] for cell in report("out.h5").column("Clusters", "Words and exemplars")] == WORDS
 
 
 def test_only_a_vectors_elements_are_passed_over():

@@ -149,7 +149,10 @@ def heat_map(level: Level, profiles: Profiles, marks: Sequence[str]) -> str:
     if len(profiles.names) < 3 or level.count < 2:
         return ""
     apart, total = profiles.apart, len(profiles.names)
-    columns = np.sort(np.argsort(-np.abs(apart).max(axis=0))[:HEAT_COLUMNS])
+    columns = np.arange(total)
+    if total > HEAT_COLUMNS:  # every cluster's farthest column, then every one's second...
+        ranked = np.argsort(-np.abs(apart), axis=1)[:, :HEAT_COLUMNS].T.ravel()
+        columns = np.array(list(dict.fromkeys(ranked.tolist()))[:HEAT_COLUMNS])
     rows = (
         [mark]
         + [
@@ -158,7 +161,7 @@ def heat_map(level: Level, profiles: Profiles, marks: Sequence[str]) -> str:
         ]
         for mark, center, far in zip(marks, profiles.centers, apart, strict=True)
     )
-    cut = f" These are the {len(columns)} of {total:,} columns that differ most."
+    cut = f" These are the {len(columns)} of {total:,} columns that set the clusters apart most."
     return (
         f"<h2>Clusters by columns</h2><p>Each cluster's centre, {units(level)}. Red is above the "
         f"mean of all rows and blue below, in full from {FULL_SHADE} standard deviations."

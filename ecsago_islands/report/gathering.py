@@ -55,8 +55,8 @@ def read_part(
     places, step = [], max(1, PICKED_VALUES // row_values(table.values))
     for start in range(0, len(drawn), step):
         batch = replace(table, values=subset(table.values, drawn[start : start + step]))
-        rows = open_backend(prepare(result.preparation, batch, device.threads), device)
-        with closing(rows), serial_blas():
+        prepared = prepare(result.preparation, batch, device.threads, device.gpu_if_used)
+        with serial_blas(), closing(open_backend(prepared, device)) as rows:
             places.append(list(locate(result, rows).items()))
     classes, ids, texts = (_texts_at(c, wanted) for c in (table.truth, table.ids, table.described))
     return Part(classes, ids, texts, places)

@@ -34,10 +34,15 @@ def profiles(level: Level) -> Profiles:
     kept, titles = np.flatnonzero(_meaningful(result.schema)), result.schema.titles
     rows = max(LEAST_ROWS, SAMPLE_VALUES // len(titles)) if len(kept) else 1
     step = -(-len(result.sample_rows) // rows)
-    sample = how.restore_linear(result.sample_rows[::step].astype(float))[:, kept]
+    sample = how.restore_linear(result.sample_rows[::step].astype(float))
+    variance = sample.var(axis=0)
+    if principal := how.principal:  # what they leave out is taken to lie evenly in all columns
+        left = max(1 / max(principal.explained.sum(), 1e-9) - 1, 0)
+        variance += left * np.mean(variance / principal.spread**2) * principal.spread**2
     centers = result.centers[: level.shown, kept]
     centers = np.arcsinh(centers / how.cofactor) if how.cofactor else centers
-    return Profiles([titles[i] for i in kept], centers, sample.mean(axis=0), sample.std(axis=0))
+    names = [titles[i] for i in kept]
+    return Profiles(names, centers, sample.mean(axis=0)[kept], np.sqrt(variance[kept]))
 
 
 def units(level: Level) -> str:

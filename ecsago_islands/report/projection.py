@@ -37,11 +37,13 @@ def project(level: Level) -> Projection:
     rows, labels, model = result.sample_rows.astype(float), result.sample_labels, result.model
     drawn = _drawn_prototypes(model, result.prepared_centers)
     centers, clusters = model.centers[drawn], model.cluster[drawn]
-    names = result.schema.titles
-    if len(names) <= 2:
-        rows, centers = map(result.preparation.restore_linear, (rows, centers))
+    if rows.shape[1] <= 2:
+        principal = result.preparation.principal
+        names = principal.names if principal else result.schema.titles
+        rows, centers = map(result.preparation.restore_clustered, (rows, centers))
         if len(names) == 2:
-            return Projection(rows, labels, centers, clusters, (names[0], names[1]), units(level))
+            method = "on their principal components" if principal else units(level)
+            return Projection(rows, labels, centers, clusters, (names[0], names[1]), method)
         rows = np.column_stack([rows, np.random.default_rng(0).random(len(rows))])
         centers = np.column_stack([centers, np.full(len(centers), 0.5)])
         return Projection(
