@@ -189,6 +189,13 @@ def test_what_cannot_be_done_is_refused():
         fit(broken, missing="error")
 
 
+def test_standardised_zeros_are_no_missing_value_code(caplog):
+    values = blobs()[0]
+    values[:, 1] = np.where(np.arange(600) < 30, np.linspace(4, 4.2, 600), -0.111)
+    features(values, scale="standard")
+    assert "--missing-values" not in caplog.text
+
+
 def test_raw_counts_get_a_warning(caplog):
     features((50 * X).astype(int))
     assert "look like raw counts" in caplog.text

@@ -69,7 +69,10 @@ def warn_of_codes(found: ColumnStatistics, names: Sequence[str], scale: str) -> 
     rare = []
     for column in np.flatnonzero(suspects).tolist():
         for value, distance in _outlying(np.unique(_with_extremes(found, column))):
-            if np.count_nonzero(ordered[:, column] == value) > 1:
+            copies = np.count_nonzero(ordered[:, column] == value)
+            if abs(value) < 1 and 2 * copies > len(ordered):
+                continue  # the zeros of a sparse column that has been standardised
+            if copies > 1:
                 codes.setdefault(value, []).append(names[column])
             elif distance >= tuning.RARE_CODE_DISTANCE:
                 rare.append((column, value, distance))
