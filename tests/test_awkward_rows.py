@@ -148,10 +148,10 @@ def test_clusters_that_scaling_has_made_flat_stay_apart():
     assert np.array_equal(fit(rows, scale="standard").labels_, Y)
 
 
-def rows_of_blobs(count, rows):
+def rows_of_blobs(count, rows, lines=2, gap=12):
     rng = np.random.default_rng(0)
-    places = np.c_[rng.integers(count, size=rows), rng.integers(2, size=rows)]
-    return 12 * places + rng.normal(size=(rows, 2))
+    places = np.c_[rng.integers(count, size=rows), rng.integers(lines, size=rows)]
+    return gap * places + rng.normal(size=(rows, 2))
 
 
 @pytest.mark.parametrize(
@@ -159,11 +159,21 @@ def rows_of_blobs(count, rows):
     [
         rows_of_blobs(5, 600),
         rows_of_blobs(100, 20_000),
+        rows_of_blobs(24, 20_000, 24, 6),
+        rows_of_blobs(300, 20_000, 4, 7),
         np.c_[50 * X[:, 0] - 1000 * Y, np.arange(600) % 2],
         np.random.default_rng(0).poisson(0.3, (10_000, 8)),
         planted(20_000, 8, 20, 0.3, 10, 30, seed=2)[0],
     ],
-    ids=["rows of blobs", "long rows of blobs", "a flag", "counts", "blobs in noise"],
+    ids=[
+        "rows of blobs",
+        "long rows of blobs",
+        "a lattice",
+        "a long lattice",
+        "a flag",
+        "counts",
+        "blobs in noise",
+    ],
 )
 def test_other_slabs_keep_their_distances(rows):
     assert not len(prepared(rows).preparation.axes)

@@ -25,6 +25,7 @@ ANGLES = 48  # in the plane of the first two, whose order may be chance
 BINS, REACH = 256, 4.0  # of a histogram, and the deviations that it covers each way
 WINDOWS = (1, 2, 4, 8, 16, 32)  # bins that are counted together
 STOUT = 3.0  # times their thickness; no better direction makes shorter slabs thin
+BEAD_SCALES = 6  # doublings of the thickness; larger beads show as dips or in the entropy
 ENTROPY_ROWS, ENTROPY_NEIGHBOR = 512, 4
 
 
@@ -52,6 +53,8 @@ def long_axes(rows: ndarray) -> ndarray:
         if variances[-1] < (STOUT * thickness) ** 2:
             return none
 
+    if len(slabs) > tuning.MAX_SLABS or sum(map(len, slabs)) < tuning.IN_SLABS * len(rows):
+        return none
     spacing = np.abs(np.diff(means @ normal)).min()
     shortest = max(tuning.LONG_CLUSTER * spacing, tuning.THIN_CLUSTER * thickness)
     longest_first = np.flatnonzero(variances > shortest**2)[::-1]
@@ -65,7 +68,8 @@ def long_axes(rows: ndarray) -> ndarray:
     values, ties = np.unique(rows[:, leading], return_counts=True)
     discrete = 2 * np.median(np.diff(values)) > spacing or 3 * ties.max() > len(rows)
     discrete |= thickness < tuning.THINNEST_SLAB * spacing
-    if end_to_end or discrete or _are_clumped([slab @ axes for slab in slabs]):
+    slabs = [slab @ axes for slab in slabs]
+    if end_to_end or discrete or _are_clumped(slabs) or _are_beaded(slabs, thickness):
         return none
     # A column that leans on the axes only by chance stays as it is, and so keeps its ties.
     axes = basis.T @ axes
@@ -139,9 +143,13 @@ def _valleys(places: ndarray, valley: Valley) -> ndarray:
         held = below[:, window:] - below[:, :-window]
         left, right = (np.maximum.accumulate(held[:, ::way], axis=1)[:, ::way] for way in (1, -1))
         peak = np.minimum(left, right)
-        sunk = (held < valley.ratio * peak) & (peak - held > valley.z * np.sqrt(peak + held))
+        sunk = _sinks(valley, held, peak, np.sqrt(peak + held))
         found[:, window // 2 :][:, : held.shape[1]] |= sunk
     return found
+
+
+def _sinks(valley: Valley, low: ndarray, high: ndarray, error: ndarray) -> ndarray:
+    return (low < valley.ratio * high) & (high - low > valley.z * error)
 
 
 def _bins(places: ndarray) -> ndarray:
@@ -160,6 +168,23 @@ def _slabs(points: ndarray, across: ndarray) -> list[ndarray]:
 def _dips(places: ndarray) -> bool:
     standard = (places - places.mean()) / (places.std() or 1)
     return bool(_valleys(standard[None], tuning.LENGTHWISE_DIP).any())
+
+
+def _are_beaded(slabs: list[ndarray], thickness: float) -> bool:
+    """Whether the slabs are chains of clusters with only a few of these rows each.
+
+    On scales well under a smooth slab's length, its near pairs grow with the volume.
+    """
+    growth = 2.0 ** slabs[0].shape[1]
+    radii = thickness * 2.0 ** np.arange(BEAD_SCALES + 1)
+    near, far = np.zeros((2, BEAD_SCALES))
+    for slab in slabs:
+        d2 = distances2(slab, slab)[np.triu_indices(len(slab), 1)]
+        pairs = np.array([np.exp(-d2[d2 < 25 * r2] / (2 * r2)).sum() for r2 in radii**2])
+        short = radii[1:] < slab.std(axis=0).min() / 3
+        near, far = near + short * pairs[:-1], far + short * pairs[1:] / growth
+    error = np.sqrt(near) / 2
+    return bool(_sinks(tuning.BETWEEN_BEADS, far, near, error).any())
 
 
 def _are_clumped(slabs: list[ndarray]) -> bool:
