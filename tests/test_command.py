@@ -58,7 +58,7 @@ def test_the_sample_replaces_only_its_own_result(capsys):
     [
         ("rows.npy -o rows.npy --overwrite", "would replace the input"),
         ("rows.npy -o .", "folder"),
-        ("rows.npy other.npy", "only one INPUT"),
+        ("rows.npy --seed 0 other.npy", "all INPUTs together"),
         ("--population 1", "population must be a whole number from 2"),
         ("--population many", "many"),
         ("--weight-threshold nan", "weight_threshold"),

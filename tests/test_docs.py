@@ -6,7 +6,9 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.metrics import adjusted_rand_score
 from support import ROOT, blobs, read
 
 from benchmarks.data import nested
@@ -54,6 +56,20 @@ def test_the_fronts_example(capsys):
     X = nested(3, 4, 8, 3000, 0)[0]
     np.save("rows.npy", X)
     assert set(follow("docs/front.md", {"X": X}, capsys)["groups"]) == {0, 1, 2}
+
+
+def test_the_embeddings_example(capsys):
+    names = follow("docs/embeddings.md", {}, capsys)
+    labels = pd.read_parquet("topics.parquet").label
+    assert adjusted_rand_score(names["topic"], labels) > 0.98
+    assert "courier" in Path("tickets.clusters.html").read_text()
+
+
+def test_the_cytometry_example(capsys):
+    follow("docs/cytometry.md", {}, capsys)
+    assert read("samples.clusters.h5", "clusters/sizes") == pytest.approx([900, 600, 500], abs=60)
+    page = Path("samples.clusters.html").read_text()
+    assert "treated" in page and "NK1.1" in page
 
 
 def test_the_readmes_examples():

@@ -123,7 +123,8 @@ def test_other_archives_are_named_for_what_they_are(tmp_path):
     scipy.sparse.save_npz(tmp_path / "a.npz", scipy.sparse.csr_matrix(VALUES))
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w") as archive:
         archive.writestr("xl/workbook.xml", "")
-    for name, text in (("a.npz", "sparse"), ("a.xlsx", "Excel"), (".", "no Parquet files")):
+    (tmp_path / "none").mkdir()
+    for name, text in (("a.npz", "sparse"), ("a.xlsx", "Excel"), ("none", "no Parquet files")):
         with pytest.raises(InputError, match=text):
             read_table(tmp_path / name)
 

@@ -29,7 +29,7 @@ class ClusterArguments:
 @dataclass(frozen=True)
 class PredictArguments:
     result: Path
-    input: Path
+    inputs: tuple[Path, ...]
     output: Path
     overwrite: bool
     config: Config  # says how to read the input
@@ -48,13 +48,15 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(message)
 
-    def parse(self, arguments: Sequence[str], surplus: str) -> argparse.Namespace:
+    def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
         parsed, unknown = self.parse_known_args(_with_codes_attached(arguments))
         if flags := [word.split("=")[0] for word in unknown if word.startswith("-")]:
             nearest = nearest_name(flags[0], self._option_string_actions)
             raise InputError(f"unknown option {flags[0]}; the nearest is {nearest}")
+        if unknown and "inputs" not in parsed:
+            raise InputError(f"there can be only one RESULT, but {unknown[0]} is another")
         if unknown:
-            raise InputError(f"there can be only one {surplus}, but {unknown[0]} is another")
+            raise InputError(f"{unknown[0]} stands among the options; give all INPUTs together")
         return parsed
 
 
@@ -70,8 +72,8 @@ def _with_codes_attached(arguments: Sequence[str]) -> list[str]:
 def _parser() -> _Parser:
     parser = _Parser(
         prog=PROGRAM,
-        usage="[mpirun -n N] %(prog)s [INPUT] [-o RESULT.h5] [options]\n"
-        "       %(prog)s predict RESULT.h5 INPUT [-o LABELS.csv|.h5] [--clusters K]\n"
+        usage="[mpirun -n N] %(prog)s [INPUT ...] [-o RESULT.h5] [options]\n"
+        "       %(prog)s predict RESULT.h5 INPUT ... [-o LABELS] [--clusters K]\n"
         "       %(prog)s report RESULT.h5 [-o REPORT.html] [--clusters K]\n"
         "       [mpirun -n N] %(prog)s doctor",
         description="Find the clusters in a table, with one evolving island on each MPI rank.",
@@ -81,11 +83,12 @@ def _parser() -> _Parser:
     )
     add = parser.add_argument
     add(
-        "input",
-        nargs="?",
+        "inputs",
+        nargs="*",
         type=Path,
         metavar="INPUT",
-        help="a text table, Parquet, .npy, .npz, HDF5 or .h5ad (default: a built-in sample)",
+        help="text tables, Parquet, FCS, .npy, .npz, HDF5 or .h5ad files of one format, "
+        "or a folder of them (default: a built-in sample)",
     )
     add(
         "-o",
@@ -153,28 +156,28 @@ def _stem(path: Path) -> str:
 
 def parse_predict(arguments: Sequence[str]) -> PredictArguments:
     purpose = "Label new rows, prepared as the clustered ones were. Columns are matched by name."
-    parser = _reuse_parser("predict", purpose, "LABELS.csv|.h5", "NAME.labels.csv")
-    parser.add_argument("input", type=Path, metavar="INPUT")
+    parser = _reuse_parser("predict", purpose, "LABELS.csv|.parquet|.h5|.h5ad", "NAME.labels.csv")
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT")
     reading = ("dataset", "id_column", *TEXT_SETTINGS)
     _add_settings(parser.add_argument, (s for s in fields(Config) if s.name in reading))
-    parsed = parser.parse(arguments, "INPUT")
-    output = parsed.output or Path(f"{_stem(parsed.input)}.labels.csv")
+    parsed = parser.parse(arguments)
+    output = parsed.output or Path(f"{_stem(parsed.inputs[0])}.labels.csv")
     config = Config(**_settings(parsed))
     return PredictArguments(
-        parsed.result, parsed.input, output, parsed.overwrite, config, parsed.clusters
+        parsed.result, tuple(parsed.inputs), output, parsed.overwrite, config, parsed.clusters
     )
 
 
 def parse_report(arguments: Sequence[str]) -> ReportArguments:
     purpose = "Show a result as one self-contained page."
-    parsed = _reuse_parser("report", purpose, "REPORT.html", "NAME.html").parse(arguments, "RESULT")
+    parsed = _reuse_parser("report", purpose, "REPORT.html", "NAME.html").parse(arguments)
     output = parsed.output or Path(f"{_stem(parsed.result)}.html")
     return ReportArguments(parsed.result, output, parsed.overwrite, parsed.clusters)
 
 
 def parse_job(arguments: Sequence[str]) -> ClusterArguments:
-    parsed = _parser().parse(arguments, "INPUT")
-    name = _stem(parsed.input) if parsed.input else "sample"
+    parsed = _parser().parse(arguments)
+    name = _stem(parsed.inputs[0]) if parsed.inputs else "sample"
     if parsed.resume and not parsed.checkpoint:
         raise InputError("--resume needs --checkpoint FILE")
     if not parsed.checkpoint_interval >= 0:
@@ -182,7 +185,7 @@ def parse_job(arguments: Sequence[str]) -> ClusterArguments:
     if parsed.ranks is not None and not (parsed.dry_run and parsed.ranks > 0):
         raise InputError("--ranks takes a count of 1 or more, with --dry-run; mpirun starts ranks")
     return ClusterArguments(
-        inputs=(parsed.input,) if parsed.input else (),
+        inputs=tuple(parsed.inputs),
         output=parsed.output or Path(f"{name}.clusters.h5"),
         overwrite=parsed.overwrite,
         config=load_config(parsed.config, _settings(parsed)),

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..io.atomic import remove_unfinished
+from ..io.folders import files_among
 from ..utils.errors import InputError, Stopped, WriteError
 from ..utils.watch import Watch
 from .arguments import PROGRAM
@@ -20,7 +21,7 @@ _Handler = ctypes.CFUNCTYPE(None, ctypes.c_int)
 def blaming_changes(inputs: Iterable[Path]) -> Iterator[None]:
     watch = Watch()
     with suppress(OSError):  # the reader explains that
-        for path in filter(Path.is_file, inputs):
+        for path in filter(Path.is_file, files_among(inputs)):
             watch.add(path)
     try:
         with _explaining_bus_errors(watch):

@@ -8,6 +8,7 @@ from pathlib import Path
 from numpy import ndarray
 
 from ..io.atomic import check_writable
+from ..io.folders import files_among
 from ..utils.errors import InputError, WriteError
 
 SIZES_SHOWN = 12
@@ -23,7 +24,7 @@ def check_output(output: Path, overwrite: bool, *inputs: Path) -> None:
 
 def input_at(path: Path, inputs: Iterable[Path]) -> Path | None:
     """The input file that writing to `path` would replace."""
-    return next((file for file in inputs if same_file(path, file)), None)
+    return next((file for file in files_among(inputs) if same_file(path, file)), None)
 
 
 def same_file(path: Path, other: Path) -> bool:

@@ -1,15 +1,17 @@
-"""Labels a new file from a result. It needs no GPU and no MPI."""
+"""Labels new files from a result. It needs no GPU and no MPI."""
 
 import logging
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
 
 import numpy as np
 
 from ..io.atomic import Draft
-from ..io.labels_file import Batch, write_csv, write_hdf5
+from ..io.folders import listings
+from ..io.h5ad_copy import write_h5ad
+from ..io.labels_file import Batch, write_csv, write_hdf5, write_parquet
 from ..io.readers import read_batches
 from ..io.result_file import read_summary
 from ..predict import Predictor
@@ -22,40 +24,62 @@ from .outputs import check_output, print_lines, tally
 
 log = logging.getLogger(__name__)
 
-WRITERS = {".csv": write_csv, ".h5": write_hdf5, ".hdf5": write_hdf5}
+WRITERS = {".csv": write_csv, ".parquet": write_parquet, ".h5": write_hdf5, ".hdf5": write_hdf5}
 
 
 def predict_job(job: PredictArguments) -> None:
-    with blaming_changes([job.input]):
+    with blaming_changes(job.inputs):
         _predict(job)
 
 
 def _predict(job: PredictArguments) -> None:
     start = time.perf_counter()
-    if not (write := WRITERS.get(job.output.suffix.lower())):
-        raise InputError(f"labels go to a .csv or .h5 file, not to {job.output}")
-    check_output(job.output, job.overwrite, job.input, job.result)
+    _check_output(job)
     result = read_summary(job.result)
     if job.clusters is not None:
         result = result.at_level(job.clusters)
     # The readers follow the run's settings where they suit this file, and flags beat those.
-    config = replace(job.config, missing=result.config.missing)
-    tables = read_batches(job.input, Request(config, result.schema, result.config))
-    first, label = next(tables), Predictor(result)
+    config = replace(job.config, missing=result.config.missing, compensate=result.config.compensate)
+    tables = read_batches(job.inputs, Request(config, result.schema, result.config))
+    first = next(tables)
     counts = np.zeros(len(result.sizes) - SKIPPED, np.int64)
 
     def batches() -> Iterator[Batch]:
-        for table in chain([first], tables):
-            labelling = label(table)
-            counts[:] += np.bincount(labelling.labels - SKIPPED, minlength=len(counts))
-            yield vars(labelling) | ({"ids": table.ids(0, table.shape[0])} if table.ids else {})
+        for source, parts in groupby(chain([first], tables), lambda table: table.source):
+            label = Predictor(result)  # which counts the file's rows, for its errors
+            for table in parts:
+                if bool(table.ids) != bool(first.ids):
+                    raise InputError(f"{first.source} and {source} differ: only one has IDs")
+                labelling = label(table)
+                counts[:] += np.bincount(labelling.labels - SKIPPED, minlength=len(counts))
+                ids = {"ids": table.ids(0, table.shape[0])} if table.ids else {}
+                files = {"source": table.sources.by_row()} if table.sources else {}
+                yield vars(labelling) | ids | files
 
     draft = Draft(job.output, lambda: job.overwrite)
     with draft.writing() as scratch:
-        write(scratch, batches(), first.id_name)
+        if write := WRITERS.get(job.output.suffix.lower()):
+            write(scratch, batches(), first.id_name)
+        else:
+            write_h5ad(scratch, batches(), job.inputs[0])
     skipped, noise = counts[:2].tolist()
     if skipped:
         zero = ", or are zero" if result.config.metric == "cosine" else ""
         log.warning(f"{skipped:,} rows have missing or infinite values{zero}: labelled {SKIPPED}")
     ending = {"time": f"{time.perf_counter() - start:.2f} s", "labels": str(draft.path)}
     print_lines(tally(counts[2:], noise, skipped) | ending)
+
+
+def _check_output(job: PredictArguments) -> None:
+    output, suffix = job.output, job.output.suffix.lower()
+    if suffix not in (*WRITERS, ".h5ad"):
+        raise InputError(f"labels go to a .parquet, .h5ad, .csv or .h5 file, not to {output}")
+    if suffix == ".h5ad" and len(job.inputs) > 1:
+        raise InputError("an .h5ad output is a copy of one input, so label the files one by one")
+    check_output(output, job.overwrite, *job.inputs, job.result)
+    for listing in listings(job.inputs):
+        if listing.would_take(output):
+            raise InputError(
+                f"{output} would count as a table of the input {listing.folder}; "
+                "choose an -o outside that folder"
+            )

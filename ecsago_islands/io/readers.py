@@ -1,35 +1,34 @@
-"""Opens an input by what it holds, whatever its name."""
+"""Opens an input: one file, several, or a folder."""
 
+import logging
 import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tokenize import TokenError
 
-import h5py
+import numpy as np
 from numpy import ndarray
 
-from ..config import TEXT_SETTINGS, Config
+from ..config import Config
 from ..parallel.communicator import Communicator
 from ..preprocess.columns import Request
 from ..preprocess.stored import StoredRows
-from ..preprocess.table import Table
+from ..preprocess.table import Sources, Table, source_name
 from ..utils.errors import InputError
 from ..utils.watch import Watch
+from .folders import list_folder
+from .formats import checked_format
 from .hdf5_reader import read_hdf5
+from .joined_files import join_files
 from .numpy_reader import read_npy, read_npz
 
+log = logging.getLogger(__name__)
+
 BATCH_VALUES = 1 << 23
-_MAGIC = {b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"PK\x05\x06": "npz", b"PAR1": "Parquet"}
-_REFUSED = {
-    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "pickled, and that is never loaded",
-    (b"\xd0\xcf\x11\xe0",): "an Excel workbook",
-}
-_SUFFIXES = {".npy": "NumPy", ".npz": "NumPy", ".parquet": "Parquet", ".pq": "Parquet"}
-_SUFFIXES |= dict.fromkeys((".h5", ".hdf5", ".h5ad"), "HDF5")
 # What the libraries raise on a damaged file.
 _DAMAGE = (
     *(OSError, ValueError, EOFError, LookupError, RuntimeError, TypeError, OverflowError),
@@ -37,70 +36,123 @@ _DAMAGE = (
 )
 
 
+@dataclass(frozen=True)
+class _Input:
+    name: str
+    kind: str
+    files: dict[Path, Path]  # each with the folders whose names may hold keys
+    watch: Watch
+
+
 def read_table(
     inputs: Path | Sequence[Path], config: Config, comm: Communicator | None = None
 ) -> Table:
-    """The values stay in the file if its format allows reading any range of rows."""
-    (path,) = [inputs] if isinstance(inputs, Path) else inputs
-    watch = Watch()
-    with _explained(path, watch):
-        kind = _kind(path, config, watch)
-        if kind == "text":
-            from .text.reader import read_text
+    """The values stay in their files if the format allows reading any range of rows.
 
-            return replace(read_text(path, Request(config)), files=watch)
-        table = _open(kind, path, Request(config), watch)
-        return replace(table, values=table.values[:]) if kind == "npz" else table
+    Every rank of `comm` calls this.
+    """
+    comm = comm or Communicator()
+    with comm.collective_errors():
+        found = _find(inputs, config)
+        sizes = [file.stat().st_size for file in found.files] if len(found.files) > 1 else []
+    views = comm.allgather(zlib.crc32(np.array(sizes, np.int64).tobytes()))
+    with comm.collective_errors():
+        if len(set(views)) > 1:
+            raise InputError(f"all ranks need the same files, but they differ in {found.name}")
+
+    def open_file(path: Path, config: Config) -> Table:
+        with _explained(_subject(found, path), found.watch):
+            if found.kind == "text":
+                from .text.reader import read_text
+
+                return read_text(path, Request(config))
+            table = _open(found, path, Request(config))
+            return replace(table, values=table.values[:]) if found.kind == "npz" else table
+
+    paths = _separate(found)
+    if len(paths) == 1:
+        return replace(open_file(paths[0], config), files=found.watch)
+    return replace(join_files(paths, found.name, config, open_file, comm), files=found.watch)
 
 
-def read_batches(path: Path, request: Request) -> Iterator[Table]:
+def read_batches(inputs: Path | Sequence[Path], request: Request) -> Iterator[Table]:
     """The rows in order, a bounded number at a time. Trust them only once all are read."""
-    watch = Watch()
-    with _explained(path, watch):
-        kind = _kind(path, request.config, watch)
-        if kind == "text":
-            from .text.reader import text_batches
+    found = _find(inputs, request.config)
+    paths = _separate(found)
+    for path in paths:
+        with _explained(_subject(found, path), found.watch):
+            if found.kind == "text":
+                from .text.reader import text_batches
 
-            batches = text_batches(path, request)
-        else:
-            table = _open(kind, path, request, watch)
-            batches = table.batches(max(1, BATCH_VALUES // (table.schema.width + 8)))
-        for batch in batches:
-            yield batch
-            watch.check_now_and_then()
-        watch.check()
+                batches = text_batches(path, request)
+            else:
+                table = _open(found, path, request)
+                batches = table.batches(max(1, BATCH_VALUES // (table.schema.width + 8)))
+            for batch in batches:
+                own = Sources((source_name(path),), np.array(batch.shape[:1]))
+                yield replace(batch, sources=own) if len(paths) > 1 else batch
+                found.watch.check_now_and_then()
+    found.watch.check()
 
 
-def _kind(path: Path, config: Config, watch: Watch) -> str:
-    kind = "Parquet"
+def _find(inputs: Path | Sequence[Path], config: Config) -> _Input:
+    """The files of the inputs, which are watched from here on."""
+    inputs, watch = [inputs] if isinstance(inputs, Path) else inputs, Watch()
+    files: dict[Path, Path] = {}
+    seen: dict[Path, Path] = {}
+    kinds: dict[str, Path] = {}
+    for given in inputs:
+        with _explained(given, watch):
+            parts = _parts(given, watch)
+        for path in parts:
+            with _explained(path, watch):
+                watch.add(path)
+                kinds.setdefault(checked_format(path, config), path)
+            if (real := path.resolve()) in seen and len(inputs) > 1:
+                raise InputError(f"{path} is in the input twice, the first time as {seen[real]}")
+            below = path.relative_to(given) if len(inputs) == 1 else path
+            files[path], seen[real] = below.parent, path
+    (kind, first), *others = kinds.items()
+    if others:
+        raise InputError(
+            f"the inputs must be of one format, but {first} is {kind} and "
+            f"{others[0][1]} is {others[0][0]}"
+        )
+    name = str(inputs[0]) + (f" (and {len(inputs) - 1:,} more)" if len(inputs) > 1 else "")
+    return _Input(name, kind, files, watch)
+
+
+def _parts(path: Path, watch: Watch) -> list[Path]:
     if not path.is_dir():
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is a pipe or a device; save its contents to a file")
-        watch.add(path)
-        with path.open("rb") as file:
-            start = file.read(8)
-        if not start:
-            raise InputError(f"{path} is empty")
-        kind = next((name for magic, name in _MAGIC.items() if start.startswith(magic)), "")
-        kind = kind or ("HDF5" if h5py.is_hdf5(path) else "text")
-    if kind == "text" and (promised := _SUFFIXES.get(path.suffix.lower())):
-        raise InputError(f"{path} is cut short, pickled, or no {promised} file")
-    for magic, name in _REFUSED.items() if kind == "text" else ():
-        if start.startswith(magic):
-            raise InputError(f"{path} is {name}; save a plain table as CSV, Parquet or .npy")
-    if config.dataset is not None and kind not in ("HDF5", "npz"):
-        raise InputError(f"--dataset is for HDF5 and .npz files, and {path} is neither")
-    for name in TEXT_SETTINGS if kind != "text" else ():
-        if getattr(config, name) != getattr(Config, name):
-            raise InputError(f"--{name.replace('_', '-')} is for text tables, and {path} is none")
-    return kind
+        return [path]
+    listing = list_folder(path)
+    if others := listing.others:
+        log.info("left out %d other files in the folder, such as %s", len(others), others[0])
+    watch.add(path, listing.unchanged)
+    return listing.parts
 
 
-def _open(kind: str, path: Path, request: Request, watch: Watch) -> Table:
+def _separate(found: _Input) -> list[Path]:
+    """The files to open one by one. Parquet's open together, with the first."""
+    return list(found.files)[: 1 if found.kind == "Parquet" else None]
+
+
+def _subject(found: _Input, path: Path) -> Path | str:
+    return found.name if found.kind == "Parquet" else path
+
+
+def _open(found: _Input, path: Path, request: Request) -> Table:
+    kind, watch = found.kind, found.watch
     if kind == "Parquet":
         from .parquet_reader import read_parquet
 
-        table = read_parquet(path, request, watch)
+        table = read_parquet(found.files, found.name, request)
+    elif kind == "FCS":
+        from .fcs_reader import read_fcs
+
+        table = read_fcs(path, request)
     elif kind == "HDF5":
         table = read_hdf5(path, request, watch)
     else:
@@ -109,7 +161,7 @@ def _open(kind: str, path: Path, request: Request, watch: Watch) -> Table:
     def explaining(read: Callable[[int, int], ndarray]) -> Callable[[int, int], ndarray]:
         def checked(start: int, stop: int) -> ndarray:
             watch.check_now_and_then()
-            with _explained(path, watch):
+            with _explained(_subject(found, path), watch):
                 return read(start, stop)
 
         return checked
@@ -128,7 +180,7 @@ def _open(kind: str, path: Path, request: Request, watch: Watch) -> Table:
 
 
 @contextmanager
-def _explained(path: Path, watch: Watch) -> Iterator[None]:
+def _explained(path: Path | str, watch: Watch) -> Iterator[None]:
     """Turn what a library raises on a bad file into one line that names the file."""
     try:
         yield

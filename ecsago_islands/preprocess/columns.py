@@ -3,12 +3,14 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress, takewhile
 
 from ..config import Config, nearest_name
 from ..utils.errors import InputError
+from ..utils.limits import check_shape
+from .vectors import columns_of, elements
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +57,7 @@ class Roles:
     truth: int | None
     id_name: str
     described: int | None
+    features: dict[int, int | None]  # the chosen columns, with the length of any vectors
 
 
 def assign_roles(
@@ -64,16 +67,21 @@ def assign_roles(
     request: Request,
     source: str,
     empty: Callable[[int], bool] = lambda position: False,
-    index: Collection[int] = (),
+    *,
+    spare: Mapping[int, str] = {},
+    aliases: Mapping[str, int] = {},
+    vectors: Mapping[int, Callable[[], int]] = {},
 ) -> Roles:
     """`names` is empty if the input has none. Its columns are then called 0, 1, 2...
 
-    Columns that are `empty`, whatever their type, and those of a pandas `index` are used only if
-    --columns or the run names them.
+    Columns that are `empty`, whatever their type, are used only if --columns or the run names
+    them. So are `spare` ones, which come with what they are. `vectors` gives a function for each
+    column of vectors, which finds their length, or 0 if there are none.
     """
-    config, names = request.config, distinct(names)
-    places = {name: i for i, name in enumerate(names or map(str, range(width)))}
-    labels = list(places)
+    config, fitted, names = request.config, request.fitted, distinct(names)
+    labels = names or list(map(str, range(width)))
+    places = {name: i for i, name in enumerate(labels)}
+    places |= {name: i for name, i in aliases.items() if name not in places}
 
     def find(name: str, flag: str) -> int:
         if name not in places:
@@ -96,9 +104,12 @@ def assign_roles(
     unwanted = {id_, truth, described, *find_all(config.exclude, "--exclude")}
 
     def by_default() -> list[int]:
-        if left_out := [labels[i] for i in index if i not in unwanted]:
-            log.info("left out the pandas index: column %s", listing(left_out))
-        rest = [i for i in range(width) if i not in unwanted and i not in index]
+        for kind in dict.fromkeys(spare.values()):
+            if left_out := [labels[i] for i in spare if spare[i] == kind and i not in unwanted]:
+                log.info("left out %s: column %s", kind, listing(left_out))
+        rest = [i for i in range(width) if i not in unwanted and i not in spare]
+        if filled := [i for i in rest if i in vectors and vectors[i]()]:
+            return _only_vectors(filled, labels, source)
         if unused := {i for i in rest if not numeric(i) or empty(i)}:
             shown = listing([labels[i] for i in sorted(unused)])
             log.info("left out for holding no numbers: column %s", shown)
@@ -109,47 +120,72 @@ def assign_roles(
             log.info("left out the unnamed first column, where pandas and R write row numbers")
         return named or rest
 
-    if request.fitted:
-        features = _as_fitted(request.fitted, places if names else {}, width, by_default, source)
+    counts: dict[int, int] = {}  # of the elements that the run took from a column
+    if fitted and fitted.names and names:
+        counts = _by_name(fitted, places, labels, source)
+        features = list(counts)
+    elif fitted:
+        if fitted.names or names:
+            notice = "only one of the result and %s names its columns, so their order counts"
+            log.warning(notice, source)
+        features = list(fitted.positions) if width == fitted.width and not vectors else by_default()
     elif config.columns:
         features = [i for i in find_all(config.columns, "--columns") if i not in unwanted]
     else:
         features = by_default()
     if not features:
         raise InputError(f"{source} has no numeric column to cluster by, among {listing(labels)}")
-    if text := [labels[i] for i in features if not numeric(i) and not empty(i)]:
+    lengths = {i: vectors[i]() for i in features if i in vectors}
+    if text := [labels[i] for i in features if not (i in vectors or numeric(i) or empty(i))]:
         raise InputError(f"column {listing(text)} of {source} holds text, not numbers")
-    id_name = names[id_] if names and id_ is not None else ""
-    chosen = tuple(names[i] for i in features) if names else ()
-    return Roles(Schema(chosen, tuple(features), width), id_, truth, id_name or "id", described)
-
-
-def _as_fitted(
-    fitted: Schema,
-    places: dict[str, int],
-    width: int,
-    by_default: Callable[[], list[int]],
-    source: str,
-) -> list[int]:
-    """The run's columns in this input: by name if both have names, or else by order."""
-    if fitted.names and places:
-        if absent := [name for name in fitted.names if name not in places]:
-            raise InputError(
-                f"{source} lacks column {listing(absent)}, which the clusters were found in; "
-                f"it has {listing(list(places))}"
-            )
-        return [places[name] for name in fitted.names]
-    if fitted.names or places:
-        log.warning(
-            "only one of the result and %s names its columns, so their order counts", source
-        )
-    found = list(fitted.positions) if width == fitted.width else by_default()
-    if len(found) != len(fitted.positions):
+    for i, count in counts.items():
+        if not count and i in vectors:
+            raise InputError(f"column {labels[i]!r} of {source} holds vectors, unlike the run's")
+        if count and lengths.get(i) != count:
+            if lengths.get(i) or not (i in vectors or empty(i)):
+                raise InputError(
+                    f"column {labels[i]!r} of {source} has {lengths.get(i, 1):,} numbers to a row, "
+                    f"but the clusters were found in vectors of {count:,}"
+                )
+            lengths[i] = count
+    if blank := [labels[i] for i, length in lengths.items() if not length]:
+        raise InputError(f"every vector in column {listing(blank)} of {source} is null or empty")
+    check_shape((1, sum(lengths.values())), source)
+    chosen, positions, width = elements(labels, features, lengths)
+    if fitted and len(positions) != len(fitted.positions):
         raise InputError(
-            f"{source} has {len(found)} numeric columns, "
+            f"{source} has {len(positions)} numeric columns, "
             f"but the clusters were found in {len(fitted.positions)}"
         )
-    return found
+    id_name = names[id_] if names and id_ is not None else ""
+    schema = Schema(chosen if names else (), positions, width)
+    sizes = {i: lengths.get(i) for i in features}
+    return Roles(schema, id_, truth, id_name or "id", described, sizes)
+
+
+def _only_vectors(vectors: list[int], labels: Sequence[str], source: str) -> list[int]:
+    shown = listing([labels[i] for i in vectors])
+    if len(vectors) > 1:
+        raise InputError(
+            f"{source} has several columns of vectors, {shown}; choose with --columns, "
+            "or in Python pass only one"
+        )
+    if len(labels) > 1:
+        log.info("using only the vectors in column %s; --columns would choose otherwise", shown)
+    return vectors
+
+
+def _by_name(
+    fitted: Schema, places: Mapping[str, int], labels: Sequence[str], source: str
+) -> dict[int, int]:
+    """The run's columns in this input, each with the length of its vectors, or 0."""
+    wanted = columns_of(fitted.names, places)
+    if absent := [name for name in wanted if name not in places]:
+        raise InputError(
+            f"{source} lacks column {listing(absent)}, which the clusters were found in; "
+            f"it has {listing(labels)}"
+        )
+    return {places[name]: length for name, length in wanted.items()}
 
 
 def distinct(names: Sequence[str]) -> list[str]:

@@ -1,9 +1,11 @@
 """Numbers as they were read."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy import ndarray
 
 from ..utils.errors import InputError
@@ -23,6 +25,21 @@ class Sources:
 
     names: tuple[str, ...]
     rows: ndarray  # in each
+
+    def stretch(self, start: int, stop: int) -> "Sources":
+        """With only those rows counted."""
+        return Sources(self.names, np.diff(np.cumsum(self.rows).clip(start, stop), prepend=start))
+
+    def by_row(self) -> ndarray:
+        return np.repeat(np.array(self.names, object), self.rows)
+
+
+def sources_of(files: Sequence[Path], rows: ndarray) -> Sources | None:
+    return Sources(tuple(map(source_name, files)), rows) if len(files) > 1 else None
+
+
+def source_name(file: Path) -> str:
+    return str(file).encode(errors="replace").decode()
 
 
 @dataclass(frozen=True)
@@ -49,7 +66,6 @@ class Table:
     files: Watch = field(default_factory=Watch)  # that it comes from
     sources: Sources | None = None
     described: Texts | None = None  # the column of --describe
-    spillover: ndarray | None = None  # between the chosen columns, if --compensate asks for it
     cells: Cells | None = None
 
     def __post_init__(self) -> None:
@@ -91,7 +107,8 @@ class Table:
         for start in range(0, self.shape[0], rows):
             stop = min(start + rows, self.shape[0])
             ids = self.ids and held(self.ids(start, stop))
-            yield Table(self.values[start:stop], self.source, self.chosen, ids, None, self.id_name)
+            part = Table(self.values[start:stop], self.source, self.chosen, ids, None, self.id_name)
+            yield replace(part, sources=self.sources and self.sources.stretch(start, stop))
 
 
 def held(texts: ndarray) -> Texts:

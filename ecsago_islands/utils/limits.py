@@ -23,7 +23,7 @@ def check_shape(shape: tuple[int, ...], source: object) -> None:
         )
 
 
-def check_expansion(unpacked: int, packed: int, path: Path) -> None:
+def check_expansion(unpacked: int, packed: int, path: Path | str) -> None:
     if unpacked > max(ANY_EXPANSION_BYTES, MOST_EXPANSION * packed):
         raise InputError(
             f"{path} unpacks {packed:,} bytes to {unpacked:,} or more, and the limit is "
