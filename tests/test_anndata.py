@@ -116,6 +116,15 @@ def test_the_estimator_takes_the_embedding():
     assert np.array_equal(model.predict(data), Y)
     with pytest.raises(InputError, match="n_components"):
         model.fit(cells())
+    with pytest.raises(InputError, match="several arrays; pass one of its matrices"):
+        model.fit(data).predict(cells(X_tsne=POINTS))
+
+
+def test_a_frame_of_sparse_columns_is_a_sparse_matrix():
+    frame = pd.DataFrame(GENES).astype(pd.SparseDtype(float, 0))
+    with pytest.raises(InputError, match="n_components"):
+        ECSAGO().fit(frame)
+    assert np.array_equal(ECSAGO(n_components=3, random_state=0, front=False).fit_predict(frame), Y)
 
 
 @given(st.sampled_from(["csr", "csc"]), st.sampled_from(["data", "indices", "indptr"]), st.data())

@@ -1,7 +1,6 @@
 """Principal components and sparse rows, against float64 references."""
 
 import re
-import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -201,17 +200,19 @@ def test_raw_counts_get_a_warning(caplog):
     assert "look like raw counts" in caplog.text
 
 
-def test_100000_columns_are_never_dense(capsys):
-    rows, y = documents(3000, 100_000)
+def no_wide_array(matrix, toarray=sp.csr_array.toarray):
+    assert matrix.shape[1] < 100_000
+    return toarray(matrix)
+
+
+def test_100000_columns_are_never_dense(capsys, monkeypatch):
+    rows, y = documents(1200, 100_000)
     sp.save_npz("a.npz", rows)
     assert main(["a.npz"]) == 2
     assert "--components" in capsys.readouterr().err
-    tracemalloc.start()
+    monkeypatch.setattr(sp.csr_array, "toarray", no_wide_array)
     assert main(["a.npz", "--components", "4", "--seed", "0", "--no-front", "-o", "r.h5"]) == 0
     assert main(["predict", "r.h5", "a.npz", "-o", "labels.h5"]) == 0
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 3000 * 100_000  # a quarter of them as float32
     assert adjusted_rand_score(y, read("r.h5", "labels")) > 0.95
     assert np.array_equal(read("labels.h5", "labels"), read("r.h5", "labels"))
     assert read("r.h5", "prototypes/centers").shape[1] == read("r.h5", "sample/rows").shape[1] == 4

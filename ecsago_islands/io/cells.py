@@ -30,6 +30,8 @@ def is_anndata(file: h5py.File) -> bool:
 
 def default_matrix(entries: Mapping[str, Entry], request: Request) -> str | None:
     """Of several. Whoever asks for components wants them fitted, and so means the genes."""
+    if request.earlier and request.earlier.dataset:
+        return None  # no other stands in for the run's
     fitting = (request.earlier or request.config).components
     return next((name for name in ("X", PCA)[not fitting :] if name in entries), None)
 

@@ -26,17 +26,17 @@ def table_of(X: Any, config: Config, fitted: Schema | None = None) -> Table:
         from ..backends.cuda.loading import adopt
 
         return Table(adopt(X), "X")
-    if is_sparse(X):
-        check_sparse("X", request)
-        if on_gpu(getattr(X, "data", None)):
-            X = X.get()
+    if is_sparse(X) and on_gpu(getattr(X, "data", None)):
+        X = X.get()
     X, schema = numeric_part(X, fitted) if is_frame(X) else (X, None)
     try:
         kind = [np.float64, np.float32] if schema else "numeric"
         X = check_array(X, "csr", dtype=kind, ensure_all_finite=False, input_name="X")
-        return Table(X, "X", schema)
     except ValueError as error:
         raise InputError(str(error)) from error
+    if is_sparse(X):  # as a DataFrame of sparse columns has become
+        check_sparse("X", request)
+    return Table(X, "X", schema)
 
 
 def _anndata_table(cells: Any, request: Request) -> Table:
