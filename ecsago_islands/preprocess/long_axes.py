@@ -55,11 +55,11 @@ def long_axes(rows: ndarray) -> ndarray:
 
     if len(slabs) > tuning.MAX_SLABS or sum(map(len, slabs)) < tuning.IN_SLABS * len(rows):
         return none
-    spacing = np.abs(np.diff(means @ normal)).min()
+    spacing = (steps := np.abs(np.diff(means @ normal))).min()
     shortest = max(tuning.LONG_CLUSTER * spacing, tuning.THIN_CLUSTER * thickness)
     longest_first = np.flatnonzero(variances > shortest**2)[::-1]
-    long = list(takewhile(lambda i: not any(_dips(s @ axes[:, i]) for s in slabs), longest_first))
-    if not long:
+    long = list(takewhile(lambda i: not _dip_along(slabs, axes[:, i]), longest_first))
+    if not long or np.median(steps) < tuning.CLUMP_GAP * thickness:  # or slabs are several in one
         return none
     axes, lengths = axes[:, long], np.sqrt(variances[long])
     end_to_end = squared_norms(np.diff(means @ axes / lengths, axis=0)).min() > tuning.STAGGER**2
@@ -163,6 +163,14 @@ def _slabs(points: ndarray, across: ndarray) -> list[ndarray]:
     slab = np.where(valleys, -1, np.cumsum(valleys))[bins]
     names, sizes = np.unique(slab[slab >= 0], return_counts=True)
     return [points[slab == name] for name in names[sizes >= tuning.MIN_SLAB]]
+
+
+def _dip_along(slabs: list[ndarray], axis: ndarray) -> bool:
+    """In any slab, or in the long ones together, where a lattice shows in more rows."""
+    places = [slab @ axis for slab in slabs]
+    longest = max(one.std() for one in places)
+    together = np.concatenate([one for one in places if 2 * one.std() >= longest])
+    return any(map(_dips, [together, *places]))
 
 
 def _dips(places: ndarray) -> bool:
