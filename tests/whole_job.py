@@ -8,10 +8,12 @@ import tomllib
 from importlib.metadata import version
 from pathlib import Path
 
+import flowio
 import h5py
 import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
+from scipy import sparse
 
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
@@ -43,5 +45,16 @@ assert main(["predict", "ranks.h5", "rows.parquet", "-o", "labels.csv"]) == 0
 assert np.array_equal(np.loadtxt("labels.csv", delimiter=",", skiprows=1)[:, 0], truth)
 assert main(["report", "ranks.h5", "-o", "report.html"]) == 0
 assert "<svg" in Path("report.html").read_text(encoding="utf-8")
+
+parquet.write_table(pa.table({"text": ["a b"] * len(X), "v": X.tolist()}), "vectors.parquet")
+with Path("events.fcs").open("wb") as file:
+    flowio.create_fcs(file, X.ravel(), ["CD3", "CD4", "CD8"])
+sparse.save_npz("sparse.npz", sparse.csr_array(X))
+inputs = {"vectors.parquet": "--describe=text", "events.fcs": "--arcsinh=1000"}
+for name, flag in (inputs | {"sparse.npz": "--components=3"}).items():
+    assert main([name, "-o", f"{name}.h5", flag, *flags]) == 0
+    assert main(["predict", f"{name}.h5", name, "-o", f"{name}.parquet"]) == 0
+    assert np.array_equal(parquet.read_table(f"{name}.parquet")["label"], truth)
+
 model = pickle.loads(pickle.dumps(ECSAGO(backend="cpu", random_state=1).fit(X)))
 assert np.array_equal(model.predict(X), truth)

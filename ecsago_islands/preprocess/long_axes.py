@@ -11,7 +11,6 @@ from itertools import takewhile
 
 import numpy as np
 from numpy import ndarray
-from scipy.special import digamma, entr, gammaln
 
 from .. import tuning
 from ..tuning import Valley
@@ -113,7 +112,7 @@ def _most_gaps(points: ndarray, columns: ndarray) -> ndarray:
     starts = np.diff(valleys.astype(np.int8), axis=1, prepend=0) > 0
     slab = np.take_along_axis(np.cumsum(starts, axis=1), _bins(places).clip(0, BINS - 1), 1)
     sizes = np.array([np.bincount(one, minlength=BINS + 1) for one in slab]) / len(points)
-    entropy = entr(sizes).sum(axis=1)  # which hardly counts the crumbs of a tail
+    entropy = -(sizes * np.log(np.maximum(sizes, 1e-300))).sum(axis=1)  # a tail's crumbs add little
     return tried[entropy.argmax()]
 
 
@@ -208,9 +207,8 @@ def _are_clumped(slabs: list[ndarray]) -> bool:
         if len(slab) <= ENTROPY_NEIGHBOR:
             return True
         d2 = np.partition(distances2(slab, slab), ENTROPY_NEIGHBOR, axis=1)[:, ENTROPY_NEIGHBOR]
-        volume = width / 2 * np.log(math.pi * np.maximum(d2, 1e-300)).mean() - gammaln(
-            width / 2 + 1
-        )
-        entropy = digamma(len(slab)) - digamma(ENTROPY_NEIGHBOR) + volume
+        volume = width / 2 * np.log(math.pi * np.maximum(d2, 1e-300)).mean()
+        digammas = (1 / np.arange(ENTROPY_NEIGHBOR, len(slab))).sum()  # their difference
+        entropy = digammas + volume - math.lgamma(width / 2 + 1)
         deficits.append(math.log(2 * math.pi * math.e) / 2 - entropy / width)
     return bool(np.average(deficits, weights=list(map(len, slabs))) > tuning.CLUMPED)
