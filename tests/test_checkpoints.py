@@ -80,6 +80,17 @@ def test_a_sharded_run_resumes_exactly_on_as_many_ranks(folder, preset, backend_
     assert_same_run("unbroken.h5", "rows.clusters.h5")
 
 
+def test_transformed_rows_resume_exactly_on_other_ranks(folder, backend_name):
+    flags = [*FRESH, "--arcsinh", "50", "--components", "2", "--backend", backend_name]
+    assert main([*flags, "-o", "unbroken.h5"]) == 0
+    stop = 6, int(signal.SIGUSR1)
+    assert run_script(SIGNALLED, folder, *stop, *flags, *KEPT, ranks=2).returncode == 75
+    assert generation() == 6
+    assert main([*flags, *KEPT, "--resume", "--components", "1"]) == 2
+    assert main([*flags, *KEPT, "--resume"]) == 0
+    assert_same_run("unbroken.h5", "rows.clusters.h5")
+
+
 def test_steady_state_and_the_front_replay_through_a_stop(folder, backend_name):
     np.save("rows.npy", planted(3000, 3, 40, 0, 10, 2, seed=0)[0])
     flags = [*FRESH, "--scheme", "steady-state", "--backend", backend_name]

@@ -258,3 +258,12 @@ def test_the_first_formats_with_checksums_still_open(capsys):
     assert main([source, *flags.split()]) == 0
     assert "at generation 6" in capsys.readouterr().err
     assert np.array_equal(read("rows.clusters.h5", "labels"), np.load(source)["y"])
+
+
+def test_a_stored_result_keeps_its_transforms_files_and_texts():
+    path = FORMATS / "result-3-annotated.h5"
+    model = ECSAGO.load(path)
+    assert (model.arcsinh, model.n_components) == (500, 2)
+    assert np.array_equal(model.predict(pd.DataFrame(X, columns=["a", "b"])), Y)
+    assert main(["report", str(path), "-o", "page.html"]) == 0
+    assert all(text in Path("page.html").read_text() for text in ("old cello", "two.parquet"))

@@ -37,8 +37,9 @@ def test_pickles_of_the_first_layout_still_predict_and_save(tmp_path):
     assert old["unfitted"].fit(X).n_clusters_ >= 3
 
 
-def test_a_pickle_of_the_second_layout_still_predicts():
-    model = pickle.loads((ROOT / "tests/formats/estimators-2.pickle").read_bytes())
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_pickle_that_holds_a_result_file_still_predicts(version):
+    model = pickle.loads((ROOT / f"tests/formats/estimators-{version}.pickle").read_bytes())
     assert np.array_equal(model.labels_, Y)
     assert np.array_equal(model.predict(FRAME[["b", "a"]]), Y)
     assert len(model.stability_) == 3

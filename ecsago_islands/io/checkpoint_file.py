@@ -102,7 +102,7 @@ def _check(contents: dict[str, Any], origin: Origin) -> None:
     require(config.seed is not None, "it lacks its run's seed")
     known = {
         "hosted": config.islands or 0,
-        "columns": origin.shape[1],
+        "columns": config.components or origin.shape[1],
         "fields": len(MIGRATION_FIELDS),
     }
     lengths = check_arrays(contents, rules, **known)
