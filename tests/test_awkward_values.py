@@ -213,6 +213,7 @@ def test_a_cupy_array_is_masked_as_its_host_copy_is(dtype):
     import cupy
 
     rows, holes = holed((10 * X).astype(dtype), [-9999, -(2**31)])
+    rows[rows[:, 0] < -9999, 0] = -9999  # beside the next value, -2^31 is too small for a fill
     rows[np.flatnonzero(~holes)[1], 0] = 10**6  # a value to count
     settings = {"backend": "cuda", "missing_values": -9999, "scale": "robust"}
     model = fit(cupy.asarray(rows), **settings)
