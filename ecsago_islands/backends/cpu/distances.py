@@ -17,6 +17,7 @@ WIDE = 96  # from this many columns on, a matrix product beats direct difference
 # |x|² + |y|² - 2 x·y is kept while it is at least this share of |x|² + |y|²; below that,
 # cancellation has eaten too many bits and the pair is redone directly.
 TRUSTED_SHARE = np.float32(1 / 32)
+AT_ONCE = 8 if LANES == 16 else 4  # points in a product: AVX-512 has 32 registers, and AVX2 16
 
 
 @kernel
@@ -62,7 +63,7 @@ def _by_differences(points: ndarray, panel: ndarray, lanes: int, tile: ndarray) 
     last = len(points) - 1
     for left in range(0, lanes, 2 * LANES):
         for i in range(0, len(points), 4):
-            four = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
+            four = _four_from(i, last)
             found = four_by_two(points, four, points.shape[1], panel, left, False)
             for j in range(4):
                 store(tile, four[j], left, found[j][0])
@@ -79,27 +80,43 @@ def _add_products(totals: Any, ys: Any, value: np.float32) -> Any:
     )
 
 
+@partial(kernel, forceinline=True)
+def _four_from(first: int, last: int) -> Any:
+    return min(first, last), min(first + 1, last), min(first + 2, last), min(first + 3, last)
+
+
+@partial(kernel, forceinline=True)
+def _add_four(totals: Any, ys: Any, points: ndarray, four: Any, column: int) -> Any:
+    return (
+        _add_products(totals[0], ys, points[np.uintp(four[0]), column]),
+        _add_products(totals[1], ys, points[np.uintp(four[1]), column]),
+        _add_products(totals[2], ys, points[np.uintp(four[2]), column]),
+        _add_products(totals[3], ys, points[np.uintp(four[3]), column]),
+    )
+
+
 @kernel
 def _products(points: ndarray, panel: ndarray, tile: ndarray) -> None:
-    """Four points by three vectors at a time, whose sums fit in 16 registers."""
-    last = len(points) - 1
-    for i in range(0, len(points), 4):
-        four = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
+    """AT_ONCE points by three vectors at a time, whose sums stay in registers."""
+    zeros, last = (splat(0), splat(0), splat(0)), len(points) - 1
+    for i in range(0, len(points), AT_ONCE):
+        upper, lower = _four_from(i, last), _four_from(i + 4, last)
         for left in range(0, PANEL, 3 * LANES):
-            a = b = c = d = splat(0), splat(0), splat(0)
+            above = below = zeros, zeros, zeros, zeros
             for k in range(points.shape[1]):
                 ys = (
                     load(panel, k, left),
                     load(panel, k, left + LANES),
                     load(panel, k, left + 2 * LANES),
                 )
-                a = _add_products(a, ys, points[np.uintp(four[0]), k])
-                b = _add_products(b, ys, points[np.uintp(four[1]), k])
-                c = _add_products(c, ys, points[np.uintp(four[2]), k])
-                d = _add_products(d, ys, points[np.uintp(four[3]), k])
+                above = _add_four(above, ys, points, upper, k)
+                if AT_ONCE > 4:
+                    below = _add_four(below, ys, points, lower, k)
             for j in range(4):
                 for part in range(3):
-                    store(tile, four[j], left + part * LANES, (a, b, c, d)[j][part])
+                    store(tile, upper[j], left + part * LANES, above[j][part])
+                    if AT_ONCE > 4:
+                        store(tile, lower[j], left + part * LANES, below[j][part])
 
 
 @partial(kernel, fastmath={"reassoc", "contract"})
