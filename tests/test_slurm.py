@@ -65,6 +65,11 @@ def state(slurm, job):
     return slurm("squeue", "--states=all", "-h", "-j", job, "-o", "%T")
 
 
+def has_ended(slurm, job):
+    """On its way a job passes through other states, such as SIGNALING and COMPLETING."""
+    return state(slurm, job) in ("CANCELLED", "COMPLETED", "FAILED", "PENDING", "PREEMPTED")
+
+
 def test_each_script_resumes_after_the_time_limit_signal(slurm, folder):
     jobs = {name: submit(slurm, folder, name, ranks=ranks) for name, ranks in RANKS.items()}
     for job in jobs.values():
@@ -88,7 +93,7 @@ def test_each_script_resumes_after_the_time_limit_signal(slurm, folder):
 def test_a_cancelled_job_keeps_its_checkpoint_and_stays_cancelled(slurm, folder):
     job = submit(slurm, folder, "cpu", "--ntasks-per-node=2", ranks=2)
     slurm("scancel", job)
-    wait_for(lambda: state(slurm, job) not in ("RUNNING", "COMPLETING"), "the job to end")
+    wait_for(lambda: has_ended(slurm, job), "the job to end")
     assert state(slurm, job) == "CANCELLED"
     assert "stopped at checkpoint" in (folder / f"slurm-{job}.out").read_text()
     assert (folder / f"ecsago-{job}.checkpoint.h5").exists()
@@ -109,8 +114,8 @@ def test_slurm_keeps_its_say_in_pre_emption_and_its_working_plugin(slurm, folder
     urgent = slurm("sbatch", "--parsable", "--nodelist=one", "--exclusive", "--wrap=true")
 
     log = folder / f"slurm-{job}.out"
-    wait_for(lambda: "Pre-empted" in log.read_text() or state(slurm, job) != "RUNNING", "the stop")
-    assert state(slurm, job) == "RUNNING"
+    wait_for(lambda: "Pre-empted" in log.read_text() or has_ended(slurm, job), "the stop")
+    assert state(slurm, job) in ("RUNNING", "SIGNALING")
     assert "stopped at checkpoint" in log.read_text()
     assert "default MPI plugin" not in log.read_text()
     slurm("scancel", job)  # as Slurm would at the grace time's end
