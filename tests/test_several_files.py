@@ -135,7 +135,8 @@ def test_keys_in_folder_names_are_columns():
 
 
 def test_cells_keep_their_names_and_genes_whether_sparse_or_not():
-    anndata = pytest.importorskip("anndata")
+    import anndata
+
     counts = np.random.default_rng(0).poisson(0.5, (30, 4)).astype("f4")
     for n, kind in enumerate([scipy.sparse.csr_matrix, np.array]):
         cells = anndata.AnnData(kind(counts[15 * n : 15 * n + 15]))
@@ -199,7 +200,8 @@ def test_every_file_is_guarded(monkeypatch, capsys):
 
 
 def test_predict_copies_an_h5ad_with_its_labels():
-    anndata = pytest.importorskip("anndata")
+    import anndata
+
     anndata.AnnData(X).write_h5ad("cells.h5ad")
     assert main(["cells.h5ad", *FLAGS[2:]]) == 0
     assert main(["predict", "cells.clusters.h5", "cells.h5ad", "-o", "out.h5ad"]) == 0

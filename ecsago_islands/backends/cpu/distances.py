@@ -17,7 +17,7 @@ WIDE = 96  # from this many columns on, a matrix product beats direct difference
 # |x|² + |y|² - 2 x·y is kept while it is at least this share of |x|² + |y|²; below that,
 # cancellation has eaten too many bits and the pair is redone directly.
 TRUSTED_SHARE = np.float32(1 / 32)
-AT_ONCE = 8 if LANES == 16 else 4  # points in a product: AVX-512 has 32 registers, and AVX2 16
+REGISTER_BLOCK = 8 if LANES == 16 else 4  # points: AVX-512 has 32 registers, and AVX2 16
 
 
 @kernel
@@ -58,6 +58,11 @@ def four_by_two(
     return a, b, c, d
 
 
+@partial(kernel, forceinline=True)
+def _four_from(first: int, last: int) -> Any:
+    return min(first, last), min(first + 1, last), min(first + 2, last), min(first + 3, last)
+
+
 @kernel
 def _by_differences(points: ndarray, panel: ndarray, lanes: int, tile: ndarray) -> None:
     last = len(points) - 1
@@ -81,11 +86,6 @@ def _add_products(totals: Any, ys: Any, value: np.float32) -> Any:
 
 
 @partial(kernel, forceinline=True)
-def _four_from(first: int, last: int) -> Any:
-    return min(first, last), min(first + 1, last), min(first + 2, last), min(first + 3, last)
-
-
-@partial(kernel, forceinline=True)
 def _add_four(totals: Any, ys: Any, points: ndarray, four: Any, column: int) -> Any:
     return (
         _add_products(totals[0], ys, points[np.uintp(four[0]), column]),
@@ -97,26 +97,26 @@ def _add_four(totals: Any, ys: Any, points: ndarray, four: Any, column: int) -> 
 
 @kernel
 def _products(points: ndarray, panel: ndarray, tile: ndarray) -> None:
-    """AT_ONCE points by three vectors at a time, whose sums stay in registers."""
+    """REGISTER_BLOCK points by three vectors at a time, whose sums stay in registers."""
     zeros, last = (splat(0), splat(0), splat(0)), len(points) - 1
-    for i in range(0, len(points), AT_ONCE):
+    for i in range(0, len(points), REGISTER_BLOCK):
         upper, lower = _four_from(i, last), _four_from(i + 4, last)
         for left in range(0, PANEL, 3 * LANES):
-            above = below = zeros, zeros, zeros, zeros
+            upper_sums = lower_sums = zeros, zeros, zeros, zeros
             for k in range(points.shape[1]):
                 ys = (
                     load(panel, k, left),
                     load(panel, k, left + LANES),
                     load(panel, k, left + 2 * LANES),
                 )
-                above = _add_four(above, ys, points, upper, k)
-                if AT_ONCE > 4:
-                    below = _add_four(below, ys, points, lower, k)
+                upper_sums = _add_four(upper_sums, ys, points, upper, k)
+                if REGISTER_BLOCK > 4:
+                    lower_sums = _add_four(lower_sums, ys, points, lower, k)
             for j in range(4):
                 for part in range(3):
-                    store(tile, upper[j], left + part * LANES, above[j][part])
-                    if AT_ONCE > 4:
-                        store(tile, lower[j], left + part * LANES, below[j][part])
+                    store(tile, upper[j], left + part * LANES, upper_sums[j][part])
+                    if REGISTER_BLOCK > 4:
+                        store(tile, lower[j], left + part * LANES, lower_sums[j][part])
 
 
 @partial(kernel, fastmath={"reassoc", "contract"})
