@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 
 BLOCK_ROWS, BLOCK_VALUES = 500_000, 1 << 22
 REAL_GROUPS = ("embeddings", "cells", "images", "real")
-GROUPS = ("blobs", "noisy", "shapes", *REAL_GROUPS)
+GROUPS = ("blobs", "noisy", "shapes", *REAL_GROUPS, "tails")
 # The arguments of `planted` for the group "noisy". Each set's seed is its place here.
 NOISY = (
     (2308, 2, 5, 0.25, 10, 3),
@@ -123,6 +123,20 @@ def labelled_sets(folder, group):
 def ari(y, labels):
     """Rows of class -2 have none, and are not scored."""
     return adjusted_rand_score(y[y != -2], labels[y != -2])
+
+
+def class_f1(y, labels, parent=None):
+    """For each class of 10 rows or more, from the smallest: its best F1 with any cluster or, if the
+    labels are a tree's leaves, with any node.
+    """
+    count, found = labels.max() + 1 if parent is None else len(parent), labels >= 0
+    table = np.zeros((count, y.max() + 2))  # the noise comes last
+    np.add.at(table, (labels[found & (y != -2)], y[found & (y != -2)]), 1)
+    for node in range(count - 1, 0, -1) if parent is not None else ():
+        table[parent[node]] += table[node]
+    sizes = np.bincount(y[y >= 0])
+    best = (2 * table[:, :-1] / np.maximum(table.sum(axis=1, keepdims=True) + sizes, 1)).max(axis=0)
+    return best[np.argsort(sizes, kind="stable")[(sizes < 10).sum() :]]
 
 
 def grown(X, y, rows, seed):

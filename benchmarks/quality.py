@@ -11,9 +11,10 @@ import numpy as np
 from scipy.stats import spearmanr
 from sklearn.metrics import adjusted_rand_score
 
-from ecsago_islands import ECSAGO, graph_tuning
+from ecsago_islands import ECSAGO
+from ecsago_islands.tree.start import UNSTABLE
 
-from .data import GROUPS, ari, labelled_sets
+from .data import GROUPS, ari, class_f1, labelled_sets
 from .peers import PEERS
 from .speed.timing import row
 
@@ -26,13 +27,16 @@ OURS = {
 
 
 def score_ours(X, y, seeds, settings):
-    """Means over the seeds. "marked" is the best of the marked levels."""
+    """Means over the seeds. "marked" is the best of the marked levels, "tree" the F1 of each
+    class with any node, and "rare" that of the smallest quarter of the classes.
+    """
     start = time.perf_counter()
     fits = [ECSAGO(random_state=seed, **settings).fit(X) for seed in range(seeds)]
     seconds = (time.perf_counter() - start) / seeds
     marked = [
         max(ari(y, fit.predict(X, n_clusters=k)) for k in fit.distinct_levels_) for fit in fits
     ]
+    in_tree = [class_f1(y, fit.leaves_, fit.tree_["parent"]) for fit in fits]
     pairs = [adjusted_rand_score(a.labels_, b.labels_) for a, b in combinations(fits, 2)]
     stable = [
         fit.stability_[fit.labels_[fit.labels_ >= 0]].mean()
@@ -42,6 +46,9 @@ def score_ours(X, y, seeds, settings):
     return {
         "own": np.mean([ari(y, fit.labels_) for fit in fits]),
         "marked": np.mean(marked),
+        "F1": np.mean([class_f1(y, fit.labels_).mean() for fit in fits]),
+        "tree": np.mean([each.mean() for each in in_tree]),
+        "rare": np.mean([each[: max(1, len(each) // 4)].mean() for each in in_tree]),
         "clusters": [fit.n_clusters_ for fit in fits],
         "seeds agree": np.mean(pairs or np.nan),
         "stability": np.mean(stable or np.nan),
@@ -80,7 +87,8 @@ def compare(methods, options):
             tasks = [(method, X, y, options.seeds, threads) for _, _, X, y in sets]
             found[name] = scores = pool.starmap(score, tasks, chunksize=1)
             groups = np.array([group for group, *_ in sets])
-            for kind, label in (("own", name), ("marked", f"{name}, best marked level")):
+            for kind in ("own", "marked", "F1", "tree", "rare"):
+                label = name if kind == "own" else f"{name}, {kind}"
                 if kind in scores[0]:
                     values = np.array([one[kind] for one in scores])
                     row(label, *(f"{values[groups == g].mean():.3f}" for g in options.groups))
@@ -100,8 +108,8 @@ def report_stability(name, scores):
     print(f"Rank correlation {spearmanr(stability, agreement).statistic:.2f}")
     row("Stability", "Sets", "Mean agreement")
     for low, high in (
-        (0, graph_tuning.UNSTABLE),
-        (graph_tuning.UNSTABLE, 0.9),
+        (0, UNSTABLE),
+        (UNSTABLE, 0.9),
         (0.9, 0.97),
         (0.97, 1.01),
     ):

@@ -102,7 +102,8 @@ class Config:
     )
     noise: str = _choice("label", "label noise rows -1, or assign them too", "assign")
     front: bool = field(
-        default=True, metadata={"help": "let NSGA-II improve the other levels", "type": bool}
+        default=False,
+        metadata={"help": "let NSGA-II search the tree for finer levels", "type": bool},
     )
 
     islands: int | None = _number(None, "number of islands (default: one per rank)", int, 1, 4096)
@@ -144,6 +145,17 @@ class Config:
             for name in names:
                 if preset != self.preset and getattr(self, name) != getattr(Config, name):
                     raise InputError(f"{name} belongs to preset {preset}, not {self.preset}")
+
+    def untried(self, *flags: str) -> list[str]:
+        """Those of some flags, such as "--scale standard", whose settings are at their defaults.
+        A warning recommends no others.
+        """
+        names = (flag.split()[0].removeprefix("--").replace("-", "_") for flag in flags)
+        return [
+            flag
+            for flag, name in zip(flags, names, strict=True)
+            if getattr(self, name) == getattr(Config, name)
+        ]
 
 
 def _checked(setting: Field[Any], value: Any) -> Any:

@@ -26,6 +26,7 @@ from .io import old_pickles
 from .io.checkpoints import NoCheckpoints
 from .io.hdf5 import new_file
 from .io.memory_reader import table_of
+from .io.result import Result
 from .io.result_file import (
     Contents,
     from_image,
@@ -47,12 +48,17 @@ from .preprocess.sparse import row_values, subset
 from .preprocess.stored import on_gpu
 from .preprocess.table import Table
 from .preprocess.weights import checked_weights, copies, weighted_centers
+from .tree.model import TreeModel
 from .utils.errors import InputError
 from .utils.geometry import distances2
 
 old_pickles.register_old_names()  # `pickle` imports this module before it looks for them
 
-_OPTIONAL = "feature_names_in_", "levels_", "distinct_levels_", "stability_", "exemplar_indices_"
+_OPTIONAL = (
+    *("feature_names_in_", "levels_", "distinct_levels_", "stability_", "exemplar_indices_"),
+    *("tree_", "leaves_", "outlier_scores_", "route_"),
+)
+_IN_IMAGE = "_result", "_ids", "labels_", "membership_", "tree_", "leaves_", "outlier_scores_"
 
 
 class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -90,6 +96,15 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         The counts of clusters that `predict` can label at, and up to four that stand out.
     stability_ : array of shape (n_clusters_,), under preset auto
         How far independent sets of anchors agree on each cluster, from 0 to 1.
+    tree_ : dict of arrays with an entry for each node, fit for a DataFrame
+        `parent` (-1 at the root), `size`, `stability`, and `label`: the cluster that the node is
+        part of, or -1 above them.
+    leaves_ : int32 array of shape (n_samples,)
+        Each row's leaf, as an index into those arrays; -1 and -2 as in `labels_`.
+    outlier_scores_ : float32 array of shape (n_samples,)
+        From 0 to 1, and higher for stranger rows. Over 0.5, a row is far from all others.
+    route_ : str
+        How the default clusters were found: valleys, round, graph, cloud or thesis.
     seed_ : int
 
     Examples
@@ -189,14 +204,20 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def predict(self, X: Any, *, n_clusters: int | None = None) -> ndarray:
         """The label of each row of X. A DataFrame's columns are matched by name.
 
-        `n_clusters` picks one of `levels_`.
+        `n_clusters` picks one of `levels_`, or with a warning the nearest.
         """
         check_is_fitted(self)
         if isinstance(n_clusters, bool) or not isinstance(n_clusters, numbers.Integral | None):
             raise InputError(f"n_clusters must be a whole number, not {n_clusters!r}")
         result = self._result if n_clusters is None else self._result.at_level(int(n_clusters))
-        with _placed(X, result.config.backend, Communicator()):
-            return Predictor(result)(self._table(X)).labels
+        return self._label(X, result).labels
+
+    def score_samples(self, X: Any) -> ndarray:
+        """Minus the outlier score of each row of X, so higher for more usual ones."""
+        check_is_fitted(self)
+        if (scores := self._label(X, self._result).outlier_scores) is None:
+            raise InputError("the model is from a release that had no outlier scores; fit it again")
+        return -scores
 
     def transform(self, X: Any) -> ndarray:
         """The distance from each row of X to each cluster's centre, in the space that was
@@ -245,8 +266,7 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         state |= {"comm": None, "_comm_name": names[0] if names else None}
         if "_result" in state:
             state["_image"] = to_image(self._contents())
-            for name in ("_result", "_ids", "labels_", "membership_"):
-                del state[name]
+            state = {name: value for name, value in state.items() if name not in _IN_IMAGE}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -301,8 +321,13 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             )
         return table
 
+    def _label(self, X: Any, result: Result) -> Labelling:
+        with _placed(X, result.config.backend, Communicator()):
+            return Predictor(result)(self._table(X))
+
     def _contents(self) -> Contents:
-        return Contents(self._result, Labelling(self.labels_, self.membership_), self._ids)
+        added = (self.leaves_, self.outlier_scores_) if self._result.tree else ()
+        return Contents(self._result, Labelling(self.labels_, self.membership_, *added), self._ids)
 
     def _adopt(self, contents: Contents) -> Self:
         result, labelling = contents.result, contents.labelling
@@ -319,6 +344,11 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             self.distinct_levels_ = self.levels_[result.front.distinct]
         if result.stability is not None:
             self.stability_ = result.stability
+        if tree := result.tree:
+            names = "parent", "size", "stability", "label"
+            self.tree_ = {name: getattr(tree, name).copy() for name in names}
+            self.leaves_, self.outlier_scores_ = labelling.leaves, labelling.outlier_scores
+            self.route_ = result.route
         self.labels_ = labelling.labels
         self.membership_ = labelling.membership
         self.n_clusters_ = self._n_features_out = len(result.sizes)
@@ -364,8 +394,11 @@ def _run_weighted(table: Table, weights: ndarray, config: Config, comm: Communic
         Predictor(result)(table, found)
         return exemplar_table([found.best], count)
 
+    model = result.model
+    assert isinstance(model, TreeModel) and labelling.leaves is not None
     result = replace(
         result,
+        model=replace(model, tree=model.tree.recounted(labelling.leaves)),
         config=replace(result.config, min_cluster_size=min_size),
         rows=len(labels),
         skipped=int(np.count_nonzero(labels == SKIPPED)),

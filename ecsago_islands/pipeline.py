@@ -1,7 +1,7 @@
 """The run, which the command and the estimator both call, on every rank.
 
 read -> preprocess -> [ evolve <-> migrate ] on every rank
-     -> rank 0 leads: merge niches -> refine -> link into levels -> label
+     -> rank 0 leads: merge niches -> refine -> graph -> tree -> cut -> label
 """
 
 import logging
@@ -15,11 +15,9 @@ from .backends.factory import open_backend
 from .config import Config
 from .io.checkpoints import NoCheckpoints
 from .io.result import Result
-from .linking.diagnosis import warn_if_doubtful
-from .linking.hierarchy import Clustering
 from .mixture.exemplars import Exemplars, exemplar_table
 from .mixture.labelling import Block, label_blocks
-from .mixture.model import cluster_summary
+from .mixture.model import cluster_centers
 from .parallel.communicator import Communicator
 from .parallel.devices import choose_device
 from .parallel.free_memory import free_per_rank
@@ -34,6 +32,9 @@ from .preprocess.table import Table
 from .presets import Preset, make_preset
 from .search.evolution import evolve
 from .search.state import MIGRATION_FIELDS, SearchState
+from .tree.diagnosis import warn_if_doubtful, warn_of_rival
+from .tree.growing import Clustering
+from .tree.routes import Route
 from .utils.threads import serial_blas
 
 log = logging.getLogger(__name__)
@@ -72,7 +73,7 @@ def run(
         refined = stage("refine", rows.lead, preset.refine, niches)
         linked = stage("link", rows.lead, preset.link, refined)
         checkpoints.stop_if_asked()
-        clustering = stage("front", rows.lead, preset.levels, linked, niches, job.device)
+        clustering = stage("tree", rows.lead, preset.tree, linked, niches, job.device)
         result = _result(table, job, prepared, rows, preset, search, clustering)
         exemplars = Exemplars(result.prepared_centers, result.sizes)
         mine = label_blocks(rows.part, _own_part(prepared, job), result.model, exemplars)
@@ -141,10 +142,13 @@ def _result(
     clustering: Clustering,
 ) -> Result:
     model = clustering.model
-    centers, sizes = cluster_summary(model, clustering.owned)
+    centers, nodes = cluster_centers(model, model.prototypes.rows), model.tree.clusters
+    sizes = model.tree.size[nodes]
+    stability = None if clustering.route == Route.THESIS else model.tree.stability[nodes]
     preview = job.on_root(lambda: model.label(rows.local.with_rows(prepared.preview)))
     if job.comm.rank == 0:
-        warn_if_doubtful(clustering.stability, sizes, prepared.preview, preview.labels)
+        warn_if_doubtful(stability, sizes, prepared.preview, preview.labels, job.config)
+        warn_of_rival(clustering.levels, len(sizes), job.config)
     found = {"population": preset.population, "generations": search.generation, **table.read_as}
     return Result(
         config=replace(job.config, **found),
@@ -163,7 +167,8 @@ def _result(
         history=search.fitness_history(prepared.preparation.unit),
         migrations=dict(zip(MIGRATION_FIELDS, search.migration_table().T, strict=True)),
         timings={},
-        front=clustering.front,
-        stability=clustering.stability,
+        front=clustering.levels,
+        stability=stability,
+        route=str(clustering.route),
         sources=table.sources,
     )

@@ -56,14 +56,9 @@ PILE_PROBES = 256  # rows that show how far out a cluster's own rows lie
 USUAL_ROWS = 0.98  # of those; a pile that is odder than all of these lies apart
 PILE_MARGIN = 1.2  # times the median row's oddness, or every 50th pile of a tight cluster would
 NARROW_PILE_MARGIN = 10.0  # over the columns, is added to 1 instead: in few, oddness varies widely
-PILE_VARIANCE = 0.01  # of a typical component's, for a pile in the noise, which must keep its rows
-CLOUD_RADIUS2 = 0.25  # of the d² between neighbours, so that neighbouring piles run together
-LONE_CLOUD = 2.0**-12  # of the d² between piles, where there is little else: even near ones part
-CLOUD_REACH2 = 4.0  # times a cloud's mean d², which holds the means of its rows
-MIN_CLOUD = 32  # rows that stand for a pile, enough to prove a valley around it
-CLOUD_SHARE = (
-    1 / 64
-)  # of the sample, which gives a cloud anchors of its own and leaves the rest theirs
+PILE_RADIUS2 = 0.05  # of the d² between neighbours, so that a pile takes few other rows
+LONE_PILE_RADIUS2 = 2.0**-12  # of the d² between piles, where there is little else
+MIN_OTHERS = 32  # rows; fewer cannot show what a cluster is like
 
 # ---- Long clusters side by side
 
@@ -83,10 +78,18 @@ CLUMPED = 0.3  # nats a direction under a Gaussian's entropy; an even spread lie
 # ---- The sample, on which the search, EM and linking work
 
 MIN_SAMPLE = 1 << 15  # a smaller one would save little time
+GRAPH_ROWS = 1 << 15  # of it in the first graph: 32 to an anchor; more hardly change the graph
 SAMPLED_PER_CLUSTER = 16  # rows of the smallest cluster, so that a ball can settle in it
 MIN_CLUSTER = 5  # fewer rows lie together by chance
 CLUSTER_DIVISOR = 8  # clusters of √rows / 8 are sought, so the sample grows only as √rows
 MAX_OUTLIERS = 4  # up to this many far rows are mistakes, and more are data
+
+
+class LeastSizes(NamedTuple):
+    """Of a cluster, in rows of the input."""
+
+    usual: int
+    far: int  # of one that is far from all other rows
 
 
 def min_cluster_size(n_rows: int, config: Config) -> int:
@@ -191,6 +194,7 @@ TIED_DIP = Valley(0.7, 3.0)  # the flat tops of ratings and counts have more cha
 THIN_DIP = Valley(0.85, 2.8)  # thin data has more components, and so more chance dips
 GAP = Valley(0.3, 4.0)  # strict, as each edge is searched at many places and widths
 CLUMP_GAP = 4.5  # deviations that part two clumps; pieces of one even spread lie under 4 apart
+WIDE_GAP = 12.0  # deviations that part any two components, however few their rows
 GAP_REACH = 6  # balls' worth of rows beside a gap; farther ones say nothing of it
 BLOB_SADDLE = Valley(0.75, 2.0)  # against a blob's peak
 LONG_SADDLE = Valley(0.7, 2.6)  # stricter, as a long shape has many places to sink by chance

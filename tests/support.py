@@ -25,14 +25,19 @@ def blobs(sizes=(300, 200, 100), columns=2, gap=20.0, seed=0):
     return rng.normal(size=(len(y), columns)) + gap * y[:, None], y
 
 
-def topics(rows, classes, columns=48):
+def ellipsoid(rows, columns):
+    """A Gaussian whose deviations fall from 1, as those of principal components do."""
+    return np.random.default_rng(0).normal(size=(rows, columns)) / np.arange(1, columns + 1) ** 0.7
+
+
+def topics(rows, classes, columns=48, blur=1.3):
     """Unit-length rows in classes that touch, each spread mostly along directions of its own."""
     rng = np.random.default_rng(0)
     means = rng.normal(size=(classes, columns))
     spreads = rng.normal(size=(classes, 8, columns)) / np.arange(2, 10)[:, None] ** 0.7
     y = rng.integers(classes, size=rows)
     X = means[y] + np.einsum("ij,ijk->ik", rng.normal(size=(rows, 8)), spreads[y])
-    X += 1.3 * rng.normal(size=X.shape)
+    X += blur * rng.normal(size=X.shape)
     return X / np.linalg.norm(X, axis=1, keepdims=True), y
 
 
@@ -55,7 +60,13 @@ def read(path, name):
 
 
 def assert_same_run(first, second):
-    for name in ("labels", "prototypes/centers", "history/mean_fitness", "migrations/accepted"):
+    for name in (
+        "labels",
+        "leaves",
+        "prototypes/centers",
+        "history/mean_fitness",
+        "migrations/accepted",
+    ):
         assert np.array_equal(read(first, name), read(second, name)), name
 
 

@@ -17,14 +17,18 @@ from ecsago_islands.backends.passes import (
     STEPS,
     TOP_K,
     Anchors,
+    Cut,
+    Descent,
     HistogramAxes,
     Nearest,
     Passes,
     Projection,
+    Voters,
     component_lengths,
     radial_edges,
 )
 from ecsago_islands.backends.reference import ReferenceBackend
+from ecsago_islands.tree.nodes import layout, level_nodes, tree_of
 
 TOLERANCE = 1e-4
 # rows, columns, centres: ragged against every tile, on both sides of each code path
@@ -218,7 +222,6 @@ def test_mixture_passes_match_the_reference(backend_name, shape, offset, block_r
         )
         assert np.array_equal(owner, expected[0])
         assert_close(share, expected[1], 1)
-        assert np.array_equal(backend.owner_counts(mixture), reference.owner_counts(mixture))
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
@@ -252,8 +255,7 @@ def weight_table(nearest, weights, anchors):
 def test_anchor_passes_match_the_reference(backend_name, shape, offset, block_rows):
     rows, centers, _ = problem(shape[0], shape[1], shape[2] + 3 * NEAREST_ANCHORS, offset)
     anchors = Anchors(centers, np.array([0, NEAREST_ANCHORS, len(centers) // 2 + 3, len(centers)]))
-    cluster, reference = np.arange(len(centers)) % 7, ReferenceBackend(rows)
-    depth = np.linspace(0.5, 1, len(centers))
+    reference = ReferenceBackend(rows)
     # A weight is a difference of float32 distances, so its error grows as that shrinks.
     nearest, weights = reference.anchor_weights(anchors)
     d2 = np.take_along_axis(reference.distances2(centers).T, nearest, 1).reshape(len(rows), 3, -1)
@@ -261,13 +263,46 @@ def test_anchor_passes_match_the_reference(backend_name, shape, offset, block_ro
     with opened(backend_name, rows, block_rows=block_rows) as backend:
         ours = weight_table(*backend.anchor_weights(anchors), len(centers))
         assert_close(ours, weight_table(nearest, weights, len(centers)), scale[:, None])
-        (labels, share), expected = (
-            b.anchor_votes(anchors, cluster, depth) for b in (backend, reference)
-        )
-    held = np.sort(ours @ (cluster[:, None] == np.arange(7)), axis=1)
-    clear = held[:, -1] - held[:, -2] > TOLERANCE * scale
-    assert np.array_equal(labels[clear], expected[0][clear])
-    assert_close(share[clear], expected[1][clear], scale[clear])
+
+
+def random_descent(mixture, anchors=None, labels_noise=True):
+    """A random tree, whose level of 3 has the starts if there are anchors. Also a cut of it."""
+    rng, count = np.random.default_rng(3), len(mixture.centers)
+    tips = len(anchors.centers) if anchors else 9
+    pairs = np.column_stack([np.arange(1, tips), rng.integers(np.arange(1, tips))])
+    parent = tree_of(rng.permutation(pairs))[0]
+    start = rng.choice(level_nodes(parent, 3 if anchors else tips), count).astype(np.int32)
+    far2 = np.float32(mixture.centers.shape[1] * rng.uniform(0.8, 3, (2, max(count, tips))))
+    voters = anchors and Voters(
+        anchors, np.int32(rng.permutation(tips)), far2[0, :tips] / 3, far2[1, :tips]
+    )
+    own_far2 = far2[0, :count] * (np.arange(count) % 2 == 0)
+    descent = Descent(
+        mixture, labels_noise, own_far2, start, *vars(layout(parent)).values(), voters
+    )
+    tip = np.arange(tips, dtype=np.int32)
+    depth = np.float32(np.where(tip < tips // 4, -1, rng.uniform(0.5, 1, tips)))
+    return descent, Cut(np.arange(count, dtype=np.int32) % 3, tip * 7 // tips, tip + 100, depth)
+
+
+@pytest.mark.parametrize("voting", [True, False])
+@pytest.mark.parametrize(("shape", "offset", "block_rows"), CASES, ids=str)
+def test_descents_match_the_reference(backend_name, shape, offset, block_rows, voting):
+    rows, mixture = mixture_problem(shape, offset)
+    rows, count = rows[:5001], shape[2] + 3 * NEAREST_ANCHORS
+    centers = problem(shape[0], shape[1], count, offset)[1]
+    centers += np.random.default_rng(0).normal(0, 0.3, centers.shape).astype(np.float32)
+    anchors = Anchors(centers, np.array([0, NEAREST_ANCHORS, count // 2 + 3, count]))
+    descent, cut = random_descent(mixture, anchors if voting else None, labels_noise=not offset)
+    expected = ReferenceBackend(rows).place(descent, cut)
+    with opened(backend_name, rows, block_rows=block_rows) as backend:
+        found, counts = backend.place(descent, cut), backend.tip_counts(descent)
+    assert [array.dtype for array in found] == [np.int32, np.float32] * 2
+    assert np.array_equal(counts, np.bincount(found[2][found[2] >= 0] - 100, None, descent.tips))
+    # Rounding may turn a tied vote, or put a row on the other side of the fence.
+    same = (found[0] == expected[0]) & (found[2] == expected[2])
+    same &= (np.abs(found[1] - expected[1]) < 1e-3) & (np.abs(found[3] - expected[3]) < 1e-3)
+    assert (~same).sum() <= 0.003 * len(rows)
 
 
 @given(

@@ -100,8 +100,8 @@ def test_steady_state_and_the_front_replay_through_a_stop(folder, backend_name):
     assert main([*flags, *KEPT, "--resume", "--scheme", "generational"]) == 2
     assert execute([*COMMAND, *flags, *KEPT, "--resume", "--front"], folder, 4).returncode == 0
     assert_same_run("unbroken.h5", "rows.clusters.h5")
-    assert len(read("unbroken.h5", "front/groups")) > 30
-    assert np.array_equal(*(read(n, "front/groups") for n in ("unbroken.h5", "rows.clusters.h5")))
+    assert len(read("unbroken.h5", "tree/parent")) > 30
+    assert np.array_equal(*(read(n, "tree/parent") for n in ("unbroken.h5", "rows.clusters.h5")))
 
 
 def test_ctrl_c_ends_the_job(folder):
@@ -204,7 +204,7 @@ FULL_DISK = """
 set -e
 mount -t tmpfs -o size=2m tmpfs disk
 cp state.h5 rows.clusters.h5 disk
-head -c "$(($(df --output=avail -B1 disk | tail -1) - 30000))" /dev/zero > disk/filler
+head -c "$(($(df --output=avail -B1 disk | tail -1) - 52000))" /dev/zero > disk/filler
 "$@" --checkpoint disk/state.h5 --resume -o disk/rows.clusters.h5 --overwrite || echo "status $?"
 cmp state.h5 disk/state.h5
 cmp rows.clusters.h5 disk/rows.clusters.h5
@@ -218,8 +218,10 @@ def test_a_full_disk_leaves_the_checkpoint_and_the_earlier_result(folder):
     trial = [*private, "mount", "-t", "tmpfs", "tmpfs", "disk"]
     if not shutil.which("unshare") or execute(trial, folder).returncode:
         pytest.skip("cannot mount a small file system here")
-    assert main([*FRESH, *KEPT]) == 0
-    outcome = execute([*private, "bash", "-c", FULL_DISK, "-", *COMMAND, *FRESH], folder)
+    # The disk has room for the rows' own bytes, but not for the checkpoint or the whole result.
+    flags = [*FRESH, "--population", "300"]
+    assert main([*flags, *KEPT]) == 0
+    outcome = execute([*private, "bash", "-c", FULL_DISK, "-", *COMMAND, *flags], folder)
     assert outcome.stdout.split() == ["status", "1", "filler", "rows.clusters.h5", "state.h5"]
     assert "warning: cannot write disk/state.h5: No space left" in outcome.stderr
     assert "error: cannot write disk/rows.clusters.h5: No space left" in outcome.stderr

@@ -21,7 +21,9 @@ def test_the_result_file_has_the_documented_layout(capsys):
     assert main(["rows.npy", "--islands", "2", "--generations", "12", "--seed", "0"]) == 0
     assert "rows.clusters.h5" in capsys.readouterr().out
     with h5py.File("rows.clusters.h5") as file:
-        assert file.attrs["format_version"] == 3
+        assert file.attrs["format_version"] == 4
+        assert file.attrs["route"] == "valleys"
+        assert (file["leaves"].dtype, file["outlier_scores"].dtype) == (np.int32, np.float32)
         assert json.loads(file.attrs["config"])["generations"] == 12
         assert (file["labels"].dtype, file["membership"].dtype) == (np.int32, np.float32)
         assert np.array_equal(file["labels"], blobs()[1])

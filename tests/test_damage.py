@@ -229,6 +229,35 @@ def test_an_impossible_result_without_checksums(dataset, change, no_trial):
         ECSAGO.load("result.h5")
 
 
+@pytest.mark.parametrize(
+    ("dataset", "change"),
+    [
+        ("tree/parent", lambda parent: np.r_[parent[:-2], len(parent) - 1, len(parent) - 1]),
+        ("tree/label", np.flip),
+        ("tree/size", lambda size: size + 1),
+        ("descent/parent", np.flip),
+        ("descent/start", lambda start: start + 10**6),
+        ("descent/leaf", lambda leaf: leaf + 1),
+        ("descent/anchors", None),
+        ("descent/anchors/tip", lambda tip: tip + 1),
+        ("descent/anchors/far2", np.zeros_like),
+        ("descent/anchors/ends", lambda ends: ends + 10**6),
+        ("front/rival", lambda rival: 10**6),
+        ("leaves", lambda leaves: leaves + 10**6),
+        ("outlier_scores", lambda scores: scores + 1),
+    ],
+)
+def test_an_impossible_tree_without_checksums(dataset, change, no_trial):
+    with h5py.File(shutil.copy(FORMATS / "result-4.h5", "result.h5"), "r+") as file:
+        del file.attrs["checksums"]
+        if not change:
+            del file[dataset]
+    if change:
+        edit("result.h5", dataset, change)
+    with pytest.raises(InputError, match="not a whole result"):
+        ECSAGO.load("result.h5")
+
+
 @settings(max_examples=8)
 @given(
     st.sampled_from([X, X[:1], np.ones((9, 3)), np.rint(X / 20), 1e100 * X, 1e-300 * X[:, :1]]),

@@ -52,10 +52,10 @@ def test_the_worked_example(capsys):
     assert follow("docs/example.md", {}, capsys)["model"].n_clusters_ in (3, 4)
 
 
-def test_the_fronts_example(capsys):
+def test_the_trees_example(capsys):
     X = nested(3, 4, 8, 3000, 0)[0]
     np.save("rows.npy", X)
-    assert set(follow("docs/front.md", {"X": X}, capsys)["groups"]) == {0, 1, 2}
+    assert set(follow("docs/tree.md", {"X": X}, capsys)["groups"]) == {0, 1, 2}
 
 
 def test_the_embeddings_example(capsys):

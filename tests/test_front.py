@@ -1,7 +1,10 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 from sklearn.datasets import make_circles
 from sklearn.metrics import adjusted_rand_score
 from support import ROOT, blobs, read
@@ -10,13 +13,13 @@ from benchmarks.data import nested, planted
 from ecsago_islands import ECSAGO
 from ecsago_islands.backends.device import Device
 from ecsago_islands.backends.factory import open_front_steps
-from ecsago_islands.backends.front_steps import CROSS, MERGE, MOST_PARTS, MOVE, SPLIT
-from ecsago_islands.backends.reference import ReferenceBackend
+from ecsago_islands.backends.front_steps import MOST_PARTS
 from ecsago_islands.cli import main
-from ecsago_islands.linking.front.improvement import improved_levels
-from ecsago_islands.linking.front.record import Front
-from ecsago_islands.linking.front.search import search_groupings
-from ecsago_islands.linking.graph import build_graph
+from ecsago_islands.tree.agglomeration import Dendrogram
+from ecsago_islands.tree.front.search import reordered, search_cuts
+from ecsago_islands.tree.levels import Levels
+from ecsago_islands.tree.nodes import layout, level_nodes, tree_of, under
+from ecsago_islands.tree.pruning import Pruned
 
 seeds = st.integers(0, 2**32)
 
@@ -40,17 +43,23 @@ def objectives_of(edges, names):
     return 1 - inside, sum(edges[g].sum() ** 2 for g in groups)
 
 
-def searched(seed, count, steps):
-    """From seeds that know nothing of the graph."""
-    starts = np.arange(count) % np.arange(1, count + 1)[:, None]
-    return search_groupings(*random_graph(seed, count), starts, np.random.default_rng(seed), steps)
+def random_tree(seed, count):
+    return tree_of(np.random.default_rng(seed).permutation(np.arange(count - 1)[:, None] + [0, 1]))[
+        0
+    ]
 
 
-def all_groupings(count):
-    found = [[]]
-    for _ in range(count):
-        found = [[*names, name] for names in found for name in range(max(names, default=-1) + 2)]
-    return np.array(found)
+def searched(seed, count, steps, coarsest=1):
+    """A tree that knows nothing of the graph."""
+    edges, rng = random_graph(seed, count)[0], np.random.default_rng(seed)
+    return search_cuts(edges, random_tree(seed, count), coarsest, rng, steps)
+
+
+def all_cuts(parent, node=0):
+    """Each as a list of nodes."""
+    if not len(children := np.flatnonzero(parent == node)):
+        return [[node]]
+    return [[node], *(a + b for a, b in product(*(all_cuts(parent, one) for one in children)))]
 
 
 @given(seeds, st.integers(1, 200))
@@ -65,38 +74,46 @@ def test_scores_follow_the_definition(steps, seed, count):
         assert np.array_equal(new_names, (names[:, None] == names).argmax(axis=1))
 
 
-def test_the_four_changes_by_hand(steps):
-    mothers, fathers = np.int16([[0, 0, 0, 3, 3]] * 4), np.int16([[0, 1, 1, 1, 4]] * 4)
-    changes = np.array([[MOVE, 2, 4], [MERGE, 2, 4], [SPLIT, 2, 0], [CROSS, 2, 0]])
-    line = np.float32([0, 2, 3, 4, 5])
-    inputs = map(steps.put, (mothers, fathers, changes, np.abs(line[:, None] - line)))
-    expected = [[0, 0, 3, 3, 3], [3, 3, 3, 3, 3], [0, 5, 5, 3, 3], [0, 5, 5, 5, 3]]
-    assert steps.regroup(*inputs).tolist() == expected
-
-
 @settings(max_examples=5)
 @given(seeds)
-def test_the_search_finds_the_best_modularity_at_each_resolution(steps, seed):
-    edges = random_graph(seed, 7)[0]
-    possible = np.array([objectives_of(edges, names) for names in all_groupings(7)])
+def test_the_search_finds_the_cut_of_best_modularity_at_each_resolution(steps, seed):
+    edges, parent = random_graph(seed, 12)[0], random_tree(seed, 12)
+    tips = level_nodes(parent, 12)
+    tips = tips[np.argsort(layout(parent).first_tip[tips])]
+    possible = np.array(
+        [objectives_of(edges, under(parent, cut)[tips]) for cut in all_cuts(parent)]
+    )
     weights = np.array([[1, 1, 1], [0.5, 1, 2]])
-    found = searched(seed, 7, steps)[1]
+    found = searched(seed, 12, steps)[1]
     assert np.allclose((found @ weights).min(axis=0), (possible @ weights).min(axis=0))
 
 
-def test_a_level_is_replaced_only_by_one_of_greater_modularity(steps):
-    rows = np.float32(blobs((200, 200, 200))[0])
-    graph = build_graph(rows, ReferenceBackend(rows), [np.arange(60)])
-    best = np.rint(graph.anchors.centers[:, 0] / 20).astype(np.int32)
-    fine = (2 * best + np.arange(60) % 2).astype(np.int32)
-    wrong, rng = np.int32([0, 1, 1, 2, 2, 0])[fine], np.random.default_rng(0)
-    better = improved_levels(graph, {3: wrong, 6: fine}, {3: 1, 6: 4}, rng, steps)
-    assert adjusted_rand_score(best, better[3]) == 1
-    assert 3 not in improved_levels(graph, {3: best, 6: fine}, {3: 1, 6: 4}, rng, steps)
+def test_every_individual_is_a_cut_below_the_coarsest_level(steps):
+    opened, parent = searched(0, 40, steps, coarsest=5)[0], random_tree(0, 40)
+    above = (parent[3::2] - 1) // 2  # the fork that made each later fork's node
+    assert opened[:, :4].all() and not opened.all()
+    assert np.all(opened[:, above] >= opened[:, 1:])
+
+
+def test_the_forks_are_reordered_only_for_the_better(steps):
+    """Of four pairs, one is joined weakly, and its fork comes last."""
+    edges = np.kron(np.diag([0.01, 1, 1, 1]), 1 - np.eye(2)) + np.diag(
+        np.repeat([1.99, 1, 1, 1], 2)
+    )
+    edges, merges = (
+        csr_array(np.float32(edges)),
+        [[0, 1], [2, 3], [4, 5], [6, 7], [0, 2], [4, 6], [0, 4]],
+    )
+    worse, rng = Pruned(Dendrogram(*tree_of(np.array(merges))), 8, 8, 4), np.random.default_rng(0)
+    better = reordered(worse, edges, rng, steps)
+    for level, apart in ((4, False), (5, True)):
+        names = under(better.parent, level_nodes(better.parent, level))[better.leaf]
+        assert (names[::2] != names[1::2]).tolist() == [apart, False, False, False]
+    assert reordered(better, edges, rng, steps) is better
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("count", [1, 2, 45, MOST_PARTS])
+@pytest.mark.parametrize("count", [2, 45, MOST_PARTS])
 def test_both_backends_find_the_very_same_front(count):
     with open_front_steps(Device("cpu")) as cpu, open_front_steps(Device("cuda")) as gpu:
         for ours, theirs in zip(searched(1, count, cpu), searched(1, count, gpu), strict=True):
@@ -122,9 +139,7 @@ def test_a_level_keeps_curves_whole():
 def test_every_level_has_its_count_by_falling_size_and_the_same_noise(options):
     X = planted(3000, 2, 5, 0.2, 10, 3, 0)[0] * [1, 3]
     fit = ECSAGO(random_state=0, **options).fit(X)
-    assert np.array_equal(
-        fit.labels_, ECSAGO(front=False, random_state=0, **options).fit_predict(X)
-    )
+    assert np.array_equal(fit.labels_, ECSAGO(front=True, random_state=0, **options).fit_predict(X))
     assert len(fit.levels_) >= 4
     for level in fit.levels_:
         labels = fit.predict(X, n_clusters=level)
@@ -157,8 +172,9 @@ def test_the_commands_store_show_and_use_the_front(capsys, tmp_path):
     loaded = ECSAGO.load("result.h5")
     assert np.array_equal(loaded.predict(X, n_clusters=3), read("three.h5", "labels"))
 
-    assert main(["predict", "result.h5", "rows.npy", "--clusters", "9999"]) == 2
-    assert "no level of 9999 clusters; its levels are 1 to " in capsys.readouterr().err
+    assert main(["predict", "result.h5", "rows.npy", "--clusters", "9999"]) == 0
+    nearest = f"no level of 9999 clusters, so taking the nearest: {loaded.levels_[-1]}"
+    assert nearest in capsys.readouterr().err
     assert main(["report", "result.h5", "-o", "page.html"]) == 0
     assert "The misfit at each count of clusters" in (tmp_path / "page.html").read_text()
 
@@ -169,7 +185,7 @@ def test_levels_are_stored_without_the_search_too(tmp_path):
     (tmp_path / "front.toml").write_text("front = true")
     assert main(["rows.npy", "-o", "result.h5", "--config", "front.toml", "--no-front"]) == 0
     assert main(["predict", "result.h5", "rows.npy", "--clusters", "2"]) == 0
-    with pytest.raises(ValueError, match="cluster again with --front"):
+    with pytest.raises(ValueError, match="no other levels; cluster again"):
         ECSAGO.load(ROOT / "tests/formats/result-1.h5").predict(X, n_clusters=2)
     fit = ECSAGO(front=np.True_).fit(X)
     with pytest.raises(ValueError, match="n_clusters must be a whole number"):
@@ -179,9 +195,11 @@ def test_levels_are_stored_without_the_search_too(tmp_path):
 
 
 def test_long_stretches_of_levels_are_given_by_their_ends():
-    clusters = np.r_[1:40, 41, 42]
-    front = Front(clusters, 1 / clusters, clusters == 7, np.empty(0), np.empty(0))
-    assert front.describe() == "1 to 39, 41, 42 (most distinct: 7)"
+    for clusters, outline in ((np.r_[1:40], "1 to 39"), (np.r_[1:40, 42], "40 from 1 to 42")):
+        assert (
+            Levels(clusters, 1 / clusters, clusters == 7, 0).outline()
+            == f"{outline} (most distinct: 7)"
+        )
 
 
 def test_a_stored_front_of_format_1_still_labels():

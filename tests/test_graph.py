@@ -1,8 +1,5 @@
 """The anchor graph, its communities and their scores, mostly worked by hand."""
 
-from dataclasses import replace
-from itertools import combinations
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,23 +7,21 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from sklearn.metrics import adjusted_rand_score
 from test_backends import opened
-from test_front import all_groupings
 
+from ecsago_islands.backends.cpu.anchors import vote
 from ecsago_islands.backends.passes import Anchors
 from ecsago_islands.backends.reference import ReferenceBackend
-from ecsago_islands.linking.communities import community_levels, contracted, cut_and_concentration
-from ecsago_islands.linking.diagnosis import warn_if_doubtful
-from ecsago_islands.linking.graph import build_graph, first_anchors
-from ecsago_islands.linking.levels import anchor_levels, without_small
-from ecsago_islands.linking.merging import merged, ward_merges
-from ecsago_islands.linking.scores import (
-    best_jaccard,
-    mean_agreement,
-    quick_silhouette,
-    silhouette,
-    within_squares,
+from ecsago_islands.config import Config
+from ecsago_islands.graph.anchors import build_graph, first_anchors
+from ecsago_islands.graph.communities import (
+    community_levels,
+    contracted,
+    cut_and_concentration,
+    walk,
 )
+from ecsago_islands.linking.scores import mean_agreement, quick_silhouette, silhouette
 from ecsago_islands.mixture.suitability import clusters_are_round, dimension
+from ecsago_islands.tree.diagnosis import warn_if_doubtful
 
 seeds = st.integers(0, 2**32)
 
@@ -38,6 +33,13 @@ def two_triangles():
     return csr_array(np.float32(edges))
 
 
+def all_groupings(count):
+    found = [[]]
+    for _ in range(count):
+        found = [[*names, name] for names in found for name in range(max(names, default=-1) + 2)]
+    return np.array(found)
+
+
 def random_graph(seed):
     rows = np.random.default_rng(seed).random((300, 2), np.float32)
     return build_graph(rows, ReferenceBackend(rows), [np.arange(40), np.arange(40, 80)]), rows
@@ -46,26 +48,29 @@ def random_graph(seed):
 def test_a_row_weighs_its_anchors_by_their_lead_over_the_fifth(backend_name):
     # From 0, the d² are 1, 4, 9, 16 and 25, so the leads are 24, 21, 16, 9 and 0.
     anchors = Anchors(np.float32([[9], [1], [-2], [3], [4], [-5]]), np.array([0, 6]))
-    depth = np.array([1, 1, 1, 0.5, 1, 1])
     with opened(backend_name, np.zeros((1, 1), np.float32)) as rows:
         nearest, weights = rows.anchor_weights(anchors)
-        label, share = rows.anchor_votes(anchors, np.array([0, 0, 1, 1, 2, 0]), depth)
     assert nearest.tolist() == [[1, 2, 3, 4, 5]]
     assert np.allclose(weights, np.array([[24, 21, 16, 9, 0]]) / 70)
-    assert (label[0], share[0]) == (1, pytest.approx((21 + 16 / 2) / 70))
+    assert vote(nearest, weights, np.int32([0, 0, 1, 1, 2, 0])).tolist() == [1]
 
 
 def test_equally_far_anchors_share_a_row_and_the_first_wins_the_tie(backend_name):
     anchors = Anchors(np.eye(6, dtype=np.float32), np.array([0, 6]))
     with opened(backend_name, np.zeros((1, 6), np.float32)) as rows:
-        label, share = rows.anchor_votes(anchors, np.array([2, 0, 0, 2, 1, 1]), np.ones(6))
-    assert (label[0], share[0]) == (2, pytest.approx(0.4))
+        nearest, weights = rows.anchor_weights(anchors)
+    assert np.allclose(weights, 0.2)
+    assert vote(nearest, weights, np.int32([2, 0, 0, 2, 1, 1])).tolist() == [2]
 
 
-def test_every_set_gets_its_own_share_of_the_niches():
-    sets = first_anchors(np.arange(8), 30, 10, np.random.default_rng(0))
-    assert [len(set(rows)) for rows in sets] == [10] * 4
-    assert sorted(np.concatenate([rows[:2] for rows in sets])) == list(range(8))
+def test_every_set_gets_its_own_share_of_the_niches_and_reaches_far_rows():
+    rng = np.random.default_rng(0)
+    rows = np.float32(np.append(rng.random(999), 1000))[:, None]
+    sets = first_anchors(rows, ReferenceBackend(rows), np.arange(8), 10, rng)
+    assert [len(set(own)) for own in sets] == [10] * 4
+    assert set(range(8)) <= set(np.concatenate(sets))
+    assert all(2 <= np.count_nonzero(own < 8) < 8 for own in sets)
+    assert all(999 in own for own in sets)
 
 
 def test_the_anchors_volumes_sum_to_the_rows():
@@ -75,10 +80,9 @@ def test_the_anchors_volumes_sum_to_the_rows():
     )
 
 
-def test_an_anchors_depth_is_the_chance_that_three_steps_stay_in_its_cluster():
+def test_a_nodes_depth_is_the_chance_that_three_steps_stay_in_its_cluster():
     # For an inner node and the one on the border: 1 and 2/3 after one step, then 5/6 and 2/3.
-    graph = replace(random_graph(0)[0], edges=two_triangles())
-    depth = graph.depth(np.int32([0, 0, 0, 1, 1, 1]))
+    depth = walk(two_triangles(), np.int32([0, 0, 0, 1, 1, 1]), 3)[0]
     assert np.allclose(depth[:3], [3 / 4, 3 / 4, 5 / 9], atol=1e-3)
 
 
@@ -101,71 +105,19 @@ def test_the_count_of_communities_never_falls_as_the_resolution_rises(seed):
     assert all(len(set(level)) == level.max() + 1 for level in levels)
 
 
-def test_groups_that_share_rows_merge_before_near_ones_that_do_not():
-    edges = np.zeros((4, 4))
-    edges[0, 3] = edges[3, 0] = 0.1
-    merging = merged(csr_array(edges), np.c_[[0.0, 1, 3, 50]], np.ones(4))
-    found = [group[:, None] == group for _, group in merging.groupings({3, 2})]
-    assert [np.argwhere(np.triu(same, 1)).tolist() for same in found] == [
-        [[0, 3]],
-        [[0, 3], [1, 2]],
-    ]
-
-
-@given(seeds, st.integers(2, 9))
-def test_unconnected_groups_merge_by_the_least_rise_in_the_sum_of_squares(seed, count):
-    points, finer = np.random.default_rng(seed).random((count, 3)), np.arange(count)
-    for _, group in ward_merges(points, np.ones(count), ReferenceBackend).groupings(
-        {*range(count)}
-    ):
-        merges = (np.where(finer == a, b, finer) for a, b in combinations(set(finer), 2))
-        least = min(within_squares(points, merged) for merged in merges)
-        assert within_squares(points, group) == pytest.approx(least, rel=1e-5)
-        finer = group
-
-
-def test_thousands_of_groups_merge_with_their_own_kind_first():
-    rng, kind = np.random.default_rng(0), np.arange(2100) % 300
-    points = np.float32(30 * rng.normal(size=(300, 8))[kind] + rng.normal(size=(2100, 8)))
-    merges = ward_merges(points, np.ones(2100), ReferenceBackend)
-    found = dict(merges.groupings({1, 40, 300, 1000}))
-    assert mean_agreement([kind, found[300]]) == 1
-    for count, group in found.items():
-        assert group.max() + 1 == count
-        assert within_squares(points, group) == pytest.approx(
-            merges.costs[: 2100 - count].sum(), 1e-4
-        )
-
-
 def test_a_sample_of_very_many_clusters_gets_a_fair_silhouette_and_no_warning(caplog):
     rng = np.random.default_rng(0)
     labels = rng.integers(5000, size=4000)
     centers, scatter = rng.normal(size=(5000, 32))[labels], rng.normal(size=(4000, 32))
     assert silhouette(centers + scatter / 100, labels) > 0.9
-    warn_if_doubtful(None, np.ones(5000), centers + scatter, labels)
+    warn_if_doubtful(None, np.ones(5000), centers + scatter, labels, Config())
     assert not caplog.messages
-
-
-@given(seeds)
-def test_the_levels_between_two_resolutions_have_the_sizes_that_their_votes_give(seed):
-    graph, rng = random_graph(seed)[0], np.random.default_rng(seed)
-    fine = without_small(graph, community_levels(graph.edges, np.array([8.0]), rng)[0], 12)
-    levels = anchor_levels(graph, {fine.max() + 1: fine}, 2, [], lambda labels: 0.0)
-    assert sorted(levels) == list(range(2, fine.max() + 2))
-    assert levels[fine.max() + 1].sizes.min() >= 12
-    for level in levels.values():
-        assert np.array_equal(np.bincount(graph.labels(level.cluster)), level.sizes)
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=30))
 def test_agreement_is_scikit_learns_adjusted_rand_index(pairs):
     a, b = np.array(pairs).T
     assert mean_agreement([a, b]) == pytest.approx(adjusted_rand_score(a, b), abs=1e-9)
-
-
-def test_a_cluster_is_matched_at_whichever_level_suits_it():
-    others = np.array([[0, 0, 0, 0, 0, 1], [0, 0, 1, 1, 2, 2]])
-    assert best_jaccard(np.array([0, 0, 1, 1, 1, 2]), 4, others).tolist() == [1, 2 / 3, 1, 0]
 
 
 def test_the_silhouette_without_pairs_of_rows():

@@ -75,9 +75,9 @@ def test_levels_run_from_one_cluster_to_parts_of_every_class(model):
 
 def test_membership_falls_towards_a_border(model):
     first, second = (X[model.labels_ == k].mean(axis=0) for k in (0, 1))
-    path = first + np.linspace(0, 1, 21)[:, None] * (second - first)
+    path = first + np.linspace(0, 1, 201)[:, None] * (second - first)
     membership = Predictor(model._result)(Table(path, "path")).membership
-    assert membership[7:14].min() < 0.6 < min(membership[0], membership[-1])
+    assert membership[70:140].min() < 0.6 < min(membership[0], membership[-1])
     assert np.mean(model.membership_ > 0.99) < 0.5
 
 
@@ -150,7 +150,7 @@ def test_a_graph_level_replays_on_other_ranks_and_resumes(backend_name):
     assert execute([*COMMAND, *flags, *kept, "-o", "two.h5"], ".", 2).returncode == 0
     assert_same_run("one.h5", "two.h5")
     assert len(read("three.h5", "clusters/sizes")) == 4
-    for name in ("front/anchors/groups", "clusters/stability"):
+    for name in ("tree/parent", "tree/stability", "leaves", "outlier_scores"):
         assert np.array_equal(read("one.h5", name), read("two.h5", name))
 
 

@@ -11,11 +11,12 @@ from sklearn.preprocessing import normalize
 from support import COMMAND, assert_same_run, execute, read
 
 from benchmarks.data import ari, many, planted, topics
-from ecsago_islands import ECSAGO, graph_tuning, tuning
+from ecsago_islands import ECSAGO, tuning
 from ecsago_islands.backends.device import Device
 from ecsago_islands.backends.factory import open_backend
 from ecsago_islands.backends.reference import ReferenceBackend
-from ecsago_islands.linking.cloud import hides_clusters
+from ecsago_islands.graph import capacity
+from ecsago_islands.graph.cloud import hides_clusters
 from ecsago_islands.search.census import find_clumps
 
 
@@ -128,8 +129,9 @@ def test_ranks_divide_the_waves_and_one_rank_replays_them(tmp_path):
 @pytest.fixture
 def small_graph(monkeypatch):
     """A sixteenth of the usual one, so that a hundred clusters are too many for it."""
-    monkeypatch.setattr(graph_tuning, "USUAL_ANCHORS", 64)
-    monkeypatch.setattr(graph_tuning, "GRAPH_ROWS", 2048)
+    monkeypatch.setattr(capacity, "USUAL_ANCHORS", 64)
+    monkeypatch.setattr(capacity, "NARROW_ROWS", 0)
+    monkeypatch.setattr(tuning, "GRAPH_ROWS", 2048)
 
 
 @pytest.mark.parametrize("clusters", [30, 100])
@@ -139,9 +141,9 @@ def test_the_graph_grows_for_clusters_that_are_not_round(small_graph, backend_na
 
 
 def test_a_graph_that_cannot_grow_warns(small_graph, monkeypatch, caplog):
-    monkeypatch.setattr(graph_tuning, "MAX_ANCHORS", 64)
+    monkeypatch.setattr(capacity, "MAX_ANCHORS", 64)
     ECSAGO(random_state=0, backend="cpu").fit(topics(10_000, 64, 100, 1.2, 0)[0])
-    assert "limit of 64 anchors" in caplog.text and "--clusters" in caplog.text
+    assert "limit of 64 anchors" in caplog.text and "of a coarse level" in caplog.text
 
 
 @pytest.mark.parametrize("draw", ["normal", "uniform", "exponential", "laplace"])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from ecsago_islands.linking.front.nsga import TOURNAMENT_DRAWS, Runs, evolve, survivors
+from ecsago_islands.tree.front.nsga import TOURNAMENT_DRAWS, Runs, evolve, survivors
 
 
 def sorted_by_definition(points):

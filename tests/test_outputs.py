@@ -88,7 +88,7 @@ def test_predict_matches_columns_by_name_a_batch_at_a_time(monkeypatch, name):
     assert main(["predict", "rows.clusters.h5", name]) == 0
     with Path("new.labels.csv").open(newline="") as file:
         header, *rows = csv.reader(file)
-    assert header == ["'=id", "label", "membership"]
+    assert header == ["'=id", "label", "membership", "outlier_score"]
     assert [row[0] for row in rows] == ["'" + text for text in IDS[:6]] + IDS[6:]
     assert [int(row[1]) for row in rows] == expected.tolist()
 
@@ -170,7 +170,7 @@ def test_any_result_makes_a_page(rows):
 def test_the_report_reads_no_labels():
     with h5py.File("rows.clusters.h5", "r+") as file:
         del file.attrs["checksums"]
-        for name in ("labels", "membership"):
+        for name in ("labels", "membership", "leaves", "outlier_scores"):
             del file[name]
             file.create_dataset(name, (10**12,), "i4", chunks=True)
     assert main(["report", "rows.clusters.h5"]) == 0

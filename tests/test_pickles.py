@@ -21,7 +21,7 @@ def assert_same_model(first, second):
     assert vars(first).keys() == vars(second).keys()
     for name in vars(first):
         if name.endswith("_"):
-            assert np.array_equal(getattr(first, name), getattr(second, name)), name
+            np.testing.assert_equal(getattr(first, name), getattr(second, name), name)
 
 
 def test_pickles_of_the_first_layout_still_predict_and_save(tmp_path):
@@ -37,7 +37,7 @@ def test_pickles_of_the_first_layout_still_predict_and_save(tmp_path):
     assert old["unfitted"].fit(X).n_clusters_ >= 3
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 def test_a_pickle_that_holds_a_result_file_still_predicts(version):
     model = pickle.loads((ROOT / f"tests/formats/estimators-{version}.pickle").read_bytes())
     assert np.array_equal(model.labels_, Y)

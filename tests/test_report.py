@@ -133,7 +133,7 @@ def test_clusters_that_do_not_fit_the_table_of_samples_are_summed(monkeypatch, l
 def test_a_count_that_is_no_level_gets_the_nearest(capsys):
     finest = read("all.h5", "front/clusters")[-1]
     assert report("all.h5", "--clusters", 9999).figure("clusters") == str(finest)
-    assert f"no level has 9999 clusters, so the report shows that of {finest}" in (
+    assert f"no level of 9999 clusters, so taking the nearest: {finest}" in (
         capsys.readouterr().err
     )
     assert main(["report", str(ROOT / "tests/formats/result-1.h5"), "--clusters", "99"]) == 2
@@ -155,10 +155,10 @@ def test_sharded_ranks_store_what_serves_the_graphs_levels(backend_name):
     assert outcome.returncode == 0, outcome.stderr
     run, fitted = read_summary(Path("out.h5")), ECSAGO.load("out.h5")
     assert run.annotations["drawn"]["texts"].tolist() == frame["text"].tolist()
-    assert run.front.graph
+    assert run.anchors
     for count in run.front.clusters[[1, -1]].tolist():
         level = choose_level(run, count)
-        assert np.mean(level.labels == fitted.predict(frame, n_clusters=count)) > 0.995
+        assert np.array_equal(level.labels, fitted.predict(frame, n_clusters=count))
         typical = level.typical.rows
         assert (level.labels[typical] == np.arange(count)[:, None])[typical >= 0].all()
     assert {words[0][0] for words in choose_level(run, 4).terms("words")} == set(WORDS)

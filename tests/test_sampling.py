@@ -22,7 +22,7 @@ def column(values):
 
 
 def distinct(values):
-    return without_repeats(column(values), np.random.default_rng(0), Partition())[0].ravel()
+    return without_repeats(column(values), np.random.default_rng(0), Partition()).rows.ravel()
 
 
 @pytest.mark.parametrize(
@@ -61,10 +61,11 @@ def test_up_to_four_far_rows_are_dropped():
     # The others span 0 to 10, and a row may lie half of that beyond them.
     usual = list(np.linspace(0, 10, 900))
     for far, dropped in (([14], 0), ([16], 1), ([-99, 99, 99, 99], 4), ([99] + [0] * 8, 1)):
-        kept, box = without_outliers(column(usual + far), Partition())
+        chosen, box = without_outliers(rows := column(usual + far), Partition())
+        kept = rows[chosen]
         assert (len(kept), box.low, box.high) == (900 + len(far) - dropped, kept.min(), kept.max())
     five_in_one_group = ([99] + [0] * 8) * 5
-    assert len(without_outliers(column(usual + five_in_one_group), Partition())[0]) == 945
+    assert without_outliers(column(usual + five_in_one_group), Partition())[0].all()
 
 
 def test_a_sample_reports_what_was_drawn_and_its_box():

@@ -106,7 +106,9 @@ def test_a_rank_reads_only_its_share(folder):
 
 
 def test_rows_that_exceed_the_device_stream_through_it(backend_name, capsys):
-    rows, _ = planted(2_500_000, 32, 5, 0.1, 12, 3, seed=0)
+    rows, _ = planted(
+        {"cpu": 1_000_000, "cuda": 2_500_000}[backend_name], 32, 5, 0.1, 12, 3, seed=0
+    )
     rows[::100_000] = np.nan
     np.save("rows.npy", rows)
     flags = ["rows.npy", "--seed", "0", "--backend", backend_name, "--population", "64"]
@@ -115,7 +117,8 @@ def test_rows_that_exceed_the_device_stream_through_it(backend_name, capsys):
     cap = {"cpu": "0.1", "cuda": "0.7"}[backend_name]
     assert main([*flags, "-o", "streamed.h5", "--device-memory", cap]) == 0
     assert "streamed" in capsys.readouterr().err
-    assert np.array_equal(read("streamed.h5", "labels"), read("resident.h5", "labels"))
+    for name in ("labels", "leaves", "outlier_scores", "tree/size"):
+        assert np.array_equal(read("streamed.h5", name), read("resident.h5", name))
 
 
 # Small sizes, so that a small input is scanned in many blocks, and every pass is divided.
@@ -164,6 +167,7 @@ import numpy as np
 from mpi4py import MPI
 from ecsago_islands.backends.cpu.backend import CpuBackend
 from ecsago_islands.backends.passes import Nearest
+from ecsago_islands.mixture.model import NearestModel, by_prototype
 from ecsago_islands.parallel import rows as module
 from ecsago_islands.parallel.mpi import MpiCommunicator
 from ecsago_islands.parallel.rows import DistributedRows, Partition
@@ -178,6 +182,7 @@ def noted(self, rows):
 CpuBackend.with_rows = noted
 X = np.random.default_rng(0).random((700, 3), np.float32)  # two grains, for three ranks
 others, indices, nearest = X.repeat(2, axis=0), np.array([0, 383, 384, 699]), Nearest(X[:9])
+descent = by_prototype(NearestModel(X[:9], *np.ones((3, 9))), np.ones(9, np.float32))
 
 def work(rows):
     assert np.array_equal(rows.take(indices), X[indices])
@@ -185,7 +190,7 @@ def work(rows):
     assert np.array_equal(spread.assign(nearest), alone.assign(nearest))
     sums = [one.project(nearest, np.eye(3)).scatter() for one in (spread, alone)]
     assert np.array_equal(*sums)
-    return rows.owner_counts(nearest)
+    return rows.tip_counts(descent)
 
 for sharded, spanned in ((True, False), (False, True), (False, False)):
     partition = Partition(comm, sharded)
@@ -193,7 +198,7 @@ for sharded, spanned in ((True, False), (False, True), (False, False)):
     local = CpuBackend(mine if sharded or spanned else X, None)
     rows = DistributedRows(local, partition, 700 if spanned else None)
     held = len(made)
-    assert np.array_equal(rows.lead(work, rows), CpuBackend(X, None).owner_counts(nearest))
+    assert np.array_equal(rows.lead(work, rows), CpuBackend(X, None).tip_counts(descent))
     rows.with_local(local.with_rows(others))
     assert len(made) == held
 """

@@ -13,6 +13,7 @@ from test_backends import (
     opened,
     overlap_table,
     problem,
+    random_descent,
 )
 
 from ecsago_islands.backends.passes import Anchors, Nearest
@@ -53,10 +54,10 @@ def every_ranking(backend, mixture):
         sums.noise,
         *vars(sums.overlap).values(),
         *backend.mixture_owners(mixture, cluster % 3),
-        backend.owner_counts(mixture),
+        backend.tip_counts(random_descent(mixture)[0]),
         backend.project(mixture, np.eye(columns)[:, :2]).scatter(),
         *backend.anchor_weights(anchors),
-        *backend.anchor_votes(anchors, cluster % 7, np.ones(count)),
+        *backend.place(*random_descent(mixture, anchors)),
     ]
 
 

@@ -146,5 +146,5 @@ def test_the_command_and_the_estimator_agree(capsys):
     frame.assign(w=list(-X), v=cells).iloc[:, ::-1].to_parquet("new.parquet")
     assert main(["predict", "t.clusters.h5", "new.parquet", "-o", "labels.parquet"]) == 0
     written = pd.read_parquet("labels.parquet")
-    assert list(written) == ["id", "label", "membership"]
+    assert list(written) == ["id", "label", "membership", "outlier_score"]
     assert (written.id.tolist(), written.label.tolist()) == (frame.id.tolist(), labels)

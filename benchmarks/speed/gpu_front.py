@@ -6,7 +6,8 @@ import numpy as np
 
 from ecsago_islands.backends.device import Device
 from ecsago_islands.backends.factory import open_front_steps
-from ecsago_islands.linking.front.search import search_groupings
+from ecsago_islands.tree.front.search import search_cuts
+from ecsago_islands.tree.nodes import tree_of
 
 from .timing import median_seconds, row
 
@@ -17,8 +18,8 @@ def search(parts, steps):
     rng = np.random.default_rng(0)
     points = rng.random((parts, 3))
     d2 = np.square(points[:, None] - points).sum(axis=2)
-    seeds = np.arange(parts) % np.arange(1, parts + 1)[:, None]
-    return search_groupings(np.exp(-20 * d2), d2, seeds, rng, steps)[0]
+    parent = tree_of(rng.permutation(np.arange(parts - 1)[:, None] + [0, 1]))[0]
+    return search_cuts(np.exp(-20 * d2), parent, 1, rng, steps)[0]
 
 
 def sort(objectives, steps):

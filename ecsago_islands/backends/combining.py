@@ -55,10 +55,10 @@ def adding(parts: Iterable[Any]) -> Any:
     return reduce(_add, parts)
 
 
-def concatenating(parts: Iterable[tuple[ndarray, ndarray]]) -> tuple[ndarray, ndarray]:
-    """For a pair of arrays that each have an entry per row."""
-    first, second = zip(*parts, strict=True)
-    return (np.concatenate(first), np.concatenate(second)) if first[1:] else (first[0], second[0])
+def concatenating(parts: Iterable[tuple[ndarray, ...]]) -> tuple[ndarray, ...]:
+    """For some arrays that each have an entry per row."""
+    arrays = zip(*parts, strict=True)
+    return tuple(np.concatenate(pieces) if pieces[1:] else pieces[0] for pieces in arrays)
 
 
 def keeping_as(kind: type[PassSet]) -> Callable[[Iterable[PassSet]], PassSet]:

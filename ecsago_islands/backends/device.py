@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..utils.threads import thread_map
-from .passes import Labeller, Passes
+from .passes import Passes
 
 ROW_GRAIN = 384  # rows cut at a multiple of this keep their place in every backend's tiles
 PART_ROWS = 2048 * ROW_GRAIN
@@ -53,12 +53,6 @@ RowSource = ndarray | LazyRows
 
 class Backend(Passes, ABC):
     """The rows of one rank, on its device. With no rows, it runs no pass."""
-
-    def label_counts(self, model: Labeller, clusters: int) -> ndarray:
-        counts = np.zeros(clusters + 1, np.int64)
-        for labels in map(model.labels, self.parts()):
-            counts += np.bincount(labels + 1, minlength=len(counts))
-        return counts[1:]
 
     @abstractmethod
     def take(self, indices: ndarray) -> ndarray:

@@ -10,7 +10,6 @@ from numpy import ndarray
 Array = Any  # C-ordered, on the device that the steps run on
 
 MOST_PARTS = 256
-MOVE, MERGE, SPLIT, CROSS = range(4)
 
 
 class FrontSteps(Protocol):
@@ -46,12 +45,4 @@ class FrontSteps(Protocol):
         `edges` is symmetric and sums to 1, and `volume` holds its rows' sums. `groupings` has an
         int16 name from 0 to `len(volume)` for each part. Each group is renamed, in place, after
         its first part.
-        """
-
-    def regroup(self, mothers: Array, fathers: Array, changes: Array, apart: Array) -> Array:
-        """Each mother's grouping after one change: an operator, a part and another, as int64.
-
-        MOVE puts the part in the other's group, and MERGE its whole group. SPLIT makes a new group
-        of those in its own that are less far `apart` from it than from the other. CROSS makes one
-        of its group in the father.
         """

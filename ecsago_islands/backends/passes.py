@@ -10,6 +10,7 @@ its component's own scale, so they add to the same result however the rows are d
 of `ball_sums` is not. That is what lets one rank replay a job that ran on several.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -47,11 +48,6 @@ class Components(Protocol):
     def noise_nll(self) -> float: ...
 
 
-class Labeller(Protocol):
-    def labels(self, rows: "Passes") -> ndarray:
-        """Each row's cluster, or -1 for noise, by way of other passes."""
-
-
 @dataclass(frozen=True)
 class Nearest:
     """Components whose nll is d² itself, so that the likeliest is the nearest."""
@@ -80,6 +76,57 @@ class Anchors:
     @property
     def sets(self) -> int:
         return len(self.starts) - 1
+
+
+@dataclass(frozen=True)
+class Voters:
+    """The anchors of a `Descent`. Each array has an entry for each anchor."""
+
+    anchors: Anchors
+    tip: ndarray  # int32
+    floor2: ndarray  # float32; no row counts as nearer to the anchor than this d²
+    far2: ndarray  # float32; the d² at which a row has a remoteness of 1
+
+
+@dataclass(frozen=True)
+class Descent:
+    """How a row finds its tip, an end of a binary tree. Tips are numbered from left to right.
+
+    The row starts at the node of its likeliest component. At each fork it takes the side whose
+    anchors hold more of its weight, and the left one in a tie.
+
+    Its remoteness is its d² from that component, over the component's `far2`. Where that is 0, it
+    is the same for its nearest anchor, averaged over the sets. If `labels_noise` is set, a row is
+    noise where its remoteness is over 1, or the noise's responsibility over a half.
+    """
+
+    components: Components
+    labels_noise: bool
+    far2: ndarray  # (components,) float32
+    start: ndarray  # (components,) int32
+    left: ndarray  # (nodes,) int32: the left child, which the right one follows; -1 at a tip
+    first_tip: ndarray  # (nodes,) int32
+    end_tip: ndarray  # (nodes,) int32: one past the last
+    voters: Voters | None = None  # without them, every start is a tip
+
+    @property
+    def tips(self) -> int:
+        return int(self.end_tip.max())
+
+
+@dataclass(frozen=True)
+class Cut:
+    """What the tips of a `Descent` stand for, in one clustering.
+
+    A row's membership is the responsibility of its likeliest component's `family`. Unless its
+    tip's depth is negative, that is multiplied by the share of its weight that its cluster's
+    anchors hold, each counted by its depth. At a remoteness over 1 it is 0.
+    """
+
+    family: ndarray  # (components,) int32
+    label: ndarray  # (tips,) int32
+    leaf: ndarray  # (tips,) int32
+    depth: ndarray  # (tips,) float32
 
 
 @dataclass(frozen=True)
@@ -206,12 +253,8 @@ class Passes(PassSet):
         over a half.
         """
 
-    @combined_by(adding)
-    def owner_counts(self, mixture: Components) -> ndarray:
-        """How often `mixture_owners` gives each owner, from -components up, as int64."""
-
     @combined_by(concatenating)
-    def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ndarray]:
+    def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ...]:
         """Each row's nearest anchors (int32) and their weights (float32), set after set, both of
         shape (rows, sets * NEAREST_ANCHORS).
 
@@ -219,27 +262,34 @@ class Passes(PassSet):
         farthest in the list. Those d² are measured in float64, so all backends agree on them.
         """
 
-    @combined_by(concatenating)
-    def anchor_votes(
-        self, anchors: Anchors, cluster: ndarray, depth: ndarray
-    ) -> tuple[ndarray, ndarray]:
-        """The cluster whose anchors hold most of each row's weight (int32); in a tie, that of the
-        first anchor with any weight. Also the row's membership (float32): the share of its weight
-        that those anchors hold, each counted by its `depth`.
-        """
-
     @combined_by(adding)
-    def label_counts(self, model: Labeller, clusters: int) -> ndarray:
-        """The rows that `model` gives each cluster, as int64."""
+    def tip_counts(self, descent: Descent) -> ndarray:
+        """The rows that reach each tip and are not noise, as int64."""
+
+    @combined_by(concatenating)
+    def place(self, descent: Descent, cut: Cut) -> tuple[ndarray, ...]:
+        """Each row's label (int32), membership (float32), leaf (int32) and outlier score (float32).
+
+        Noise has -1 for its label and leaf. A remoteness of r gives a score of r / (1 + r).
+        """
 
     @combined_by(keeping_as(Projection))
     def project(self, mixture: Components, directions: ndarray) -> Projection:
         """The rows by owner, without the noise. `directions` is (columns, directions)."""
 
 
+Spread = Callable[[ndarray], Passes]  # puts some points where passes can run on them
+
+
 def as_float32(values: ndarray) -> ndarray:
     """A fresh C-ordered float32 copy, which is all that the kernels accept."""
     return np.array(values, dtype=np.float32, order="C")
+
+
+def counting_cut(descent: Descent) -> Cut:
+    """Each tip is a leaf and a cluster, and no membership needs a vote."""
+    tips = np.arange(descent.tips, dtype=np.int32)
+    return Cut(np.zeros_like(descent.start), tips, tips, np.full(len(tips), -1, np.float32))
 
 
 def unit_lengths(scales2: ndarray) -> ndarray:

@@ -18,11 +18,14 @@ from .passes import (
     Anchors,
     BallSums,
     Components,
+    Cut,
+    Descent,
     HistogramAxes,
     MixtureSums,
     Moments,
     OverlapGraph,
     Projection,
+    counting_cut,
     radial_edges,
 )
 
@@ -130,12 +133,6 @@ class ReferenceBackend(Backend):
             responsibilities[:-1] * alike
         ).sum(axis=0)
 
-    def owner_counts(self, mixture: Components) -> ndarray:
-        count = len(mixture.centers)
-        return np.bincount(
-            self.mixture_owners(mixture, np.zeros(count))[0] + count, None, 2 * count
-        )
-
     def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ndarray]:
         nearest, weights = [], []
         for first, last in pairwise(anchors.starts):
@@ -147,16 +144,30 @@ class ReferenceBackend(Backend):
             weights.append(lead / lead.sum(axis=1, keepdims=True))
         return np.hstack(nearest), np.hstack(weights)
 
-    def anchor_votes(
-        self, anchors: Anchors, cluster: ndarray, depth: ndarray
-    ) -> tuple[ndarray, ndarray]:
-        nearest, weights = self.anchor_weights(anchors)
-        alike = cluster[nearest][:, :, None] == cluster[nearest][:, None]
-        held = (alike * weights[:, None]).sum(axis=2) * (weights > 0)
-        most = held.max(axis=1, keepdims=True)
-        winner = np.where(held == most, nearest, len(cluster)).min(axis=1)
-        own = cluster[nearest] == cluster[winner, None]
-        return cluster[winner], (own * weights * depth[nearest]).sum(axis=1) / anchors.sets
+    def tip_counts(self, descent: Descent) -> ndarray:
+        return np.bincount(
+            self.place(descent, counting_cut(descent))[0] + 1, None, descent.tips + 1
+        )[1:]
+
+    def place(self, descent: Descent, cut: Cut) -> tuple[ndarray, ...]:
+        owner, membership = self.mixture_owners(descent.components, cut.family)
+        likeliest, every = np.maximum(owner, ~owner), np.arange(self.shape[0])
+        d2, far2 = self.distances2(descent.components.centers), descent.far2[likeliest]
+        remoteness = d2[likeliest, every] / np.where(far2 > 0, far2, np.inf)
+        tip = descent.first_tip[descent.start[likeliest]]
+        if voters := descent.voters:
+            nearest, weights = self.anchor_weights(voters.anchors)
+            tips, first = voters.tip[nearest], nearest[:, ::NEAREST_ANCHORS]
+            d2 = self.distances2(voters.anchors.centers)[first, every[:, None]]
+            by_anchors = (np.maximum(d2, voters.floor2[first]) / voters.far2[first]).mean(axis=1)
+            remoteness = np.where(far2 > 0, remoteness, by_anchors)
+            rows = zip(descent.start[likeliest], tips, weights, strict=True)
+            tip = np.array([_descend(descent, *row) for row in rows])
+            held = (cut.label[tips] == cut.label[tip, None]) * weights * cut.depth[tips]
+            membership *= np.where(cut.depth[tip] < 0, 1, held.sum(axis=1) / voters.anchors.sets)
+        noise = descent.labels_noise & ((owner < 0) | (remoteness > 1))
+        label, leaf = (np.where(noise, -1, table[tip]) for table in (cut.label, cut.leaf))
+        return label, membership * (remoteness <= 1), leaf, remoteness / (1 + remoteness)
 
     def project(self, mixture: Components, directions: ndarray) -> ReferenceProjection:
         owner, _ = self.mixture_owners(mixture, np.zeros(len(mixture.centers)))
@@ -169,3 +180,17 @@ class ReferenceBackend(Backend):
     def _moments(self, weights: ndarray, centers: ndarray) -> Moments:
         total, d2 = weights.sum(axis=1), (weights * self.distances2(centers)).sum(axis=1)
         return Moments(np.column_stack([weights @ self.rows - total[:, None] * centers, total, d2]))
+
+
+def _descend(descent: Descent, node: int, tips: ndarray, weights: ndarray) -> int:
+    low, high = descent.first_tip[node], descent.end_tip[node]
+    while (left := descent.left[node]) >= 0:
+        middle = descent.first_tip[left + 1]
+        if (
+            weights[(middle <= tips) & (tips < high)].sum()
+            > weights[(low <= tips) & (tips < middle)].sum()
+        ):
+            node, low = left + 1, middle
+        else:
+            node, high = left, middle
+    return low

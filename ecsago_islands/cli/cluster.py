@@ -16,7 +16,6 @@ from ..io.hdf5 import output_stream
 from ..io.readers import read_table
 from ..io.result import Result
 from ..io.result_file import BYTES_PER_ROW, result_source, write_rows, write_summary
-from ..linking.diagnosis import overall_stability
 from ..linking.scores import silhouette
 from ..parallel.communicator import Communicator
 from ..parallel.devices import choose_device
@@ -26,6 +25,8 @@ from ..parallel.plan import describe, make_plan
 from ..parallel.timer import Timer
 from ..preprocess.table import Table
 from ..report.tally import Tally
+from ..tree.diagnosis import more_to_see, overall_stability
+from ..tree.model import TreeModel
 from ..utils.errors import InputError
 from .annotate import annotated
 from .arguments import ClusterArguments
@@ -53,8 +54,10 @@ def cluster_job(args: ClusterArguments, comm: Communicator, signalled: Callable[
     if comm.rank:
         return
     lines = tally(result.sizes, result.noise, result.skipped) | _scores(result)
-    if result.front:
-        lines["levels"] = result.front.outline()
+    assert result.front and isinstance(result.model, TreeModel)
+    lines |= {"route": str(result.route), "levels": result.front.outline()}
+    if result.stability is not None:
+        lines |= more_to_see(result.model, result.front)
     ending = {"seed": str(result.config.seed), "time": f"{time.perf_counter() - start:.2f} s"}
     print_lines(lines | ending | {"result": str(draft.path)})
 

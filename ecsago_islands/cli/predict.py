@@ -54,7 +54,7 @@ def _predict(job: PredictArguments) -> None:
                 counts[:] += np.bincount(labelling.labels - SKIPPED, minlength=len(counts))
                 ids = {"ids": table.ids(0, table.shape[0])} if table.ids else {}
                 files = {"source": table.sources.by_row()} if table.sources else {}
-                yield vars(labelling) | ids | files
+                yield replace(labelling, leaves=None).arrays() | ids | files
 
     draft = Draft(job.output, lambda: job.overwrite)
     with draft.writing() as scratch:

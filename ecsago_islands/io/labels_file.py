@@ -14,7 +14,9 @@ from numpy import ndarray
 
 from .hdf5 import TEXT, check_written, output_stream, storable
 
-Batch = dict[str, ndarray]  # "labels", "membership", and perhaps "ids" and "source"
+Batch = dict[
+    str, ndarray
+]  # "labels", "membership", and perhaps "ids", "source" and "outlier_scores"
 
 CHUNK_ROWS = 1 << 13
 _FORMULA = r"^(\s*[-+=@＋－＝＠]|[\t\r\n])"  # noqa: RUF001 (some spreadsheets take the wide forms)
@@ -39,7 +41,7 @@ def write_hdf5(path: Path, batches: Iterable[Batch], id_name: str) -> None:
 def write_csv(path: Path, batches: Iterable[Batch], id_name: str) -> None:
     with path.open("wb") as file:
         for number, batch in enumerate(batches):
-            rounded = batch | {"membership": np.round(batch["membership"], 4)}
+            rounded = batch | {n: np.round(a, 4) for n, a in batch.items() if a.dtype.kind == "f"}
             options = pyarrow.csv.WriteOptions(include_header=not number)
             pyarrow.csv.write_csv(_columns(rounded, id_name, _inert), file, options)
 
@@ -55,6 +57,7 @@ def write_parquet(path: Path, batches: Iterable[Batch], id_name: str) -> None:
 def _columns(batch: Batch, id_name: str, text: Callable[[Iterable[str]], pa.Array]) -> pa.Table:
     columns = {"label": batch["labels"], "membership": batch["membership"]}
     columns |= {"source": text(batch["source"])} if "source" in batch else {}
+    columns |= {"outlier_score": batch["outlier_scores"]} if "outlier_scores" in batch else {}
     heading = text([id_name + "_id" * (id_name in columns)])[0].as_py()
     return pa.table(({heading: text(batch["ids"])} if "ids" in batch else {}) | columns)
 

@@ -1,19 +1,20 @@
-"""The fitted models and their levels, as groups of a result file."""
+"""The fitted models and their tree, as groups of a result file."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ..backends.passes import Anchors
-from ..linking.front.record import Front
-from ..mixture.model import BaseModel, GraphModel, MixtureModel, NearestModel
+from ..backends.passes import Anchors, Voters
+from ..mixture.model import BaseModel, MixtureModel, NearestModel
 from ..mixture.parameters import Mixture
+from ..tree.model import Forks, Tree, TreeAnchors, TreeModel
 
 
 def model_contents(model: BaseModel) -> dict[str, Any]:
     """The file marks a `NearestModel` by rates of zero."""
     shared = {name: getattr(model, name) for name in ("centers", "sigma2", "fitness", "cluster")}
+    shared["fence"] = model.fence
     if isinstance(model, NearestModel):
         zeros = np.zeros(len(model.centers))
         return shared | {
@@ -29,8 +30,9 @@ def model_contents(model: BaseModel) -> dict[str, Any]:
 
 def model_from(stored: Mapping[str, Any]) -> BaseModel:
     centers, sigma2, fitness = stored["centers"], stored["sigma2"], stored["fitness"]
+    fence = float(stored.get("fence", np.inf))
     if not stored["rate"].any():
-        return NearestModel(centers, sigma2, fitness, stored["cluster"])
+        return NearestModel(centers, sigma2, fitness, stored["cluster"], fence)
     variance = 0.5 / stored["rate"]
     mixture = Mixture(
         centers,
@@ -40,24 +42,27 @@ def model_from(stored: Mapping[str, Any]) -> BaseModel:
         offset=stored["offset"],
         noise_nll=float(stored["background"]),
     )
-    return MixtureModel(mixture, stored["cluster"], bool(stored["labels_noise"]))
+    return MixtureModel(mixture, stored["cluster"], bool(stored["labels_noise"]), fence)
 
 
-def front_contents(front: Front) -> dict[str, Any]:
-    names = ("clusters", "misfit", "distinct", "groups", "rows")
-    contents = {name: getattr(front, name) for name in names}
-    if graph := front.graph:
-        measures = {"sigma2": graph.sigma2, "rows": graph.rows}
-        by_level = {"groups": front.anchor_groups, "depth": front.depths}
-        contents["anchors"] = vars(graph.anchors) | measures | by_level
-    return contents
+def tree_contents(model: TreeModel) -> dict[str, Any]:
+    """The groups /tree and /descent."""
+    descent: dict[str, Any] = {**vars(model.forks), "leaf": model.leaf, "owned": model.owned}
+    if model.anchors:
+        own = dict(vars(model.anchors))
+        voters = dict(vars(own.pop("voters")))
+        descent["anchors"] = vars(voters.pop("anchors")) | voters | own
+    return {"tree": vars(model.tree), "descent": descent}
 
 
-def front_from(stored: dict[str, Any], base: BaseModel) -> Front:
-    if not (found := stored.pop("anchors", None)):
-        return Front(**stored)
-    if not isinstance(base, MixtureModel):
-        raise ValueError("it has anchors but no mixture")
-    anchors = Anchors(found["centers"], found["starts"])
-    graph = GraphModel.undivided(anchors, found["sigma2"], found["rows"], base)
-    return Front(**stored, graph=graph, anchor_groups=found["groups"], depths=found["depth"])
+def tree_from(groups: Mapping[str, Any], base: BaseModel) -> TreeModel:
+    descent, anchors = groups["descent"], None
+    if stored := descent.get("anchors"):
+        points = Anchors(stored["centers"], stored["starts"])
+        voters = Voters(points, stored["tip"], stored["floor2"], stored["far2"])
+        names = "sigma2", "rows", "judging", "ends", "weights"
+        anchors = TreeAnchors(voters, *(stored[name] for name in names))
+    forks = Forks(descent["parent"], descent["start"])
+    return TreeModel(
+        base, descent["owned"], forks, anchors, descent["leaf"], Tree(**groups["tree"])
+    )

@@ -8,10 +8,10 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from ..config import Config
-from ..linking.front.record import Front
 from ..preprocess.columns import Schema
 from ..preprocess.preparation import Preparation
 from .model_file import model_from
+from .old_levels import OldLevels
 from .result import Result
 
 _OLD_NAMES = {
@@ -35,6 +35,6 @@ def migrated(old: Any) -> Result:
         "schema": Schema(**vars(old.schema)),
         "preparation": Preparation(**vars(old.preparation)),
         "model": model_from(vars(old.model)),
-        "front": old.front and Front(**vars(old.front)),
+        "front": old.front and OldLevels.from_stored(vars(old.front)),
     }
     return Result(**vars(old) | records)

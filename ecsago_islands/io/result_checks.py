@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy import inf, ndarray
 
-from ..backends.passes import NEAREST_ANCHORS
 from ..mixture.model import NOISE
 from ..preprocess.preparation import SKIPPED
 from .checksums import flattened
 from .result import Result
 from .stored_file import Stored
+from .tree_checks import check_sets, check_tree, tree_rules
 from .validation import TINIEST, Rule, check_arrays, require
 
 _ALWAYS = {
@@ -67,10 +67,12 @@ _FRONT = {
     "/front/clusters": Rule("whole", "levels", 1),
     "/front/misfit": Rule("real", "levels"),
     "/front/distinct": Rule("flag", "levels"),
+}
+_OLD_FRONT = {
     "/front/groups": Rule("whole", "levels components", -1),
     "/front/rows": Rule("real", "components", 0),
 }
-_ANCHORS = {
+_OLD_ANCHORS = {
     "/front/anchors/centers": Rule("real", "anchors columns"),
     "/front/anchors/starts": Rule("whole", "ends", 0),
     "/front/anchors/sigma2": Rule("real", "anchors", 0),
@@ -80,12 +82,19 @@ _ANCHORS = {
 }
 
 
+def has_tree(stored: Stored) -> bool:
+    return bool(stored.attributes["format_version"] >= 4)
+
+
 def check_stored(stored: Stored) -> None:
     """The arrays, before any model is built of them."""
     contents, rows = stored.contents, stored.shapes["labels"]
     front, preparation = contents.get("front", {}), contents["preparation"]
     rules = _ALWAYS | {n: _IF_PRESENT[n] for n, _ in flattened(contents) if n in _IF_PRESENT}
-    rules |= (_FRONT if front else {}) | (_ANCHORS if "anchors" in front else {})
+    if has_tree(stored):
+        rules |= _FRONT | tree_rules(contents)
+    elif front:
+        rules |= _FRONT | _OLD_FRONT | (_OLD_ANCHORS if "anchors" in front else {})
     rules |= _PRINCIPAL if "principal" in preparation else {}
     timed = {f"/rank_timings/{stage}": Rule("real", "ranks parts") for stage in contents["timings"]}
     lengths = check_arrays(
@@ -95,7 +104,11 @@ def check_stored(stored: Stored) -> None:
         require(lengths[axis], f"it has no {axis}")
     alike = "principal" in preparation or lengths["inputs"] == lengths["columns"]
     require(alike, "its columns do not tally")
-    require(len(rows) == 1 and stored.shapes["membership"] == rows, "its labels are misshapen")
+    others = ["membership", *["leaves", "outlier_scores"] * has_tree(stored)]
+    require(
+        len(rows) == 1 and all(stored.shapes[name] == rows for name in others),
+        "its labels are misshapen",
+    )
     skipped, sizes = stored.attributes["skipped"], contents["clusters"]["sizes"]
     require(0 <= skipped < rows[0] and sizes.max() <= rows[0], "it counts more rows than it has")
     require(contents["sample"]["labels"].max() < len(sizes), "/sample/labels name no cluster")
@@ -109,8 +122,10 @@ def check_stored(stored: Stored) -> None:
     model = preparation["model"]
     require(model["rate"].all() or not model["rate"].any(), "some of its components have no rate")
     require(_numbered(model["cluster"]), "its components' clusters have gaps")
-    if front:
-        _check_levels(front)
+    if has_tree(stored):
+        check_tree(contents)
+    elif front:
+        _check_old_levels(front)
 
 
 def check_result(result: Result, stored: Stored) -> None:
@@ -125,13 +140,16 @@ def check_result(result: Result, stored: Stored) -> None:
             require((abs(centers - shown["centers"]) <= slack).all(), "its prototypes disagree")
 
 
-def check_rows(stored: Stored, clusters: int) -> None:
-    rules = {"/labels": Rule("whole", "rows", SKIPPED, clusters - 1)}
+def check_rows(stored: Stored, result: Result) -> None:
+    rules = {"/labels": Rule("whole", "rows", SKIPPED, len(result.sizes) - 1)}
+    if result.tree:
+        rules["/leaves"] = Rule("whole", "rows", SKIPPED, len(result.tree.parent) - 1)
+        rules["/outlier_scores"] = Rule("real", "rows", 0, 1)
     ids = {"/ids": Rule("text", "rows")} if "ids" in stored.contents else {}
     check_arrays(stored.contents, rules | ids)
 
 
-def _check_levels(front: Mapping[str, Any]) -> None:
+def _check_old_levels(front: Mapping[str, Any]) -> None:
     anchors, counts = front.get("anchors"), front["clusters"]
     require(len(counts) and (np.diff(counts) > 0).all(), "its levels do not rise")
     for level, count in enumerate(counts):
@@ -141,9 +159,7 @@ def _check_levels(front: Mapping[str, Any]) -> None:
         whole = _numbered(groups) and groups.max() + 1 == count
         require(whole, f"its level of {count} clusters has another number of them")
     if anchors:
-        starts = anchors["starts"]
-        spanning = len(starts) > 1 and (starts[0], starts[-1]) == (0, len(anchors["centers"]))
-        require(spanning and np.diff(starts).min() >= NEAREST_ANCHORS, "its anchors' sets clash")
+        check_sets(anchors)
 
 
 def _numbered(clusters: ndarray) -> bool:

@@ -15,27 +15,36 @@ import numpy as np
 
 from .. import __version__
 from ..config import Config
-from ..mixture.model import Labelling, Model, base_of
+from ..mixture.model import BaseModel, Labelling, Model
 from ..preprocess.columns import Schema
 from ..preprocess.preparation import Preparation
 from ..preprocess.principal import PrincipalAxes
 from ..preprocess.table import Sources, Texts, held
+from ..tree.levels import Levels
+from ..tree.model import TreeModel
 from ..utils.errors import InputError
 from .checksums import checksum, joined, seal, with_checksums
 from .hdf5 import TEXT, Stream, check_written, storable, write_group
-from .model_file import front_contents, front_from, model_contents, model_from
+from .model_file import model_contents, model_from, tree_contents, tree_from
+from .old_levels import OldLevels
 from .result import Result
-from .result_checks import check_result, check_rows, check_stored
+from .result_checks import check_result, check_rows, check_stored, has_tree
 from .stored_file import Format, Stored, read_stored, refusing_damage
 
 _GROUPS = (
     *("clusters", "prototypes", "preparation", "front", "sample", "sources", "annotations"),
-    *("history", "migrations", "timings", "rank_timings"),
+    *("tree", "descent", "history", "migrations", "timings", "rank_timings"),
 )
 _OF_CLUSTERS = "centers", "sizes", "stability", "exemplars"
-_PER_ROW = {"labels": np.int32, "membership": np.float32}
-FORMAT = Format("result file", "format_version", 3, _GROUPS, (*_PER_ROW, "ids"))
-BYTES_PER_ROW = 8
+_PER_ROW = {
+    "labels": np.int32,
+    "membership": np.float32,
+    "leaves": np.int32,
+    "outlier_scores": np.float32,
+}
+FORMAT = Format("result file", "format_version", 4, _GROUPS, (*_PER_ROW, "ids"))
+TREELESS_VERSION = 3  # in which a result of an earlier format is written again
+BYTES_PER_ROW = 16
 BLOCKS_BEHIND = 2  # of labels, that may wait to be written
 ID_BLOCK = 1 << 18
 
@@ -60,7 +69,11 @@ class WrittenRows:
 def write_contents(stream: Stream, contents: Contents) -> None:
     rows, blocks = len(contents.labelling.labels), [(0, contents.labelling)]
     ids = contents.ids and (held(contents.ids[0]), contents.ids[1])
-    write_summary(stream, contents.result, write_rows(stream, rows, blocks, ids))
+    write_summary(
+        stream,
+        contents.result,
+        write_rows(stream, rows, blocks, ids, [*contents.labelling.arrays()]),
+    )
 
 
 def to_image(contents: Contents) -> bytes:
@@ -80,6 +93,7 @@ def write_rows(
     rows: int,
     blocks: Iterable[tuple[int, Labelling]],
     ids: tuple[Texts, str] | None,
+    names: Iterable[str] = _PER_ROW,
 ) -> WrittenRows:
     """Start the file. HDF5 closes it afterwards, and so puts nothing else among the rows' bytes:
     a reader that needs no rows need not check them.
@@ -90,7 +104,7 @@ def write_rows(
             file.flush()
             return file.id.get_filesize()
 
-        datasets = {name: file.create_dataset(name, (rows,), t) for name, t in _PER_ROW.items()}
+        datasets = {name: file.create_dataset(name, (rows,), _PER_ROW[name]) for name in names}
         if ids:
             file.create_dataset("ids", (rows,), TEXT).attrs["name"] = ids[1]
         start, checksums = end(), _write_labels(stream, datasets, blocks)
@@ -121,7 +135,7 @@ def _write_labels(
     with ThreadPoolExecutor(1) as writer, ThreadPoolExecutor(1) as summer:
         pending: deque[Future[None]] = deque()
         for first, block in blocks:
-            arrays = {name: np.asarray(getattr(block, name), t) for name, t in _PER_ROW.items()}
+            arrays = {name: np.asarray(getattr(block, name), _PER_ROW[name]) for name in datasets}
             pending += writer.submit(store, first, arrays), summer.submit(note, first, arrays)
             while len(pending) > 2 * BLOCKS_BEHIND:
                 pending.popleft().result()
@@ -144,7 +158,7 @@ def write_summary(stream: Stream, result: Result, rows: WrittenRows) -> None:
     """Finish the file."""
     contents = _summary(result)
     attributes = {
-        FORMAT.version_name: FORMAT.version,
+        FORMAT.version_name: FORMAT.version if result.tree else TREELESS_VERSION,
         "package_version": __version__,
         "config": json.dumps(asdict(result.config)),
         "skipped": result.skipped,
@@ -152,6 +166,7 @@ def write_summary(stream: Stream, result: Result, rows: WrittenRows) -> None:
         "ranks": len(result.devices),
         "devices": np.array(result.devices, TEXT),
         "input": result.source.encode(errors="replace").decode(),
+        **({"route": result.route} if result.route else {}),
     }
     with h5py.File(stream, "r+") as file:
         file.attrs.update(with_checksums(attributes, contents, rows.checksums))
@@ -160,14 +175,14 @@ def write_summary(stream: Stream, result: Result, rows: WrittenRows) -> None:
 
 
 def _summary(result: Result) -> dict[str, Any]:
-    model, preparation = result.model, result.preparation
+    model, preparation, front = result.model, result.preparation, result.front
     unit2 = preparation.unit**2
     steps = dict(vars(preparation))
     if principal := steps.pop("principal"):
         steps["principal"] = vars(principal)
     clusters = {name: getattr(result, name) for name in _OF_CLUSTERS}
     optional = {
-        "front": result.front and front_contents(result.front),
+        "front": front.stored() if isinstance(front, OldLevels) else front and vars(front),
         "sources": result.sources
         and {"names": np.array(storable(result.sources.names), TEXT), "rows": result.sources.rows},
         "annotations": result.annotations,
@@ -186,13 +201,14 @@ def _summary(result: Result) -> dict[str, Any]:
             "columns": np.array(result.schema.names, TEXT),
             "positions": np.array(result.schema.positions, np.int64),
             "width": result.schema.width,
-            "model": model_contents(base_of(model)),
+            "model": model_contents(model.base),
         },
         "sample": {"rows": result.sample_rows, "labels": result.sample_labels},
         "history": {**result.history, "operators": np.array(result.operators, TEXT)},
         "migrations": result.migrations,
         "timings": {stage: seconds[0].sum() for stage, seconds in result.timings.items()},
         "rank_timings": result.timings,
+        **(tree_contents(model) if isinstance(model, TreeModel) else {}),
         **{name: group for name, group in optional.items() if group},
     }
 
@@ -211,9 +227,9 @@ def read_summary(path: Path) -> Result:
 
 def read_contents(stored: Stored) -> Contents:
     result, arrays = _result(stored), stored.contents
-    labelling = Labelling(arrays["labels"], arrays["membership"])
+    labelling = Labelling(*(arrays[name] for name in [*_PER_ROW][: 4 if result.tree else 2]))
     if "checksums" not in stored.attributes:
-        check_rows(stored, len(result.sizes))
+        check_rows(stored, result)
     ids = (arrays["ids"], stored.attributes["ids.name"]) if "ids" in arrays else None
     return Contents(result, labelling, ids)
 
@@ -225,11 +241,7 @@ def _result(stored: Stored) -> Result:
     names, positions, width = (preparation.pop(key) for key in ("columns", "positions", "width"))
     if "principal" in preparation:
         preparation["principal"] = PrincipalAxes(**preparation["principal"])
-    model: Model
-    model = base = model_from(preparation.pop("model"))
-    front = front_from(dict(groups["front"]), base) if "front" in groups else None
-    if front and front.graph:  # the run's own level may be one of the anchors'
-        model = front.level(base, len(groups["clusters"]["sizes"]))[0]
+    model, front = _model(stored, model_from(preparation.pop("model")))
     sources = groups.get("sources")
     result = Result(
         config=Config(**json.loads(attributes["config"])),
@@ -252,10 +264,26 @@ def _result(stored: Stored) -> Result:
         stability=groups["clusters"].get("stability"),
         exemplars=groups["clusters"].get("exemplars"),
         sources=sources and Sources(tuple(sources["names"]), sources["rows"]),
+        route=attributes["route"] if isinstance(model, TreeModel) else None,
         annotations=groups.get("annotations", {}),
     )
     check_result(result, stored)
     return result
+
+
+def _model(stored: Stored, base: BaseModel) -> tuple[Model, Levels | None]:
+    """At the run's own level, and all levels."""
+    groups = stored.contents
+    if has_tree(stored):
+        return tree_from(groups, base), Levels(
+            **groups["front"] | {"rival": int(groups["front"]["rival"])}
+        )
+    if "front" not in groups:
+        return base, None
+    levels = OldLevels.from_stored(groups["front"])
+    return levels.level(base, len(groups["clusters"]["sizes"]))[
+        0
+    ] if levels.anchors else base, levels
 
 
 def result_source(path: Path) -> str | None:

@@ -1,1 +1,1 @@
-"""Groups the mixture's components into clusters, and into coarser and finer levels."""
+"""Joins the mixture's components wherever no valley parts them, and scores clusterings."""

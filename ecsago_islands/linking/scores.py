@@ -1,12 +1,11 @@
 """Scores of a clustering, on a bounded number of rows. Labels are numbered from 0."""
 
-from collections.abc import Iterable
 from itertools import combinations
 
 import numpy as np
 from numpy import ndarray
 
-from ..utils.geometry import group_centers, group_moments, squared_norms
+from ..utils.geometry import group_centers, squared_norms
 from ..utils.jit import kernel
 
 SILHOUETTE_ROWS, QUICK_SILHOUETTE_ROWS = 2000, 4096
@@ -37,63 +36,35 @@ def _adjusted(together: float, a: float, b: float) -> float:
     return (together - a * b) / best if best else 1.0
 
 
-def best_jaccard(labels: ndarray, clusters: int, others: Iterable[ndarray]) -> ndarray:
-    """Each cluster's Jaccard index with its best match in any of the labellings `others`."""
-    stacked, best = np.array(list(others), np.int32), np.zeros(clusters)
-    _compare(labels.astype(np.int32), stacked, int(stacked.max()) + 1, best)
-    return best
-
-
 @kernel
 def _sums_of_squares(labellings: ndarray, count: int) -> ndarray:
     """Of the contingency table of each labelling with itself and with each before it."""
-    sums = np.zeros((len(labellings), len(labellings)))
+    sums, shared = np.zeros((len(labellings), len(labellings))), np.zeros(count, np.int32)
     for i in range(len(labellings)):
-        each = _compare(labellings[i], labellings[: i + 1], count, np.zeros(count))
+        labels = labellings[i]
+        ends, by_cluster = np.zeros(count + 1, np.int32), np.zeros(len(labels), np.int32)
+        for own in labels:
+            ends[own] += 1
+        for own in range(count):
+            ends[own + 1] += ends[own]
+        for row in range(len(labels)):
+            ends[labels[row]] -= 1
+            by_cluster[ends[labels[row]]] = row
         for j in range(i + 1):
-            sums[i, j] = each[j]
+            for own in range(count):
+                members = by_cluster[ends[own] : ends[own + 1]]
+                for row in members:
+                    shared[labellings[j, row]] += 1
+                for row in members:
+                    both, shared[labellings[j, row]] = float(shared[labellings[j, row]]), 0
+                    sums[i, j] += both * both
     return sums
-
-
-@kernel
-def _compare(labels: ndarray, others: ndarray, count: int, best: ndarray) -> ndarray:
-    """The sum of squares of the contingency table of `labels` with each of `others`, which have up
-    to `count` clusters. Raises `best` to the greatest Jaccard index of each cluster of `labels`.
-    """
-    ends, by_cluster = np.zeros(len(best) + 1, np.int32), np.zeros(len(labels), np.int32)
-    for own in labels:
-        ends[own] += 1
-    for own in range(len(best)):
-        ends[own + 1] += ends[own]
-    for row in range(len(labels)):
-        ends[labels[row]] -= 1
-        by_cluster[ends[labels[row]]] = row
-    squares, shared = np.zeros(len(others)), np.zeros(count, np.int32)
-    for i in range(len(others)):
-        other, sizes = others[i], np.zeros(count, np.int32)
-        for theirs in other:
-            sizes[theirs] += 1
-        for own in range(len(best)):
-            members = by_cluster[ends[own] : ends[own + 1]]
-            for row in members:
-                shared[other[row]] += 1
-            for row in members:
-                match = other[row]
-                both, shared[match] = float(shared[match]), 0
-                best[own] = max(best[own], both / (len(members) + sizes[match] - both))
-                squares[i] += both * both
-    return squares
 
 
 def entropy(sizes: ndarray) -> float:
     """Of the clusters' shares: the logarithm of their effective count."""
     shares = sizes[sizes > 0] / sizes.sum()
     return float(-shares @ np.log(shares))
-
-
-def within_squares(rows: ndarray, labels: ndarray) -> float:
-    """The sum of squared distances from the rows to their clusters' means."""
-    return group_moments(rows, np.ones(len(rows)), labels[: len(rows)])[1].sum()
 
 
 def silhouette(rows: ndarray, labels: ndarray) -> float | None:

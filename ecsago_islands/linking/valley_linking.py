@@ -24,8 +24,8 @@ def link_by_valleys(
 ) -> tuple[ndarray, bool]:
     """Each component's cluster, numbered without gaps, and whether the rows are thin.
 
-    `clumps` have too few rows to prove a valley, so distance alone may keep them apart. Clusters of
-    `tied` values have flat tops and corners, and so more dips.
+    A few rows cannot prove a valley, so distance alone may keep components apart, and a lesser one
+    if they are `clumps`. Clusters of `tied` values have flat tops and corners, and so more dips.
     """
     group = np.arange(len(mixture))
     overlap = sample.mixture_sums(mixture).overlap
@@ -36,9 +36,9 @@ def link_by_valleys(
     thin = assignment.scatters.are_thin()
     if clumps or not thin:  # without entropy, no row is in doubt between the two
         touching &= overlap.entropy > 0
-    if clumps:
-        pairs = overlap.first[touching], overlap.second[touching]
-        touching[touching] = assignment.scatters.separation(*pairs) < tuning.CLUMP_GAP
+    pairs = overlap.first[touching], overlap.second[touching]
+    gap = tuning.CLUMP_GAP if clumps else tuning.WIDE_GAP
+    touching[touching] = assignment.scatters.separation(*pairs) < gap
     ends = np.stack([overlap.first[touching], overlap.second[touching]])
     shared = overlap.rows[touching]
     if thin and len(shared):

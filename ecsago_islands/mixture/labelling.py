@@ -8,6 +8,7 @@ import numpy as np
 
 from ..backends.device import Backend
 from ..preprocess.preparation import SKIPPED, Prepared
+from ..utils.threads import thread_map
 from .exemplars import Exemplars
 from .model import Labelling, Model
 
@@ -31,22 +32,35 @@ def label_blocks(
 def _blocks(
     backend: Backend, prepared: Prepared, model: Model, exemplars: Exemplars | None
 ) -> Generator[Block, None, None]:
-    start, nothing = 0, Labelling(np.empty(0, np.int32), np.empty(0, np.float32))
+    start = 0
     for part in backend.parts() if backend.shape[0] else [None]:
-        block = model.label(part) if part else nothing
+        block = model.label(part) if part else _no_rows(backend, model)
         first, gaps = prepared.gaps(start, start + len(block.labels))
         start += len(block.labels)
         if len(gaps):
-            labels = np.insert(block.labels, gaps, SKIPPED)
-            block = Labelling(labels, np.insert(block.membership, gaps, 0))
+            filled = (
+                np.insert(a, gaps, SKIPPED if a.dtype == np.int32 else 0)
+                for a in block.arrays().values()
+            )
+            block = Labelling(*filled)
         if exemplars and part:
             exemplars.add(first, block, part, gaps + np.arange(len(gaps)))
         yield first, block
 
 
+def _no_rows(backend: Backend, model: Model) -> Labelling:
+    """With the arrays that the model gives, which only labelling a row shows."""
+    one = model.label(backend.with_rows(np.zeros((1, backend.shape[1]), np.float32)))
+    return Labelling(*(array[:0] for array in one.arrays().values()))
+
+
 def assembled(rows: int, blocks: Iterable[Block]) -> Labelling:
-    whole = Labelling(np.empty(rows, np.int32), np.empty(rows, np.float32))
+    """With no blocks, as on any rank but the first, it is empty."""
+    whole: list[np.ndarray] = []
     for first, block in blocks:
-        place = slice(first, first + len(block.labels))
-        whole.labels[place], whole.membership[place] = block.labels, block.membership
-    return whole
+        arrays = block.arrays().values()
+        whole = whole or [np.empty(rows, array.dtype) for array in arrays]
+        # Most of the time goes to touching fresh pages, which threads can share.
+        targets = [array[first : first + len(block.labels)] for array in whole]
+        thread_map(len(targets), np.copyto, targets, arrays)
+    return Labelling(*whole or [np.empty(0, np.int32), np.empty(0, np.float32)])

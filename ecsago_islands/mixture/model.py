@@ -1,25 +1,49 @@
-"""The fitted models, which label rows. Each has prototypes, in prepared coordinates, and gives
-every prototype a cluster. A cluster may have several.
+"""The models that prototypes make by themselves. Each has prototypes, in prepared coordinates, and
+gives every prototype a cluster. A cluster may have several.
 """
 
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy import ndarray
 
-from ..backends.passes import Anchors, Nearest, Passes
-from ..utils.geometry import distances2, group_centers
+from ..backends.passes import Descent, Nearest, Passes, counting_cut
+from ..utils.geometry import group_centers
+from .outliers import as_far2, fence
 from .parameters import Mixture
 
 NOISE = -1
-COMPARED_AT_ONCE = 1 << 22  # pairs of anchors, which bounds the memory
 
 
 @dataclass(frozen=True)
 class Labelling:
-    labels: ndarray  # (rows,) int32
-    membership: ndarray  # (rows,) float32
+    """What is said of each row. Results of formats 1 to 3 have no leaves and no outlier scores."""
+
+    labels: ndarray  # int32
+    membership: ndarray  # float32
+    leaves: ndarray | None = None  # int32
+    outlier_scores: ndarray | None = None  # float32
+
+    def arrays(self) -> dict[str, ndarray]:
+        return {name: array for name, array in vars(self).items() if array is not None}
+
+
+class Model(Protocol):
+    """Whatever labels rows. The arrays have an entry for each of its prototypes."""
+
+    @property
+    def centers(self) -> ndarray: ...
+    @property
+    def sigma2(self) -> ndarray: ...
+    @property
+    def fitness(self) -> ndarray: ...
+    @property
+    def cluster(self) -> ndarray: ...
+    @property
+    def base(self) -> "BaseModel": ...
+
+    def label(self, rows: Passes) -> Labelling: ...
 
 
 @dataclass(frozen=True)
@@ -29,6 +53,15 @@ class MixtureModel:
     mixture: Mixture  # with float32 centres
     cluster: ndarray  # (prototypes,) int32
     labels_noise: bool  # or else a noise row goes to its likeliest component's cluster
+    fence: float = np.inf  # times `sigma2`, from which a row is far
+
+    @property
+    def base(self) -> "MixtureModel":
+        return self
+
+    @property
+    def components(self) -> Mixture:
+        return self.mixture
 
     @property
     def centers(self) -> ndarray:
@@ -42,16 +75,18 @@ class MixtureModel:
     def fitness(self) -> ndarray:
         return self.mixture.counts / self.sigma2
 
+    @property
+    def far2(self) -> ndarray:
+        """A new row lies farther from a mean of n rows than those do, by (n + 1) / (n - 1)."""
+        counts = np.maximum(self.mixture.counts, 2)
+        return as_far2(self.fence * self.sigma2 * (counts + 1) / (counts - 1))
+
     def label(self, rows: Passes) -> Labelling:
+        """With no regard to the `fence`."""
         owner, membership = rows.mixture_owners(self.mixture, self.cluster)
         # A noise row's owner is -1 - k, which counts back from the end of this table.
         as_noise = np.full_like(self.cluster, NOISE) if self.labels_noise else self.cluster[::-1]
         return Labelling(np.concatenate([self.cluster, as_noise]).take(owner), membership)
-
-    def count(self, rows: Passes) -> ndarray:
-        """How many rows take their label from each prototype."""
-        as_noise, owned = rows.owner_counts(self.mixture).reshape(2, -1)
-        return owned if self.labels_noise else owned + as_noise[::-1]
 
     def keeping(self, kept: ndarray) -> "MixtureModel":
         """With only the clusters of the `kept` prototypes."""
@@ -66,79 +101,48 @@ class NearestModel:
     sigma2: ndarray  # the mean d² of each prototype's rows
     fitness: ndarray
     cluster: ndarray  # (prototypes,) int32
+    fence: float = np.inf
+    labels_noise = False
+
+    @property
+    def base(self) -> "NearestModel":
+        return self
+
+    @property
+    def components(self) -> Nearest:
+        return Nearest(self.centers)
+
+    @property
+    def far2(self) -> ndarray:
+        return as_far2(self.fence * self.sigma2)
 
     def label(self, rows: Passes) -> Labelling:
-        owner, d2 = rows.assign(Nearest(self.centers))
+        owner, d2 = rows.assign(self.components)
         membership = np.exp(d2 * (-0.5 / self.sigma2).astype(np.float32)[owner])
         return Labelling(self.cluster.take(owner), membership)
 
-    def count(self, rows: Passes) -> ndarray:
-        return rows.owner_counts(Nearest(self.centers))[len(self.centers) :]
-
     def keeping(self, kept: ndarray) -> "NearestModel":
-        return NearestModel(*(array[kept] for array in vars(self).values()))
-
-
-@dataclass(frozen=True)
-class GraphModel:
-    """Preset auto's, at a level of the anchor graph. Its prototypes are the anchors, which vote."""
-
-    anchors: Anchors
-    sigma2: ndarray
-    rows: ndarray  # each anchor's part of the rows, as estimated from the graph's
-    cluster: ndarray  # (anchors,) int32
-    depth: ndarray  # of each anchor in its cluster: 1 far inside, and less towards a border
-    base: MixtureModel  # says which rows are noise
-
-    @classmethod
-    def undivided(
-        cls, anchors: Anchors, sigma2: ndarray, rows: ndarray, base: MixtureModel
-    ) -> "GraphModel":
-        return cls(anchors, sigma2, rows, np.zeros(len(rows), np.int32), np.ones(len(rows)), base)
-
-    @property
-    def centers(self) -> ndarray:
-        return self.anchors.centers
-
-    @property
-    def fitness(self) -> ndarray:
-        return np.divide(self.rows, self.sigma2, np.zeros(len(self.rows)), where=self.sigma2 > 0)
-
-    def label(self, rows: Passes) -> Labelling:
-        labels, votes = rows.anchor_votes(self.anchors, self.cluster, self.depth)
-        owner, signal = rows.mixture_owners(self.base.mixture, np.zeros_like(self.base.cluster))
-        if self.base.labels_noise:
-            labels[owner < 0] = NOISE
-        return Labelling(labels, votes * signal)
-
-    def labels(self, rows: Passes) -> ndarray:
-        if self.base.labels_noise:
-            return self.label(rows).labels
-        return rows.anchor_votes(self.anchors, self.cluster, self.depth)[0]
-
-    def count(self, rows: Passes) -> ndarray:
-        return self.divided(rows.label_counts(self, int(self.cluster.max()) + 1))
-
-    def divided(self, sizes: ndarray) -> ndarray:
-        """Each cluster's rows, divided among its anchors."""
-        parts = self.rows + 1e-9
-        return parts * (sizes / np.bincount(self.cluster, parts))[self.cluster]
-
-    def keeping(self, kept: ndarray) -> "GraphModel":
-        """The other anchors join the cluster of the nearest that is kept."""
-        cluster, others, centers = self.cluster.copy(), np.flatnonzero(~kept), self.centers[kept]
-        for some in np.array_split(others, 1 + len(others) * len(centers) // COMPARED_AT_ONCE):
-            cluster[some] = cluster[kept][distances2(self.centers[some], centers).argmin(1)]
-        return replace(self, cluster=cluster)
+        arrays = "centers", "sigma2", "fitness", "cluster"
+        return replace(self, **{name: getattr(self, name)[kept] for name in arrays})
 
 
 BaseModel = MixtureModel | NearestModel
-Model = BaseModel | GraphModel
-AnyModel = TypeVar("AnyModel", MixtureModel, NearestModel, GraphModel)
+AnyModel = TypeVar("AnyModel", MixtureModel, NearestModel)
 
 
-def base_of(model: Model) -> BaseModel:
-    return model.base if isinstance(model, GraphModel) else model
+def by_prototype(model: BaseModel, far2: ndarray) -> Descent:
+    """The descent whose tips are the prototypes themselves."""
+    tips = np.arange(len(far2), dtype=np.int32)
+    return Descent(model.components, model.labels_noise, far2, tips, 0 * tips - 1, tips, tips + 1)
+
+
+def with_fence(model: AnyModel, sample: Passes) -> AnyModel:
+    """From how far the rows of the `sample`, to which the model was fitted, lie from it."""
+    descent = replace(by_prototype(model, as_far2(model.sigma2)), labels_noise=False)
+    score = sample.place(descent, counting_cut(descent))[-1]
+    if isinstance(model, MixtureModel):
+        score = score[replace(model, labels_noise=True).label(sample).labels >= 0]
+    return replace(model, fence=fence(score / np.maximum(1 - score, 1e-7)))
 
 
 def cluster_sizes(model: Model, owned: ndarray) -> ndarray:
@@ -151,11 +155,11 @@ def number_clusters(rows: Passes, model: AnyModel, min_size: int) -> tuple[AnyMo
     Also returns the rows that each remaining prototype owns.
     """
     while True:
-        owned = model.count(rows)
+        owned = rows.tip_counts(by_prototype(model, model.far2))
         sizes = cluster_sizes(model, owned)
         large = sizes >= min(min_size, sizes.max())
         if not sizes.any() and isinstance(model, MixtureModel):  # every row is noise
-            model = replace(model, mixture=replace(model.mixture, noise_nll=np.inf))
+            model = replace(model, mixture=replace(model.mixture, noise_nll=np.inf), fence=np.inf)
         elif not large.all():
             model = model.keeping(large[model.cluster])
             model = replace(model, cluster=np.unique(model.cluster, return_inverse=True)[1])
@@ -165,6 +169,6 @@ def number_clusters(rows: Passes, model: AnyModel, min_size: int) -> tuple[AnyMo
     return replace(model, cluster=by_size[model.cluster]), owned
 
 
-def cluster_summary(model: Model, owned: ndarray) -> tuple[ndarray, ndarray]:
-    """Each cluster's centre, as the mean of its prototypes by the rows they own, and its size."""
-    return group_centers(model.centers, owned, model.cluster), cluster_sizes(model, owned)
+def cluster_centers(model: Model, owned: ndarray) -> ndarray:
+    """The mean of each cluster's prototypes, by the rows that they own."""
+    return group_centers(model.centers, owned, model.cluster)

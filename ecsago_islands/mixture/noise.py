@@ -53,12 +53,14 @@ def without_broad_noise(mixture: Mixture) -> Mixture | None:
     )
 
 
-def with_piles(mixture: Mixture, piles: ndarray) -> Mixture:
-    """With a narrow component on each of the `piles` of identical rows."""
-    each, variance = np.ones(len(piles)), tuning.PILE_VARIANCE * mixture.typical_variance
-    return mixture.joined(
-        replace(mixture, centers=piles, variance=variance * each, counts=tuning.MIN_CLOUD * each)
-    )
+def with_piles(mixture: Mixture, points: ndarray, radius2: ndarray) -> Mixture:
+    """With a narrow component on each of some piles of identical rows. The others and the noise
+    keep their densities.
+    """
+    counts = np.full(len(points), mixture.counts.max())
+    piles = replace(mixture, centers=points, variance=radius2 / mixture.dimensions, counts=counts)
+    joined = mixture.joined(piles)
+    return replace(joined, noise_nll=mixture.noise_nll + joined.offset[0] - mixture.offset[0])
 
 
 def _first_covers_others(mixture: Mixture) -> bool:

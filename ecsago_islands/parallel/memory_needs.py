@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .. import graph_tuning, tuning
+from .. import tuning
 from ..config import Config
 
 MB = 1 << 20
@@ -10,6 +10,7 @@ CUDA_CONTEXT = 600 * MB  # on the GPU, before any array
 CUDA_LIBRARIES = 315 * MB  # on the host
 LOADED_LATER = {"cpu": 110 * MB, "cuda": 150 * MB}  # compiled kernels, and pinned buffers
 PLANNED_COMPONENTS = 12_000  # only the run finds their number, so this is a middle course
+PLANNED_ANCHORS = 4096  # of the first graph, in all of its sets
 
 PRINCIPAL_VALUES = 1 << 25  # in the sample to which principal components are fitted
 PRINCIPAL_ROWS = 1 << 14, 1 << 16  # in it, for few columns and for many
@@ -52,15 +53,13 @@ def _clustering(config: Config, shape: tuple[int, int], share: int, block_rows: 
         size = tuning.sample_size(rows, config)
         searched = min(share, size)
         sampled = searched + (size * share // rows if share < rows and size < rows else 0)
-        linked = min(size, graph_tuning.GRAPH_ROWS)
+        linked = min(size, tuning.GRAPH_ROWS)
     row_bytes = 4 * columns
     # An island's arrays and their copies, for every island that rank 0 gathers.
     individuals = (config.islands or 1) * (config.population or 1024)
     host = LOADED_LATER[config.backend] + individuals * (5 * row_bytes + 200)
     # The graph's rows with their weights, a Gaussian like them, and the anchors' sums.
-    anchors = graph_tuning.ANCHOR_SETS * min(
-        graph_tuning.USUAL_ANCHORS, linked // graph_tuning.ROWS_PER_ANCHOR
-    )
+    anchors = min(PLANNED_ANCHORS, 4 * linked // 3)
     graph = linked * (3 * row_bytes + 1000) + anchors * 4 * row_bytes
     # Very many clusters get no graph, but their components have sums and scatter matrices.
     components = min(searched // tuning.SAMPLED_PER_CLUMP, PLANNED_COMPONENTS)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy import ndarray
 
 from .. import tuning
+from ..config import Config
 from ..tuning import Valley
 from ..utils.geometry import distances2, squared_norms
 
@@ -80,13 +81,16 @@ def long_axes(rows: ndarray) -> ndarray:
     return (axes * np.sqrt(1 - thickness / lengths)).T
 
 
-def warn_of_long_axes(axes: ndarray, names: Sequence[str]) -> None:
+def warn_of_long_axes(axes: ndarray, names: Sequence[str], config: Config) -> None:
     longest = axes[squared_norms(axes).argmax()]
     log.warning(
         "the rows lie in long clusters side by side, so distances along those count 1/%.0f as "
-        "much. That direction is mostly column %r; if its unit is the cause, add --scale standard",
+        "much. That direction is mostly column %r%s",
         1 / (1 - squared_norms(longest)),
         names[int(np.abs(longest).argmax())],
+        "".join(
+            f"; if its unit is the cause, add {flag}" for flag in config.untried("--scale standard")
+        ),
     )
 
 

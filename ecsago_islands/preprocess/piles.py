@@ -1,9 +1,5 @@
-"""Large piles of identical rows. One that lies in no cluster stands in the sample as a small cloud.
+"""Piles of identical rows. One that lies in no cluster is a cluster of its own."""
 
-The copies themselves would be infinitely dense, and a single one would be taken for noise.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,37 +7,17 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from .. import tuning
-from ..backends.passes import Anchors, Passes
+from ..backends.passes import Anchors, Spread
 from ..utils.geometry import distances2, squared_norms
 
 SETS, NEIGHBORS = 4, 16
-
-Spread = Callable[[ndarray], Passes]
 
 
 @dataclass(frozen=True)
 class Piles:
     points: ndarray
-    radius2: ndarray  # the mean d² of each one's cloud, or 0 if it lies in a cluster
-    varying: ndarray  # the columns in which a cloud spreads
-
-    def stand_ins(self, n_rows: int, rng: Generator) -> ndarray:
-        """The clouds, and one row for each other pile, to go with `n_rows` of the sample."""
-        apart, columns = self.radius2 > 0, len(self.varying)
-        share = min(tuning.CLOUD_SHARE, 1 / max(apart.sum(), 1))
-        shape = apart.sum(), max(tuning.MIN_CLOUD, round(n_rows * share)), columns
-        deviation = np.sqrt(self.radius2[apart, None, None] / self.varying.sum()) * self.varying
-        clouds = self.points[apart, None] + rng.standard_normal(shape, np.float32) * deviation
-        return np.vstack([self.points[~apart], clouds.reshape(-1, columns)], dtype=np.float32)
-
-    def set_apart(self, centers: ndarray, cluster: ndarray) -> ndarray:
-        """With a cluster of their own for the `centers` in each cloud, numbered without gaps."""
-        d2 = distances2(centers, self.points)
-        own = (d2 < tuning.CLOUD_REACH2 * self.radius2).any(axis=1)
-        touching = distances2(self.points, self.points) <= tuning.CLOUD_REACH2 * self.radius2
-        group = (touching | np.eye(len(touching), dtype=bool)).argmax(axis=1)
-        cluster = np.where(own, cluster.max() + 1 + group[d2.argmin(axis=1)], cluster)
-        return np.unique(cluster, return_inverse=True)[1].astype(np.int32)
+    apart: ndarray  # whether each lies in no cluster, to judge by its neighbours
+    radius2: ndarray  # a d² within which a row may count as one of its copies
 
 
 def are_piles(copies: ndarray, min_size: float) -> ndarray:
@@ -53,18 +29,20 @@ def are_piles(copies: ndarray, min_size: float) -> ndarray:
 
 def judged(points: ndarray, others: ndarray, spread: Spread, rng: Generator) -> Piles:
     """`others` are some of the other distinct rows, in random order."""
-    varying = np.ptp(np.vstack([points, others]), axis=0) > 0
-    dimensions = int(varying.sum())
-    if len(others) < tuning.MIN_CLOUD:  # too few to show what a cluster is like
+    dimensions = int(np.count_nonzero(np.ptp(np.vstack([points, others]), axis=0)))
+    if len(others) < tuning.MIN_OTHERS:  # too few to show what a cluster is like
         d2 = distances2(points, np.vstack([points, others]))
         np.fill_diagonal(d2, np.inf)
-        apart, radius2 = np.ones(len(points), bool), np.median(d2.min(axis=1)) * tuning.LONE_CLOUD
+        apart, radius2 = (
+            np.ones(len(points), bool),
+            np.median(d2.min(axis=1)) * tuning.LONE_PILE_RADIUS2,
+        )
     else:
         apart, d2 = _apart(points, others, dimensions, spread, rng)
-        radius2 = d2 * tuning.CLOUD_RADIUS2 * min(1, 2 / dimensions)
-    # A cloud must be wider than float32's steps, however far out it lies.
+        radius2 = d2 * tuning.PILE_RADIUS2 * min(1, 2 / dimensions)
+    # The radius must be greater than float32's steps, however far out it lies.
     least2 = dimensions * np.square(2.0**-18 * np.abs(points).max(axis=1), dtype=float)
-    return Piles(points, np.maximum(radius2, least2) * apart, varying)
+    return Piles(points, apart, np.maximum(radius2, least2))
 
 
 def _apart(

@@ -212,7 +212,7 @@ def fit_preparation(table: Table, config: Config, partition: Partition) -> Train
     if config.preset == "auto" and config.metric == "euclidean":
         axes = partition.comm.on_root(lambda: long_axes(preview))
         if len(axes):
-            warn_of_long_axes(axes, labels)
+            warn_of_long_axes(axes, labels, config)
             found = column_statistics(shortened(found.values, axes, scale), partition)
             preparation, preview = _fitted(found, scale, constant, steps | {"axes": axes})
     advise(probe, table.schema.labels, scaled=config.scale != "none" or len(preparation.axes) > 0)
@@ -245,7 +245,7 @@ def _principal_axes(
     rows: Any = found.drawn(principal_sample(values.shape[1], row_values(values), count))
     if isinstance(values, SparseRows):
         origin, spread = sample_scaling(rows, config.scale)
-        if (config.scale, config.metric) == ("none", "euclidean"):
+        if (config.scale, config.metric, config.arcsinh) == ("none", "euclidean", None):
             advise_on_counts(rows.data)
     else:
         origin, spread = found.scaling(config.scale, dtype)

@@ -1,12 +1,12 @@
 """The sample of rows in which preset auto looks for structure. Each shard gives its part."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from .. import graph_tuning, tuning
+from .. import tuning
 from ..parallel.rows import DistributedRows, Partition
 from ..utils.jit import kernel
 from .blocks import Extent, map_blocks, own_blocks, shard_extent
@@ -23,8 +23,18 @@ class Sample:
     low: ndarray  # the bounding box
     high: ndarray
     piles: Piles | None  # the rows that have very many copies
-    complete: bool  # whether it is all rows, as they are
+    copies: ndarray  # the drawn rows that each row of this rank's shard stands for
     tied: bool  # whether values were spread over their cells
+    gridded: bool  # whether those of every column were
+
+
+@dataclass(frozen=True)
+class Distinct:
+    rows: ndarray  # all different
+    copies: ndarray  # the rows that each stands for, in all shards
+    piled: ndarray  # whether those are enough for a pile
+    tied: bool = False  # as in `Sample`
+    gridded: bool = False
 
 
 def draw_sample(
@@ -38,24 +48,37 @@ def draw_sample(
     drawn = rows.take_from_shard(_drawn_indices(rows, size, rng))
     total = partition.total(len(drawn))
     least = max(tuning.MIN_CLUSTER, min_size * total / rows.shape[0])
-    kept, points, tied = without_repeats(drawn, rng, partition, least)
-    kept, box = without_outliers(kept, partition)
-    if piles := _judged(points, kept, rows, rng) if len(points) else None:
-        dealt = piles.stand_ins(partition.total(len(kept)), rng)[partition.index :: partition.count]
-        box = shard_extent(kept := np.vstack([kept, dealt]), partition)
-    complete = partition.total(int(kept is not drawn)) == 0 and total == rows.shape[0]
+    distinct = without_repeats(drawn, rng, partition, least)
+    usual, box = without_outliers(distinct.rows, partition)
+    kept = distinct.rows if usual.all() else distinct.rows[usual]
+    piles = None
+    if len(points := partition.concatenate(distinct.rows[distinct.piled])):
+        piles = _judged(points, distinct.rows[~distinct.piled], rows, rng)
     unchanged = kept is drawn and len(kept) == rows.shard_rows == local.shape[0]
     sampled = rows.with_local(local if unchanged else local.with_rows(kept))
-    return Sample(sampled, total, box.low, box.high, piles, complete, tied)
+    return Sample(
+        sampled,
+        total,
+        box.low,
+        box.high,
+        piles,
+        distinct.copies[usual],
+        distinct.tied,
+        distinct.gridded,
+    )
 
 
-def gather_rows(rows: DistributedRows, size: int, rng: Generator) -> ndarray:
-    """About `size` of the rows, or all, on every rank's host and in random order."""
-    shuffling = np.random.default_rng(rng.integers(1 << 63))
+def gather_rows(sample: Sample, size: int, rng: Generator) -> tuple[ndarray, ndarray]:
+    """About `size` of the sample's rows, or all, on every rank's host and in random order. Also
+    their copies.
+    """
+    rows, shuffling = sample.rows, np.random.default_rng(rng.integers(1 << 63))
     indices = _drawn_indices(rows, size, rng)
+    copies = rows.partition.concatenate(sample.copies[indices])
+    order = shuffling.permutation(len(copies))
     if rows.whole:  # then one copy will do
-        return rows.local.take_many(shuffling.permutation(indices), rows.partition.device.threads)
-    return shuffling.permutation(rows.partition.concatenate(rows.take_from_shard(indices)))
+        return rows.local.take_many(indices[order], rows.partition.device.threads), copies[order]
+    return rows.partition.concatenate(rows.take_from_shard(indices))[order], copies[order]
 
 
 def _drawn_indices(rows: DistributedRows, size: int, rng: Generator) -> ndarray:
@@ -72,12 +95,13 @@ def draw_indices(rows: int, size: int, rng: Generator) -> ndarray:
 
 
 def without_outliers(rows: ndarray, partition: Partition) -> tuple[ndarray, Extent]:
-    """The rows and their box, but for the odd row far outside, which would stretch the noise's."""
+    """Which rows to keep, and their box. The odd row far outside would stretch the noise's."""
+    every = np.ones(len(rows), bool)
     # Deal the rows into so many groups that most have no outlier. Their median box then has none.
     groups = 2 * tuning.MAX_OUTLIERS + 1
     spare = len(rows) % groups
     if partition.total(len(rows) - spare) < 64 * tuning.MAX_OUTLIERS:
-        return rows, shard_extent(rows, partition)
+        return every, shard_extent(rows, partition)
     side_by_side = rows[: len(rows) - spare].reshape(-1, groups * rows.shape[1])
     boxes = shard_extent(side_by_side, partition)
     lows, highs = boxes.low.reshape(groups, -1), boxes.high.reshape(groups, -1)
@@ -91,18 +115,18 @@ def without_outliers(rows: ndarray, partition: Partition) -> tuple[ndarray, Exte
     if partition.total(int(outside(extremes).sum())):
         far = outside(rows)
         if partition.total(int(far.sum())) <= tuning.MAX_OUTLIERS:
-            return (kept := rows[~far]), shard_extent(kept, partition)
-    return rows, shard_extent(extremes.astype(np.float32), partition)
+            return ~far, shard_extent(rows[~far], partition)
+    return every, shard_extent(extremes.astype(np.float32), partition)
 
 
 def without_repeats(
     rows: ndarray, rng: Generator, partition: Partition, min_pile: float = np.inf
-) -> tuple[ndarray, ndarray, bool]:
-    """Rows that are all different, since copies of one row would be infinitely dense; the piles of
-    all shards, which have `min_pile` copies or more; and whether any column's values tie.
+) -> Distinct:
+    """Each row once, with its count of copies, since the copies would be infinitely dense. A pile
+    has `min_pile` of them or more. Every stage that looks for structure takes its rows from here.
 
     Tied values are spread over their cell. Where that parts all copies, they are kept, since they
-    carry the density. Otherwise they are dropped.
+    carry the density.
     """
     factors = partition.broadcast(rng.integers(1 << 63, size=(rows.shape[1],), dtype=np.uint64))
     mine = map_blocks(
@@ -111,34 +135,40 @@ def without_repeats(
         partition.device.threads,
     )
     keys = partition.comm.concatenate(np.concatenate(mine))
-    ordered, no_piles = np.sort(keys), np.empty((0, rows.shape[1]), np.float32)
+    ordered = np.sort(keys)
 
-    def spread(distinct: ndarray, piles: ndarray) -> tuple[ndarray, ndarray, bool]:
-        if not len(probe := _probe(distinct, tuning.TIE_PROBES, partition)):
-            return distinct, piles, False
+    def single(points: ndarray) -> Distinct:
+        return Distinct(points, np.ones(len(points)), np.zeros(len(points), bool))
+
+    def spread(found: Distinct) -> Distinct:
+        """A pile stays where it is."""
+        usual = found.rows[~found.piled] if found.piled.any() else found.rows
+        if not len(probe := _probe(usual, tuning.TIE_PROBES, partition)):
+            return found
         cells = _agreed(find_cells(probe, probe, False), partition)
-        return cells.spread(distinct, rng), piles, bool(cells.width.any())
+        moved = cells.spread(found.rows, rng)
+        if found.piled.any():
+            moved[found.piled] = found.rows[found.piled]
+        return replace(found, rows=moved, tied=bool(cells.width.any()), gridded=cells.whole)
 
     if len(keys) > 1 and np.all(ordered[1:] != ordered[:-1]):
-        return spread(rows, no_piles)
+        return spread(single(rows))
 
     _, first, copies = np.unique(keys, return_index=True, return_counts=True)
     start = sum(partition.allgather(len(rows))[: partition.index])
 
-    def own(places: ndarray) -> ndarray:
-        return rows[np.sort(places[(places >= start) & (places < start + len(rows))]) - start]
-
-    distinct = own(first)
+    own = np.flatnonzero((first >= start) & (first < start + len(rows)))
+    own = own[np.argsort(first[own])]
+    distinct = rows[first[own] - start]
     if len(first) == 1:  # all rows are equal, and any two points near them will do
         pair = distinct.repeat(2, axis=0)
-        return pair + rng.uniform(-0.5, 0.5, pair.shape).astype(np.float32), no_piles, False
+        return single(pair + rng.uniform(-0.5, 0.5, pair.shape).astype(np.float32))
     some, different = (_probe(part, tuning.TIE_PROBES, partition) for part in (rows, distinct))
     recurring = bool(np.mean(copies > 1) >= tuning.GRID_REPEATS)
     cells = _agreed(find_cells(some, different, recurring), partition)
     if cells.whole:
-        return cells.spread(rows, rng), no_piles, True
-    large = are_piles(copies, min_pile)
-    return spread(own(first[~large]), partition.concatenate(own(first[large])))
+        return replace(single(cells.spread(rows, rng)), tied=True, gridded=True)
+    return spread(Distinct(distinct, copies[own].astype(float), are_piles(copies, min_pile)[own]))
 
 
 def _probe(rows: ndarray, size: int, partition: Partition) -> ndarray:
@@ -153,7 +183,7 @@ def _agreed(cells: Cells, partition: Partition) -> Cells:
 
 
 def _judged(points: ndarray, others: ndarray, rows: DistributedRows, rng: Generator) -> Piles:
-    some = _probe(others, graph_tuning.GRAPH_ROWS, rows.partition)
+    some = _probe(others, tuning.GRAPH_ROWS, rows.partition)
     own = np.random.default_rng(rng.integers(1 << 63))  # only rank 0 draws from it
     return rows.lead(lambda: judged(points, own.permutation(some), rows.spread, own))
 

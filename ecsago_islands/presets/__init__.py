@@ -4,12 +4,13 @@ from typing import Any, Protocol
 
 from ..backends.device import Device
 from ..config import Config
-from ..linking.hierarchy import Clustering, Linked
 from ..parallel.job import Job
 from ..parallel.rows import DistributedRows
 from ..search.population import Population
 from ..search.rules import SearchRules
 from ..search.state import SearchState
+from ..tree.growing import Clustering
+from ..tree.routes import Linked
 from .auto import Auto
 from .thesis import Thesis
 
@@ -26,8 +27,8 @@ class Preset(SearchRules, Protocol):
     def link(self, refined: Any) -> Linked:
         """Those prototypes, grouped into clusters."""
 
-    def levels(self, linked: Linked, niches: Population, device: Device) -> Clustering:
-        """Coarser and finer clusterings, and the run's own among them."""
+    def tree(self, linked: Linked, niches: Population, device: Device) -> Clustering:
+        """All clusterings from coarse to fine, and the run's own among them."""
 
 
 def make_preset(rows: DistributedRows, diagonal2: float, config: Config) -> Preset:

@@ -13,12 +13,11 @@ from .. import tuning
 from ..backends.device import Device
 from ..backends.passes import as_float32
 from ..config import Config
-from ..linking.graph import has_graph
-from ..linking.graph_linking import GraphSource, graph_levels
-from ..linking.hierarchy import Clustering, Linked
+from ..graph.anchors import has_graph
+from ..graph.rows import GraphSource
 from ..linking.valley_linking import link_by_valleys
 from ..mixture.em import fit_em, initial_mixture, single_component
-from ..mixture.model import MixtureModel, number_clusters
+from ..mixture.model import MixtureModel, number_clusters, with_fence
 from ..mixture.noise import uniform_probes, with_piles, without_broad_noise
 from ..mixture.parameters import Mixture
 from ..mixture.pruning import bic_penalty
@@ -36,6 +35,8 @@ from ..search.population import Population, join
 from ..search.restarts import Restarts
 from ..search.state import SearchState
 from ..search.waves import Waves
+from ..tree.growing import Clustering, grow_tree
+from ..tree.routes import Linked, Route
 from .caps import warn_if_crowded, warn_if_many_dropped, warn_if_undersampled
 from .survey import survey_rows
 
@@ -106,37 +107,32 @@ class Auto:
         return split(self.sample, mixture, penalty, rng, clumps=self.clumps is not None)
 
     def link(self, mixture: Mixture) -> Linked:
-        """The valley tests' clusters are final if the rows are thin, or in several round clusters.
-        Otherwise the graph will decide, and the mixture only says which rows are noise.
-        """
-        cluster, trusted, final, fits = np.zeros(1, np.int32), False, False, False
-        if self.survey.suits_mixture:
-            mixture, cluster, thin = self._by_valleys(mixture)
-            trusted = thin or not has_graph(len(self.graph_rows))
-            distinct = self.clumps is not None and self.clumps.contrast >= tuning.DISTINCT_CONTRAST
-            fits = trusted or distinct or self._is_round(mixture, cluster)
-            final = trusted or (fits and bool(cluster.any()))
-        if not fits and not self.survey.shape.noisy:
-            mixture = self._single_component
-        if final and not self.config.min_cluster_size:
+        """The mixture's clusters, and one for each pile that lies in none."""
+        mixture, cluster, route = self._routed(mixture)
+        if route != Route.GRAPH and not self.config.min_cluster_size:
             warn_if_many_dropped(mixture, cluster, self.rows.shape[0], self.survey.min_size)
-        if len(lost := self._piles_in_noise(mixture)):
-            mixture = with_piles(mixture, lost)
-            cluster = np.append(cluster, cluster.max() + 1 + np.arange(len(lost), dtype=np.int32))
-        model = MixtureModel(
-            replace(mixture, centers=as_float32(mixture.centers)),
-            cluster if final else np.zeros(len(mixture), np.int32),
-            labels_noise=self.config.noise == "label",
+        mixture = replace(mixture, centers=as_float32(mixture.centers))
+        model = with_fence(
+            MixtureModel(mixture, cluster, self.config.noise == "label"), self.sample
         )
+        model, points = self._with_piles(model)
         model, owned = number_clusters(self.rows, model, self.survey.min_size)
-        sample = self.survey.sample
-        return Linked(model, owned, final, trusted, sample.complete, sample.piles)
+        piled = {point.tobytes() for point in points}
+        own = [center.tobytes() in piled for center in model.centers] if piled else []
+        return Linked(model, owned, route, np.unique(model.cluster[own]))
 
-    def levels(self, linked: Linked, niches: Population, device: Device) -> Clustering:
+    def tree(self, linked: Linked, niches: Population, device: Device) -> Clustering:
         expected = round(self.sample.shape[0] / self.clumps.typical) if self.clumps else 0
-        source = GraphSource(self.rows, self.sample, self.graph_rows, niches.centers, expected)
+        source = GraphSource(
+            self.rows,
+            self.survey.sample,
+            self.graph_rows,
+            self.survey.copies,
+            niches.centers,
+            expected,
+        )
         rng = self._generator(Purpose.GRAPH)
-        return graph_levels(linked, source, self.config, self.survey.min_size, device, rng)
+        return grow_tree(linked, source, self.config, self.survey.min_size, device, rng)
 
     @property
     def _capacity(self) -> int:
@@ -174,6 +170,22 @@ class Auto:
             fewest = min(fewest, tuning.MIN_CLUMP_NEIGHBORS)
         return BallFitness(sample.rows, int(np.count_nonzero(self.box)), max(fewest, usual), fewest)
 
+    def _routed(self, mixture: Mixture) -> tuple[Mixture, ndarray, Route]:
+        """The valley tests' clusters stand if the rows are thin, or in several round clusters.
+        Otherwise the graph will decide, and the mixture only says which rows are noise.
+        """
+        fits = False
+        if self.survey.suits_mixture:
+            mixture, cluster, thin = self._by_valleys(mixture)
+            if thin or not has_graph(len(self.graph_rows)):
+                return mixture, cluster, Route.VALLEYS
+            distinct = self.clumps is not None and self.clumps.contrast >= tuning.DISTINCT_CONTRAST
+            distinct &= cluster.max() >= tuning.FEW_CLUSTERS  # the graph does better on fewer
+            if (fits := distinct or self._is_round(mixture, cluster)) and cluster.any():
+                return mixture, cluster, Route.ROUND
+        mixture = mixture if fits or self.survey.shape.noisy else self._single_component
+        return mixture, np.zeros(len(mixture), np.int32), Route.GRAPH
+
     def _by_valleys(self, mixture: Mixture) -> tuple[Mixture, ndarray, bool]:
         """A broad component over several clusters is noise. Over one, it is that cluster's tail."""
         clumps, tied = self.clumps is not None, self.survey.sample.tied
@@ -184,11 +196,17 @@ class Auto:
                 return narrow, cluster, thin
         return mixture, *link(mixture)
 
-    def _piles_in_noise(self, mixture: Mixture) -> ndarray:
+    def _with_piles(self, model: MixtureModel) -> tuple[MixtureModel, ndarray]:
+        """With a cluster for each pile that lies apart or in the noise. Also their points."""
         if not (piles := self.survey.sample.piles):
-            return np.empty(0)
-        model = MixtureModel(mixture, np.zeros(len(mixture), np.int32), True)
-        return piles.points[model.label(self.rows.local.with_rows(piles.points)).labels < 0]
+            return model, model.centers[:0]
+        labelling = replace(model, labels_noise=True).label(self.rows.local.with_rows(piles.points))
+        own = piles.apart | (labelling.labels < 0)
+        mixture = with_piles(model.mixture, piles.points[own], piles.radius2[own])
+        added = model.cluster.max() + 1 + np.arange(own.sum(), dtype=np.int32)
+        return replace(
+            model, mixture=mixture, cluster=np.append(model.cluster, added)
+        ), piles.points[own]
 
     def _is_round(self, mixture: Mixture, cluster: ndarray) -> bool:
         rows, rng = self.graph_rows, self._generator(Purpose.ROUNDNESS)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from .. import graph_tuning, tuning
+from .. import tuning
 from ..config import Config
-from ..linking.graph import has_graph
+from ..graph.anchors import has_graph
 from ..mixture.suitability import LocalShape, local_shape
 from ..parallel.rows import DistributedRows
 from ..preprocess.sampling import Sample, draw_sample, gather_rows
@@ -22,6 +22,7 @@ class Survey:
     size: int  # of the sample, as it was asked for
     sample: Sample
     drawn: ndarray  # some of the sample, in random order and on every host
+    copies: ndarray  # of those
     shape: LocalShape
     clumps: Clumps | None  # if the rows lie in too many for a population
     min_size: int  # of a cluster, in rows of the input
@@ -41,7 +42,7 @@ def survey_rows(rows: DistributedRows, config: Config, rng: Generator) -> Survey
     while True:
         sample = draw_sample(rows, size, rng, min_size)
         drawing = generator(config.seed, 0, 0, Purpose.GRAPH_ROWS)
-        drawn = gather_rows(sample.rows, graph_tuning.GRAPH_ROWS, drawing)
+        drawn, copies = gather_rows(sample, tuning.GRAPH_ROWS, drawing)
         clumps = rows.lead(_clumps, sample, drawn, n_rows, config)
         if not clumps or clumps.typical >= 2 / 3 * wanted or size >= most:
             break
@@ -55,7 +56,7 @@ def survey_rows(rows: DistributedRows, config: Config, rng: Generator) -> Survey
     if clumps and not config.min_cluster_size:
         small = int(clumps.small * n_rows / sample.drawn / tuning.CLUMP_DIVISOR)
         min_size = min(min_size, max(tuning.MIN_CLUSTER, small))
-    return Survey(size, sample, drawn, shape, clumps, min_size)
+    return Survey(size, sample, drawn, copies, shape, clumps, min_size)
 
 
 def _clumps(sample: Sample, drawn: ndarray, n_rows: int, config: Config) -> Clumps | None:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
@@ -9,8 +10,7 @@ from numpy import ndarray
 from ..backends.device import Device
 from ..backends.passes import Passes
 from ..config import Config
-from ..linking.hierarchy import Clustering, FinerLevels, Linked, choose_level
-from ..mixture.model import NearestModel, number_clusters
+from ..mixture.model import NearestModel, number_clusters, with_fence
 from ..parallel.job import Job
 from ..parallel.rows import DistributedRows
 from ..search.generators import Generators
@@ -19,11 +19,14 @@ from ..search.operators import Operator, gaussian_mutation, linear_crossover
 from ..search.pooling import pooled
 from ..search.population import Population, join
 from ..search.state import SearchState
+from ..tree.growing import Clustering, ward_tree
+from ..tree.routes import Linked, Route
 
 POPULATION = 200
 GENERATIONS = 30
 MIGRANTS = 16
 CLIMB_STEPS = 10
+JUDGED_ROWS = 1 << 15
 
 
 class Thesis:
@@ -106,8 +109,14 @@ class Thesis:
 
     def link(self, refined: NearestModel) -> Linked:
         """Each prototype stays a cluster of its own."""
-        return Linked(*number_clusters(self.rows, refined, 1))
+        model = with_fence(refined, self._some_rows)
+        return Linked(*number_clusters(self.rows, model, 1), Route.THESIS)
 
-    def levels(self, linked: Linked, niches: Population, device: Device) -> Clustering:
-        """Mergers of the clusters, and nothing finer."""
-        return choose_level(self.rows, linked, FinerLevels(), self.config, 1)
+    def tree(self, linked: Linked, niches: Population, device: Device) -> Clustering:
+        return ward_tree(linked, self.rows, self._some_rows, self.config)
+
+    @cached_property
+    def _some_rows(self) -> Passes:
+        """Evenly spaced. They show what is far from a prototype, and how firm a cluster is."""
+        count = min(self.rows.shape[0], JUDGED_ROWS)
+        return self.rows.spread(self.rows.take(np.arange(count) * self.rows.shape[0] // count))

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..io.result import Result
 from ..io.validation import Rule, check_arrays, require
-from ..mixture.model import NOISE, base_of
+from ..mixture.model import NOISE
 from ..preprocess.preparation import SKIPPED
 
 MOST_CLUSTERS = 300  # the largest, which the page describes one by one
@@ -14,7 +14,7 @@ FLOAT32 = float(np.finfo(np.float32).max)
 def check_annotations(result: Result) -> None:
     """Raises ValueError unless the page can rely on them."""
     notes, clusters = result.annotations, len(result.sizes)
-    drawn, graph = notes.get("drawn", {}), result.front and result.front.graph
+    drawn, graph = notes.get("drawn", {}), result.anchors
     rules = {
         "scores": Rule("real", "scores", -1.001, 1.001),
         "sources": Rule("whole", "sources strata", 0, result.rows),
@@ -30,11 +30,13 @@ def check_annotations(result: Result) -> None:
             "drawn/rows": Rule("whole", "drawn", 0, result.rows - 1),
             "drawn/labels": Rule("whole", "drawn", NOISE, clusters - 1),
             "drawn/weights": Rule("real", "drawn", 1e-9, result.rows),
-            "drawn/prototype": Rule("whole", "drawn", 0, len(base_of(result.model).cluster) - 1),
+            "drawn/prototype": Rule("whole", "drawn", 0, len(result.model.base.cluster) - 1),
             "drawn/residual": Rule("real", "drawn", 0),
         }
+        if result.tree:
+            rules["drawn/leaves"] = Rule("whole", "drawn", NOISE, len(result.tree.parent) - 1)
         if graph:
-            rules["drawn/anchors"] = Rule("whole", "drawn votes", 0, len(graph.cluster) - 1)
+            rules["drawn/anchors"] = Rule("whole", "drawn votes", 0, len(graph.centers) - 1)
             rules["drawn/votes"] = Rule("real", "drawn votes", 0, 1)
     for kind in (kinds := notes.keys() & {"words", "genes"}):
         terms = np.size(notes[kind]["names"])

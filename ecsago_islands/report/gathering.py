@@ -108,7 +108,7 @@ def _ranked(
     levels = {own: drawn["labels"]}
     if front:
         others = sorted({*front.clusters[front.distinct], front.clusters[-1]} - {own})
-        levels |= {k: labels_at(front.level(result.model, k)[0], drawn) for k in others}
+        levels |= {k: labels_at(result.at_level(k).model, drawn) for k in others}
     first, *rest = (terms.rank(kind, matrix, y, drawn["weights"], k) for k, y in levels.items())
     group = terms.packed(names, matrix, first, rest)
     return group | {"names": _stored(group["names"].tolist())}

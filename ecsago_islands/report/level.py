@@ -1,8 +1,7 @@
-"""What the page knows of the level that it shows. At another than the run's own, that is estimated
-from the stored samples.
+"""What the page knows of the level that it shows. At another than the run's own, all but the sizes
+is estimated from the stored samples.
 """
 
-import logging
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,8 +17,6 @@ from ..preprocess.preparation import SKIPPED
 from . import places, terms
 from .annotations import MOST_CLUSTERS
 from .scores import Agreement
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -59,8 +56,9 @@ class Level:
 
     @cached_property
     def sizes(self) -> ndarray:
-        """If most rows were drawn, those are a larger sample than the anchors' rows."""
-        if self.own or not self.drawn or 2 * len(self.labels) < self.run.rows - self.run.skipped:
+        """With no tree they are estimates, and if most rows were drawn, those give the best."""
+        few = not self.drawn or 2 * len(self.labels) < self.run.rows - self.run.skipped
+        if self.own or self.run.tree or few:
             return self.result.sizes
         sizes = np.bincount(self.labels + 1, self.drawn["weights"], self.count + 1)
         return np.rint(sizes[1:]).astype(np.int64)
@@ -142,14 +140,11 @@ class Level:
 
 def choose_level(run: Result, clusters: int | None) -> Level:
     """That with so many clusters, or the nearest. By default, the run's own."""
-    own = len(run.sizes)
-    if clusters is not None and run.front and clusters not in run.front.clusters:
-        asked = clusters
-        clusters = min(run.front.clusters.tolist(), key=lambda count: abs(count - asked))
-        log.warning("no level has %d clusters, so the report shows that of %d", asked, clusters)
-    if clusters is None or clusters == own:
+    if clusters in (None, len(run.sizes)):
         return Level(run, run)
-    level = run.at_level(clusters)
+    assert clusters is not None
+    if len((level := run.at_level(clusters)).sizes) == len(run.sizes):
+        return Level(run, run)
     labels = level.model.label(on_cpu(run.sample_rows)).labels
     return Level(run, replace(level, sample_labels=labels))
 

@@ -6,10 +6,9 @@ from importlib.resources import files
 import numpy as np
 
 from ..io.result import Result
-from ..linking.diagnosis import overall_stability
-from ..linking.front.record import Front
 from ..linking.scores import silhouette
-from ..mixture.model import cluster_sizes
+from ..tree.diagnosis import more_to_see, overall_stability
+from ..tree.model import TreeModel
 from . import charts, clusters, search, splits
 from .level import Level
 from .markup import table, text
@@ -18,6 +17,7 @@ from .projection import Projection, project
 from .scatter import Scatter, scatter
 
 MOST_SIZES = 12
+MOST_LEVELS = 300  # in the chart
 _SETTINGS = "preset", "scale", "metric", "missing", "seed", "islands", "scheme", "layout"
 _SETTINGS_IF_GIVEN = "arcsinh", "compensate", "components", "describe", "truth"
 
@@ -69,15 +69,16 @@ def _overview(level: Level) -> str:
         figures |= {name: f"{x:.3f}" for name, x in zip(names, level.scores, strict=True)}
     given = [*_SETTINGS, *(name for name in _SETTINGS_IF_GIVEN if getattr(run.config, name))]
     settings = ", ".join(text(f"{name} {getattr(run.config, name)}") for name in given)
+    route = f" Route: {text(run.route)}." if run.route else ""
     other = (
         f"<p><b>The run's own level has {len(run.sizes):,} clusters. What is shown of this one is "
-        f"estimated from samples;</b> <code>predict --clusters {level.count}</code> labels every "
-        "row.</p>"
+        f"estimated from samples{', but for its sizes' * bool(run.tree)};</b> "
+        f"<code>predict --clusters {level.count}</code> labels every row.</p>"
     )
     return (
         f"<h1>{_title(run)}</h1><dl>"
         + "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in figures.items())
-        + f"</dl><p>With {settings}, ranks {len(run.devices)} ({text(run.devices[0])}).</p>"
+        + f"</dl><p>With {settings}, ranks {len(run.devices)} ({text(run.devices[0])}).{route}</p>"
         + other * (not level.own)
     )
 
@@ -95,8 +96,13 @@ def _picture(level: Level, projection: Projection, picture: Scatter) -> str:
 def _front(result: Result) -> str:
     if not (front := result.front):
         return ""
+    model, more = result.model, {}
+    if isinstance(model, TreeModel) and result.stability is not None:
+        more = more_to_see(model, front)
+    spaced = np.geomspace(1, len(front.clusters), MOST_LEVELS).round().astype(int) - 1
+    shown = np.union1d(spaced, np.flatnonzero(front.distinct))
     rows = (
-        [f"{count:,}", f"{misfit:.3g}", _sizes(result, front, count)]
+        [f"{count:,}", f"{misfit:.3g}", _sizes(result, count)]
         for count, misfit in zip(
             front.clusters[front.distinct], front.misfit[front.distinct], strict=True
         )
@@ -106,14 +112,18 @@ def _front(result: Result) -> str:
         "left within the clusters, as a share of that in one. See any level with "
         "<code>report --clusters K</code>, and label at it with "
         "<code>predict --clusters K</code>.</p>"
-        + charts.front(front.clusters, front.misfit, front.distinct)
-        + table(["Distinct level", "Misfit", "Rows in its clusters, about"], rows)
+        + "".join(f"<p>{name.capitalize()}: {line}.</p>" for name, line in more.items())
+        + charts.front(front.clusters[shown], front.misfit[shown], front.distinct[shown])
+        + table(
+            ["Distinct level", "Misfit", "Rows in its clusters" + ", about" * (not result.tree)],
+            rows,
+        )
     )
 
 
-def _sizes(run: Result, front: Front, count: int) -> str:
+def _sizes(run: Result, count: int) -> str:
     own = count == len(run.sizes)
-    sizes = run.sizes if own else cluster_sizes(*front.level(run.model, count))
+    sizes = run.sizes if own else run.at_level(count).sizes
     shown = [f"{size:,.0f}" for size in sizes[:MOST_SIZES]]
     return " · ".join(shown + ["…"] * (len(sizes) > MOST_SIZES))
 
@@ -125,9 +135,12 @@ def _splits(level: Level, colours: Sequence[str]) -> str:
     if len(counts) < 2:
         return ""
     diagram = splits.diagram(counts, splits.flows(level.run, counts), level.count, colours)
+    estimated = (
+        f" Those are estimates, and a ribbon under {splits.LEAST_FLOW:.0%} of both its clusters is "
+        "left out."
+    )
     return (
         "<h2>How the levels split</h2><p>A bar is a cluster, taller with more rows, and a ribbon "
-        "holds the rows that two share. Those are estimates, and a ribbon under "
-        f"{splits.LEAST_FLOW:.0%} of both its clusters is left out. Each level has its own "
+        f"holds the rows that two share.{estimated * (not level.run.tree)} Each level has its own "
         f'numbers.</p><div class="table long">{diagram}</div>'
     )

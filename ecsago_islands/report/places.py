@@ -1,4 +1,4 @@
-"""Where rows lie among the prototypes and the anchors, which gives their cluster at any level."""
+"""Where rows lie in the tree and among the anchors, which gives their cluster at any level."""
 
 from collections.abc import Mapping
 
@@ -7,25 +7,22 @@ from numpy import ndarray
 from scipy.sparse import csr_array
 
 from ..backends.device import Backend
-from ..backends.passes import Nearest
+from ..io.old_levels import GraphModel
 from ..io.result import Result
-from ..mixture.model import NOISE, BaseModel, GraphModel, MixtureModel, Model, base_of
+from ..mixture.model import NOISE, Model
+from ..tree.model import TreeModel
 from ..utils.geometry import squared_norms
 
 Places = Mapping[str, ndarray]  # the arrays of /annotations/drawn
 AT_ONCE = 1 << 21  # values
 
 
-def likeliest(model: BaseModel, rows: Backend) -> ndarray:
-    """Each row's prototype, even if the row is noise."""
-    components = model.mixture if isinstance(model, MixtureModel) else Nearest(model.centers)
-    return rows.assign(components)[0]
-
-
 def locate(result: Result, rows: Backend) -> dict[str, ndarray]:
-    places = {"prototype": likeliest(base_of(result.model), rows)}
-    if graph := result.front and result.front.graph:
-        anchors, votes = rows.anchor_weights(graph.anchors)
+    places = {"prototype": rows.assign(result.model.base.components)[0]}
+    if (leaves := result.model.label(rows).leaves) is not None:
+        places["leaves"] = leaves
+    if result.anchors:
+        anchors, votes = rows.anchor_weights(result.anchors)
         places |= {"anchors": anchors, "votes": votes / votes.sum(axis=1, keepdims=True)}
     every = np.arange(rows.shape[0])
     gaps = rows.take(every) - _positions(result, places, every)
@@ -33,8 +30,10 @@ def locate(result: Result, rows: Backend) -> dict[str, ndarray]:
 
 
 def labels_at(model: Model, drawn: Places) -> ndarray:
-    """As the model would label the drawn rows, but for rounding in a tied vote."""
-    if isinstance(model, GraphModel):
+    """As the model would label the drawn rows. With no tree, a tied vote may fall otherwise."""
+    if isinstance(model, TreeModel):
+        labels = model.tree.label[drawn["leaves"]]
+    elif isinstance(model, GraphModel):
         votes = _votes(model.cluster[drawn["anchors"]], drawn["votes"], model.cluster.max() + 1)
         labels = np.ravel(votes.argmax(axis=1))
     else:
@@ -54,10 +53,10 @@ def misfit(level: Result, drawn: Places, labels: ndarray) -> ndarray:
 
 def _positions(result: Result, places: Places, rows: ndarray) -> ndarray:
     """The weighted mean of each row's anchors, or else its prototype."""
-    if graph := result.front and result.front.graph:
+    if graph := result.anchors:
         votes = _votes(places["anchors"][rows], places["votes"][rows], len(graph.centers))
         return votes @ graph.centers
-    return base_of(result.model).centers[places["prototype"][rows]]
+    return result.model.base.centers[places["prototype"][rows]]
 
 
 def _votes(choices: ndarray, weights: ndarray, count: int) -> csr_array:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 from threadpoolctl import threadpool_limits
 
-from ..mixture.model import GraphModel, Model
+from ..mixture.model import Model
 from ..utils.geometry import squared_norms
 from .annotations import MOST_CLUSTERS
 from .level import Level
@@ -74,7 +74,7 @@ def project(level: Level) -> Projection:
 
 def _drawn_prototypes(model: Model, centers: ndarray) -> ndarray:
     """All, if they are few. Or else the most central one of each of the larger clusters."""
-    if len(model.cluster) <= MOST_PROTOTYPES and not isinstance(model, GraphModel):
+    if len(model.cluster) <= MOST_PROTOTYPES and np.array_equal(model.centers, model.base.centers):
         return np.arange(len(model.cluster))
     order = np.argsort(squared_norms(model.centers - centers[model.cluster]), kind="stable")
     return order[np.unique(model.cluster[order], return_index=True)[1]][:MOST_CLUSTERS]

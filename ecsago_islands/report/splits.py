@@ -7,10 +7,8 @@ import numpy as np
 from numpy import ndarray
 
 from ..io.result import Result
-from ..mixture.model import GraphModel, base_of
 from .level import on_cpu
 from .markup import text
-from .places import likeliest
 
 MOST_NODES = 200  # of a level. Its smaller clusters share one more
 LEAST_FLOW = 0.1  # of the smaller of a ribbon's two clusters
@@ -19,19 +17,18 @@ _TINTS = "#7f93b5", "#c2a878"
 
 
 def flows(run: Result, counts: Sequence[int]) -> list[ndarray]:
-    """For each two successive levels, the rows that their clusters share. Those are the rows of
-    the anchors, or of the prototypes if there are none.
+    """For each two successive levels, the rows that their clusters share. With no tree, those are
+    rows of the sample.
     """
-    assert run.front
-    models = [run.front.level(run.model, count)[0] for count in counts]
-    rows, prototype = run.front.rows, np.arange(len(run.front.rows))
-    if graph := next((model for model in models if isinstance(model, GraphModel)), None):
-        rows = graph.rows
-        if not all(isinstance(model, GraphModel) for model in models):
-            prototype = likeliest(base_of(graph), on_cpu(graph.centers))
-    nodes = [m.cluster if isinstance(m, GraphModel) else m.cluster[prototype] for m in models]
+    if tree := run.tree:
+        nodes = tree.cut(counts[-1]).clusters
+        labels, rows = [tree.cut(count).label[nodes] for count in counts], tree.size[nodes]
+    else:
+        sample = on_cpu(run.sample_rows)
+        labels = [run.at_level(count).model.label(sample).labels for count in counts]
+        rows = (labels[0] >= 0) * 1
     tables = [np.zeros(np.minimum(pair, MOST_NODES + 1)) for pair in pairwise(counts)]
-    for table, pair in zip(tables, pairwise(nodes), strict=True):
+    for table, pair in zip(tables, pairwise(labels), strict=True):
         np.add.at(table, tuple(np.minimum(pair, MOST_NODES)), rows)
     return tables
 

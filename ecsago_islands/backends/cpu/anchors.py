@@ -1,4 +1,4 @@
-"""Passes that weigh each row's nearest anchors, and let those vote."""
+"""Weighs each row's nearest anchors, and lets those vote among flat clusters."""
 
 from functools import partial
 
@@ -34,7 +34,7 @@ def weigh(rows: ndarray, centers: ndarray, starts: ndarray) -> tuple[ndarray, nd
                 row, place = top + lane, group * NEAREST_ANCHORS
                 for k in range(NEAREST_ANCHORS):
                     nearest[row, place + k] = names[k, lane]
-                    weights[row, place + k] = _exact_d2(rows, row, centers, int(names[k, lane]))
+                    weights[row, place + k] = exact_d2(rows, row, centers, int(names[k, lane]))
                 _to_weights(weights, row, place)
     return nearest, weights
 
@@ -59,7 +59,7 @@ def _insert(tile: ndarray, count: int, first: int, least: ndarray, names: ndarra
 
 
 @partial(kernel, fastmath={"reassoc", "contract"})
-def _exact_d2(rows: ndarray, row: int, centers: ndarray, anchor: int) -> float:
+def exact_d2(rows: ndarray, row: int, centers: ndarray, anchor: int) -> float:
     total = 0.0
     for column in range(rows.shape[1]):
         gap = np.float64(rows[row, column]) - np.float64(centers[anchor, column])
@@ -79,16 +79,18 @@ def _to_weights(d2: ndarray, row: int, first: int) -> None:
 
 
 @kernel
-def vote(nearest: ndarray, weights: ndarray, cluster: ndarray) -> tuple[ndarray, ndarray]:
-    """The labels of `Passes.anchor_votes`, and the share of each row's weight that wins it."""
-    labels, membership = np.empty(len(nearest), np.int32), np.empty(len(nearest), np.float32)
+def vote(nearest: ndarray, weights: ndarray, cluster: ndarray) -> ndarray:
+    """The cluster whose anchors hold most of each row's weight; in a tie, that of the first anchor
+    with any weight.
+    """
+    labels = np.empty(len(nearest), np.int32)
     held, sets = np.zeros(len(cluster)), nearest.shape[1] // NEAREST_ANCHORS
     for row in range(len(nearest)):
         first, most = cluster[nearest[row, 0]], 0.0
         for place in range(nearest.shape[1]):
             most += weights[row, place] * (cluster[np.uint32(nearest[row, place])] == first)
         if most > 0.501 * sets:  # as for most rows, no other cluster can win
-            labels[row], membership[row] = first, min(most / sets, 1)
+            labels[row] = first
             continue
         for place in range(nearest.shape[1]):
             held[cluster[nearest[row, place]]] += weights[row, place]
@@ -100,5 +102,5 @@ def vote(nearest: ndarray, weights: ndarray, cluster: ndarray) -> tuple[ndarray,
                 most, winner = total, anchor
         for place in range(nearest.shape[1]):
             held[cluster[nearest[row, place]]] = 0
-        labels[row], membership[row] = cluster[winner], min(most / sets, 1)
-    return labels, membership
+        labels[row] = cluster[winner]
+    return labels

@@ -16,16 +16,20 @@ from ..passes import (
     Anchors,
     BallSums,
     Components,
+    Cut,
+    Descent,
     MixtureSums,
     Moments,
     Nearest,
     OverlapGraph,
     as_float32,
     component_lengths,
+    counting_cut,
     unit_lengths,
 )
 from . import anchors as anchor_kernels
 from . import balls, mixtures
+from .descent import place
 from .distances import PANEL
 from .projection import CpuProjection, project
 from .slabs import Slabs
@@ -146,34 +150,21 @@ class CpuBackend(Backend):
         self.slabs.each(one)
         return owner, membership
 
-    def owner_counts(self, mixture: Components) -> ndarray:
-        arrays, count = _arrays(mixture), len(mixture.centers)
-
-        def add(slab: slice, counts: ndarray) -> None:
-            component, nll = mixtures.rank(self.rows[slab], *arrays)
-            noise = mixtures.responsibilities(nll, float(mixture.noise_nll))[:, TOP_K] > 0.5
-            owner = np.where(noise, ~component[:, 0], component[:, 0])
-            counts += np.bincount(owner + count, minlength=2 * count)
-
-        return self.slabs.total(add, (2 * count,), np.int64)
-
-    def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ndarray]:
+    def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ...]:
         arrays = as_float32(anchors.centers), anchors.starts.astype(np.intp)
         return concatenating(self.slabs.map(lambda s: anchor_kernels.weigh(self.rows[s], *arrays)))
 
-    def anchor_votes(
-        self, anchors: Anchors, cluster: ndarray, depth: ndarray
-    ) -> tuple[ndarray, ndarray]:
-        arrays = as_float32(anchors.centers), anchors.starts.astype(np.intp)
-        cluster, depth = cluster.astype(np.int32), as_float32(depth)
+    def tip_counts(self, descent: Descent) -> ndarray:
+        arrays, cut = _arrays(descent.components), counting_cut(descent)
 
-        def one(slab: slice) -> tuple[ndarray, ndarray]:
-            nearest, weights = anchor_kernels.weigh(self.rows[slab], *arrays)
-            labels = anchor_kernels.vote(nearest, weights, cluster)[0]
-            counted = (cluster[nearest] == labels[:, None]) * weights * depth[nearest]
-            return labels, np.minimum(counted.sum(axis=1) / anchors.sets, 1)
+        def add(slab: slice, counts: ndarray) -> None:
+            np.add.at(counts, place(self.rows[slab], arrays, descent, cut)[0], 1)
 
-        return concatenating(self.slabs.map(one))
+        return self.slabs.total(add, (descent.tips + 1,), np.int64)[:-1]
+
+    def place(self, descent: Descent, cut: Cut) -> tuple[ndarray, ...]:
+        arrays = _arrays(descent.components)
+        return concatenating(self.slabs.map(lambda s: place(self.rows[s], arrays, descent, cut)))
 
     def project(self, mixture: Components, directions: ndarray) -> CpuProjection:
         centers, directions = as_float32(mixture.centers), as_float32(directions)

@@ -4,7 +4,6 @@ import numpy as np
 from numpy import ndarray
 
 from ...utils.jit import kernel
-from ..front_steps import CROSS, MERGE, MOVE, SPLIT
 
 
 def put(values: ndarray) -> ndarray:
@@ -90,27 +89,3 @@ def score_groupings(groupings: ndarray, edges: ndarray, volume: ndarray) -> ndar
                 objectives[index, 1] += weight * weight
         objectives[index, 0] = 1 - objectives[index, 0]
     return objectives
-
-
-def regroup(mothers: ndarray, fathers: ndarray, changes: ndarray, apart: ndarray) -> ndarray:
-    flat = (values.reshape(-1, values.shape[-1]) for values in (mothers, fathers, changes))
-    return _regrouped(*flat, apart).reshape(mothers.shape)
-
-
-@kernel
-def _regrouped(mothers: ndarray, fathers: ndarray, changes: ndarray, apart: ndarray) -> ndarray:
-    children, parts = mothers.copy(), len(apart)
-    for child, (way, part, other) in enumerate(changes):
-        mother, father = mothers[child], fathers[child]
-        name = mother[other] if way in (MOVE, MERGE) else parts
-        for i in range(parts):
-            leaves = mother[i] == mother[part]
-            if way == MOVE:
-                leaves = i == part
-            elif way == SPLIT:
-                leaves &= apart[part, i] < apart[other, i]
-            elif way == CROSS:
-                leaves = father[i] == father[part]
-            if leaves:
-                children[child, i] = name
-    return children

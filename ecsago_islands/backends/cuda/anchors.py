@@ -1,36 +1,31 @@
-"""Passes that weigh each row's nearest anchors, and let those vote."""
+"""Weighs each row's nearest anchors."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import cupy
 import numpy as np
-from numpy import ndarray
 
 from ..passes import NEAREST_ANCHORS, Anchors, Nearest
 from .ranking import Centers, Wanted, ranked_chunks
 from .runtime import launch, upload
 
 
-def weighed_chunks(rows: Any, anchors: Anchors, threads: int) -> Iterator[tuple[slice, Any, Any]]:
-    """One chunk of the rows after another, with its nearest anchors and their weights."""
-    columns, starts = rows.shape[1], upload(anchors.starts, np.int32)
-    centers = Centers(Nearest(anchors.centers), threads, anchors.starts)
-    wanted = Wanted(NEAREST_ANCHORS, NEAREST_ANCHORS)
-    for chunk, nearest, weights in ranked_chunks(rows, centers, wanted):
-        inputs = rows[chunk], len(nearest), centers.points, centers.padded, starts, nearest.shape[1]
-        launch("anchors.cu:exact_distances", columns, nearest.size, *inputs, nearest, weights)
-        lists = len(nearest) * anchors.sets
-        launch("anchors.cu:to_weights", columns, lists, lists, weights)
-        yield chunk, nearest, weights
+class CudaAnchors:
+    def __init__(self, anchors: Anchors, threads: int) -> None:
+        self.starts = upload(anchors.starts, np.int32)
+        self.centers = Centers(Nearest(anchors.centers), threads, anchors.starts)
 
-
-def vote(
-    rows: Any, anchors: Anchors, cluster: ndarray, depth: ndarray, threads: int
-) -> tuple[Any, Any]:
-    labels, membership = cupy.empty(len(rows), np.int32), cupy.empty(len(rows), np.float32)
-    voters = upload(cluster, np.int32), upload(depth)
-    for chunk, nearest, weights in weighed_chunks(rows, anchors, threads):
-        arguments = nearest, weights, *nearest.shape, *voters, labels[chunk], membership[chunk]
-        launch("anchors.cu:vote", rows.shape[1], len(nearest), *arguments)
-    return labels, membership
+    def weighed_chunks(self, rows: Any) -> Iterator[tuple[slice, Any, Any, Any]]:
+        """One chunk of the rows after another, with its nearest anchors, their weights, and the d²
+        of the first in each set.
+        """
+        columns, centers = rows.shape[1], self.centers
+        wanted = Wanted(NEAREST_ANCHORS, NEAREST_ANCHORS)
+        for chunk, nearest, weights in ranked_chunks(rows, centers, wanted):
+            inputs = rows[chunk], len(nearest), centers.points, centers.padded, self.starts
+            lists = nearest.shape[1], nearest, weights
+            launch("anchors.cu:exact_distances", columns, nearest.size, *inputs, *lists)
+            d2 = cupy.empty((len(nearest), centers.sets), np.float32)
+            launch("anchors.cu:to_weights", columns, d2.size, d2.size, weights, d2)
+            yield chunk, nearest, weights, d2

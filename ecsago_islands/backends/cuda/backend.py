@@ -8,12 +8,23 @@ from numpy import ndarray
 
 from ..combining import concatenating
 from ..device import PART_ROWS, Backend, Device, RowSource
-from ..passes import TOP_K, Anchors, BallSums, Components, MixtureSums, Moments, Nearest
-from .anchors import vote, weighed_chunks
+from ..passes import (
+    TOP_K,
+    Anchors,
+    BallSums,
+    Components,
+    Cut,
+    Descent,
+    MixtureSums,
+    Moments,
+    Nearest,
+)
+from .anchors import CudaAnchors
 from .balls import CudaBalls
+from .descent import place, tip_counts
 from .devices import using
 from .loading import ROW_PADDING, load_rows
-from .mixtures import Ranked, mixture_sums, nearest_moments, owner_counts, owners
+from .mixtures import Ranked, mixture_sums, nearest_moments, owners
 from .projection import CudaProjection, project
 from .ranking import Wanted
 from .runtime import download, round_up, upload
@@ -80,20 +91,18 @@ class CudaBackend(Backend):
         with using(self._place.gpu):
             return _on_host(*owners(self._responsible(mixture), upload(cluster, np.int32)))
 
-    def owner_counts(self, mixture: Components) -> ndarray:
+    def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ...]:
         with using(self._place.gpu):
-            return owner_counts(self._responsible(mixture))
+            chunks = CudaAnchors(anchors, self._place.threads).weighed_chunks(self._unpadded)
+            return concatenating(_on_host(nearest, weights) for _, nearest, weights, _ in chunks)
 
-    def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ndarray]:
+    def tip_counts(self, descent: Descent) -> ndarray:
         with using(self._place.gpu):
-            chunks = weighed_chunks(self._unpadded, anchors, self._place.threads)
-            return concatenating(_on_host(nearest, weights) for _, nearest, weights in chunks)
+            return tip_counts(self._responsible(descent.components), descent, self._place.threads)
 
-    def anchor_votes(
-        self, anchors: Anchors, cluster: ndarray, depth: ndarray
-    ) -> tuple[ndarray, ndarray]:
+    def place(self, descent: Descent, cut: Cut) -> tuple[ndarray, ...]:
         with using(self._place.gpu):
-            return _on_host(*vote(self._unpadded, anchors, cluster, depth, self._place.threads))
+            return place(self._responsible(descent.components), descent, cut, self._place.threads)
 
     def project(self, mixture: Components, directions: ndarray) -> CudaProjection:
         with using(self._place.gpu):

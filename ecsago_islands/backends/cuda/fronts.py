@@ -60,12 +60,5 @@ def score_groupings(groupings: Array, edges: Array, volume: Array) -> Array:
     return objectives
 
 
-def regroup(mothers: Array, fathers: Array, changes: Array, apart: Array) -> Array:
-    children = cupy.empty(mothers.shape, np.int16)
-    shape = children.size // len(apart), len(apart)
-    _launch("regroup", children.size, mothers, fathers, changes, apart, *shape, children)
-    return children
-
-
 def _launch(name: str, threads: int, *arguments: Any) -> None:
     launch(f"fronts.cu:{name}", 1, threads, *arguments, block=BLOCK)

@@ -47,13 +47,6 @@ def owners(ranked: Ranked, cluster: Any = NULL) -> tuple[Any, Any]:
     return owner, value
 
 
-def owner_counts(ranked: Ranked) -> ndarray:
-    counts = step_zeros(len(ranked.rows), 2, ranked.count)
-    for _ in ranked.chunks():
-        ranked.launch("count_owners", ranked.count, len(counts), counts)
-    return download(add_copies(counts)).astype(np.int64).ravel()
-
-
 def nearest_moments(ranked: Ranked, sigma2: ndarray) -> Moments:
     moments = MomentSums(ranked, unit_lengths(sigma2), upload(-0.5 / sigma2))
     for chunk in ranked.chunks():

@@ -16,7 +16,7 @@ _CONSTANTS = {
         "AXIS_BINS",
         "STEPS",
     ),
-    front_steps: ("MOST_PARTS", "MOVE", "MERGE", "SPLIT", "CROSS"),
+    front_steps: ("MOST_PARTS",),
 }
 _FOLDER = files(__package__) / "kernels"
 

@@ -1,4 +1,4 @@
-// Weighs each row's nearest anchors in each set, and lets them vote.
+// Weighs each row's nearest anchors in each set.
 // nearest and weights are (rows, width), with NEAREST_ANCHORS places for each set.
 
 #include "places.cuh"
@@ -28,41 +28,15 @@ extern "C" __global__ void exact_distances(const Piece* __restrict__ rows, index
   d2[thread_index()] = total;
 }
 
-// A thread per row and set turns that set's d2 into weights, in place.
-extern "C" __global__ void to_weights(index_t lists, float* __restrict__ values) {
+// A thread per row and set turns that set's d2 into weights, in place, and keeps the first.
+extern "C" __global__ void to_weights(index_t lists, float* __restrict__ values,
+                                      float* __restrict__ first_d2) {
   if (thread_index() >= lists) return;
   float* d2 = values + thread_index() * PLACES;
+  first_d2[thread_index()] = d2[0];
   double farthest = 0, total = 0;
   for (int place = 0; place < PLACES; ++place) farthest = fmax(farthest, (double)d2[place]);
   for (int place = 0; place < PLACES; ++place) total += farthest - d2[place];
   for (int place = 0; place < PLACES; ++place)
     d2[place] = total ? (farthest - d2[place]) / total : 1.0 / PLACES;
-}
-
-// A thread per row. For each of its anchors it sums the weight of that anchor's cluster.
-extern "C" __global__ void vote(const int* __restrict__ nearest, const float* __restrict__ weights,
-                                index_t n_rows, index_t width, const int* __restrict__ cluster,
-                                const float* __restrict__ depth, int* __restrict__ labels,
-                                float* __restrict__ membership) {
-  const index_t row = thread_index();
-  if (row >= n_rows) return;
-  nearest += row * width, weights += row * width;
-  double most = -1;
-  int winner = 0;
-  for (int place = 0; place < width; ++place) {
-    const int anchor = nearest[place], own = cluster[anchor];
-    if (!weights[place]) continue;
-    double total = most;
-    if (most < 0 || own != cluster[winner]) {
-      total = 0;
-      for (int other = 0; other < width; ++other)
-        if (cluster[nearest[other]] == own) total += weights[other];
-    }
-    if (total > most || (total == most && anchor < winner)) most = total, winner = anchor;
-  }
-  float held = 0;
-  for (int place = 0; place < width; ++place)
-    if (cluster[nearest[place]] == cluster[winner]) held += weights[place] * depth[nearest[place]];
-  labels[row] = cluster[winner];
-  membership[row] = fminf(held / (width / PLACES), 1);
 }

@@ -135,22 +135,3 @@ extern "C" __global__ void score_groupings(short* __restrict__ groupings,
     objectives[blockIdx.x] = make_double2(1 - total.x, total.y);
   }
 }
-
-// A thread per child and part. changes is (count, 3).
-extern "C" __global__ void regroup(const short* __restrict__ mothers,
-                                   const short* __restrict__ fathers,
-                                   const index_t* __restrict__ changes,
-                                   const float* __restrict__ apart, index_t count, index_t parts,
-                                   short* __restrict__ children) {
-  const index_t child = thread_index() / parts, i = thread_index() % parts;
-  if (child >= count) return;
-  const index_t way = changes[3 * child], part = changes[3 * child + 1];
-  const index_t other = changes[3 * child + 2];
-  const short *mother = mothers + child * parts, *father = fathers + child * parts;
-  bool leaves = mother[i] == mother[part];
-  if (way == MOVE) leaves = i == part;
-  if (way == SPLIT) leaves &= apart[part * parts + i] < apart[other * parts + i];
-  if (way == CROSS) leaves = father[i] == father[part];
-  const short name = way == MOVE || way == MERGE ? mother[other] : (short)parts;
-  children[thread_index()] = leaves ? name : mother[i];
-}

@@ -29,6 +29,15 @@ struct Ranking : Places {
   }
 
   __device__ int owner() const { return noise > 0.5f ? ~name[0] : name[0]; }
+
+  // The responsibility of the likeliest component's whole cluster.
+  __device__ float held_by(const int* cluster) const {
+    float total = 0;
+#pragma unroll
+    for (int place = 0; place < TOP_K; ++place)
+      if (cluster[name[place]] == cluster[name[0]]) total += resp[place];
+    return fminf(total, 1);
+  }
 };
 
 // With `cluster`, the value is the responsibility of the owner's cluster. Without, it is the
@@ -38,19 +47,22 @@ MIXTURE_KERNEL(write_owners, const int* __restrict__ cluster, int* __restrict__ 
   const index_t row = thread_index();
   if (row >= n_rows) return;
   const Ranking r(names, nlls, row, noise_nll);
-  float total = 0;
-#pragma unroll
-  for (int place = 0; place < TOP_K; ++place)
-    if (cluster && cluster[r.name[place]] == cluster[r.name[0]]) total += r.resp[place];
   owner[row] = r.owner();
-  value[row] = cluster ? fminf(total, 1) : r.nll[0];
+  value[row] = cluster ? r.held_by(cluster) : r.nll[0];
 }
 
-// counts is (copies, 2 * n_centers), by owner from -n_centers up.
-MIXTURE_KERNEL(count_owners, index_t n_centers, index_t copies, counter_t* __restrict__ counts) {
-  if (thread_index() >= n_rows) return;
-  const Ranking r(names, nlls, thread_index(), noise_nll);
-  atomicAdd(counts + (2 * (blockIdx.x % copies) + 1) * n_centers + r.owner(), 1);
+// What a row's component says of it, before any anchor has voted: see descent.cu.
+MIXTURE_KERNEL(start_descents, const Terms* __restrict__ terms, const int* __restrict__ family,
+               const int* __restrict__ start, const Node* __restrict__ nodes,
+               const float* __restrict__ far2, int* __restrict__ owner, int* __restrict__ tip,
+               float* __restrict__ membership, float* __restrict__ remoteness) {
+  const index_t row = thread_index();
+  if (row >= n_rows) return;
+  const Ranking r(names, nlls, row, noise_nll);
+  const int k = r.name[0];
+  owner[row] = r.owner(), tip[row] = nodes[start[k]].first, membership[row] = r.held_by(family);
+  const float d2 = fmaxf(r.nll[0] - terms[k].offset, 0) / terms[k].rate;
+  remoteness[row] = far2[k] > 0 ? d2 / far2[k] : 0;
 }
 
 // steps is (copies, n_centers + 1, WIDTH), as in `Moments` and with the noise last. With `falloff`,

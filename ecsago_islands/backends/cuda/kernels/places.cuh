@@ -11,6 +11,11 @@ struct alignas(16) Terms {
   __device__ float nll(float d2) const { return fmaf(rate, d2, offset); }
 };
 
+// A node of a Descent's tree: its left child or -1, and the range of its tips.
+struct Node {
+  int left, first, end;
+};
+
 // A row's likeliest centres in one set, in order. Of two equals, the lower name is ahead.
 struct Places {
   int name[PLACES];

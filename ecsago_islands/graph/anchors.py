@@ -1,7 +1,7 @@
 """The anchor graph: its nodes are anchors, and the rows that two of them share are an edge.
 
 Each of several independent sets of anchors covers all rows. The graph of all sets gives the
-levels, and each set's own graph shows how far a level can be reproduced.
+tree, and each set's own graph shows how far that can be reproduced.
 """
 
 from dataclasses import dataclass
@@ -11,13 +11,16 @@ from numpy import ndarray
 from numpy.random import Generator
 from scipy.sparse import csr_array, vstack
 
-from .. import graph_tuning
 from ..backends.cpu.anchors import vote
 from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest, Passes
 from ..utils.geometry import group_moments
 from ..utils.threads import thread_map
-from .communities import walk
 
+ANCHOR_SETS = 4  # which make six pairs to measure agreement by
+ROWS_PER_ANCHOR = 3  # at least; with more, small inputs score less
+EVENLY_DRAWN = 0.25  # of a set; the others are drawn by distance, which reaches rare classes
+LLOYD_ROUNDS = 2  # that move the anchors from single rows to local means
+MIN_EDGE = 0.003  # of its lighter end's degree; lighter edges cost time and change no score
 BLOCK_ANCHORS = 512  # whose edges one thread sums at a time
 
 
@@ -32,11 +35,23 @@ class AnchorGraph:
 
     def labels(self, cluster: ndarray, rows: int | None = None) -> ndarray:
         """Of the first `rows` rows, or of all, given each anchor's cluster."""
-        return vote(self.nearest[:rows], self.weights[:rows], cluster)[0]
+        return vote(self.nearest[:rows], self.weights[:rows], cluster)
 
-    def depth(self, cluster: ndarray) -> ndarray:
-        """For each anchor, the chance that a short random walk from it stays in its cluster."""
-        return walk(self.edges, cluster, graph_tuning.WALK_STEPS)[0].astype(np.float16)
+    def summed(self, values: ndarray) -> ndarray:
+        """Each anchor's part of the rows' `values`, by their weights."""
+        parts = (self.weights * values[:, None]).ravel()
+        return np.bincount(self.nearest.ravel(), parts, len(self.volume)) / self.anchors.sets
+
+    def commonest(self, labels: ndarray) -> ndarray:
+        """For each anchor, the label whose rows give it most weight."""
+        found = np.full(len(self.volume), labels[0])
+        if np.ptp(labels):
+            ends = self.nearest.ravel(), np.repeat(labels, self.nearest.shape[1])
+            table = csr_array((self.weights.ravel(), ends)).tocoo()
+            order = np.lexsort((-table.data, table.row))
+            anchors, first = np.unique(table.row[order], return_index=True)
+            found[anchors] = table.col[order[first]]
+        return found
 
     def of_set(self, index: int) -> "AnchorGraph":
         """The graph that one set of anchors makes alone."""
@@ -48,7 +63,7 @@ class AnchorGraph:
 
 
 def has_graph(rows: int) -> bool:
-    return rows // graph_tuning.ROWS_PER_ANCHOR >= NEAREST_ANCHORS
+    return rows // ROWS_PER_ANCHOR >= NEAREST_ANCHORS
 
 
 def nearest_rows(rows: Passes, centers: ndarray) -> ndarray:
@@ -60,20 +75,32 @@ def nearest_rows(rows: Passes, centers: ndarray) -> ndarray:
     return nearest[np.unique(owner[nearest], return_index=True)[1]]
 
 
-def first_anchors(niche_rows: ndarray, rows: int, count: int, rng: Generator) -> list[ndarray]:
-    """Each set's `count` row numbers: its share of those nearest the niches, then random ones.
+def first_anchors(
+    points: ndarray,
+    rows: Passes,
+    niche_rows: ndarray,
+    count: int,
+    rng: Generator,
+    sets: int = ANCHOR_SETS,
+) -> list[ndarray]:
+    """Each set's `count` row numbers: its share of those nearest the niches, then random ones, and
+    then ones drawn in proportion to their d² from all those. `rows` holds the `points`.
 
     A niche's own centre is a mean of many rows. In many columns it is therefore near to all of
     them, and as an anchor it would join everything to everything.
     """
-    sets, dealt = [], rng.permutation(np.unique(niche_rows))
-    for index in range(graph_tuning.ANCHOR_SETS):
-        own, others = (
-            dealt[index :: graph_tuning.ANCHOR_SETS],
-            rng.choice(rows, count, replace=False),
-        )
-        sets.append(np.append(own, others[~np.isin(others, own)])[:count])
-    return sets
+    dealt = rng.permutation(np.unique(niche_rows))
+
+    def one_set(index: int) -> ndarray:
+        own, others = dealt[index::sets], rng.choice(len(points), count, replace=False)
+        even = min(count, max(len(own), round(EVENLY_DRAWN * count)))
+        first = np.append(own, others[~np.isin(others, own)])[:even]
+        d2 = np.maximum(rows.assign(Nearest(points[first]))[1], 1e-30, dtype=float)
+        lots = rng.exponential(size=len(points)) / d2
+        lots[first] = -1
+        return np.sort(np.argpartition(lots, count - 1)[:count])
+
+    return [one_set(index) for index in range(sets)]
 
 
 def build_graph(
@@ -81,9 +108,10 @@ def build_graph(
 ) -> AnchorGraph:
     """`rows` holds the `points`. `starts` gives each set's first anchors, as row numbers."""
     anchors = Anchors(points[np.concatenate(starts)], np.cumsum([0, *map(len, starts)]))
-    for _ in range(graph_tuning.LLOYD_ROUNDS):
+    for _ in range(LLOYD_ROUNDS):
         anchors, sigma2 = _lloyd(points, rows, anchors, threads)
-    return _graph(anchors, sigma2, *rows.anchor_weights(anchors), threads)
+    nearest, weights = rows.anchor_weights(anchors)
+    return _graph(anchors, sigma2, nearest, weights, threads)
 
 
 def _lloyd(
@@ -110,7 +138,7 @@ def _graph(
     z.eliminate_zeros()
     by_anchor = z.T.tocsr()
     volume = by_anchor.sum(axis=1) / anchors.sets
-    lightest = np.float32(graph_tuning.MIN_EDGE * anchors.sets**2) * volume
+    lightest = np.float32(MIN_EDGE * anchors.sets**2) * volume
 
     def block(first: int) -> csr_array:
         some = slice(first, first + BLOCK_ANCHORS)

@@ -21,16 +21,20 @@ MAX_SWEEPS = 32  # a guard only: sweeps end when no node moves
 
 def community_levels(graph: csr_array, resolutions: ndarray, rng: Generator) -> ndarray:
     """Each node's community at each of the rising `resolutions`, of shape (levels, nodes)."""
-    arrays, nodes = _arrays(graph), graph.shape[0]
+    arrays, nodes = as_arrays(graph), graph.shape[0]
     orders = np.array([rng.permutation(nodes) for _ in resolutions])
     return _levels(arrays, resolutions / arrays[3].sum(), orders)
 
 
 def contracted(graph: csr_array, community: ndarray) -> csr_array:
     """The graph whose nodes are the communities."""
-    count = int(community.max()) + 1
-    starts, ends, weights, _ = _contract(_arrays(graph), community.astype(np.int32), count)
-    return csr_array((weights, ends, starts), shape=(count, count))
+    starts, ends, weights, volume = contract(as_arrays(graph), community)
+    return csr_array((weights, ends, starts), shape=(len(volume), len(volume)))
+
+
+def contract(graph: tuple[ndarray, ...], community: ndarray) -> tuple[ndarray, ...]:
+    """The same, from and to `as_arrays`."""
+    return _contract(graph, community.astype(np.int32), int(community.max()) + 1)
 
 
 def cut_and_concentration(graph: csr_array, community: ndarray) -> ndarray:
@@ -48,28 +52,13 @@ def walk(graph: csr_array, community: ndarray, steps: int) -> tuple[ndarray, nda
     return _walk(*_csr(graph), community.astype(np.int32), steps)
 
 
-def locally_improved(
-    graph: csr_array, community: ndarray, resolution: float, rng: Generator
-) -> ndarray:
-    """After moving single nodes, until no move raises the modularity."""
-    arrays, moved, order = (
-        _arrays(graph),
-        community.astype(np.int32),
-        rng.permutation(len(community)),
-    )
-    _move_nodes(
-        arrays, moved, np.zeros_like(moved), resolution / arrays[3].sum(), MAX_SWEEPS, order
-    )
-    return moved
-
-
 def _csr(graph: csr_array) -> tuple[ndarray, ndarray, ndarray]:
     """Unsigned, which Numba indexes faster by."""
     starts, ends = (np.asarray(a, np.int32).view(np.uint32) for a in (graph.indptr, graph.indices))
     return starts, ends, np.asarray(graph.data, np.float32)
 
 
-def _arrays(graph: csr_array) -> tuple[ndarray, ...]:
+def as_arrays(graph: csr_array) -> tuple[ndarray, ...]:
     """A graph as the kernels take it: its CSR arrays and its nodes' volumes."""
     return *_csr(graph), walk(graph, np.zeros(graph.shape[0]), 1)[1]
 

@@ -1,0 +1,107 @@
+"""Takes rows down the tree, as `Descent` and `Cut` define it."""
+
+import numpy as np
+from numpy import ndarray
+
+from ...utils.jit import kernel
+from ..passes import NEAREST_ANCHORS, TOP_K, Cut, Descent
+from . import mixtures
+from .anchors import exact_d2, weigh
+
+
+def place(
+    rows: ndarray, arrays: tuple[ndarray, ...], descent: Descent, cut: Cut
+) -> tuple[ndarray, ...]:
+    """As `Passes.place`. `arrays` are the components' centres, offsets and rates, in float32."""
+    component, nll = mixtures.rank(rows, *arrays)
+    resp = mixtures.responsibilities(nll, float(descent.components.noise_nll))
+    owner, membership = np.empty(len(rows), np.int32), np.empty(len(rows), np.float32)
+    mixtures.write_owners(component, resp, cut.family, owner, membership)
+    likeliest = component[:, 0]
+    far2, node = descent.far2.take(likeliest), descent.start.take(likeliest)
+    d2 = np.maximum(nll[:, 0] - arrays[1].take(likeliest), 0) / arrays[2].take(likeliest)
+    with np.errstate(over="ignore"):
+        remoteness = np.divide(d2, far2, np.zeros_like(d2), where=far2 > 0)
+    if voters := descent.voters:
+        centers = voters.anchors.centers
+        nearest, weights = weigh(rows, centers, voters.anchors.starts)
+        _by_anchors(rows, centers, nearest, voters.floor2, voters.far2, far2, remoteness)
+        tips = voters.tip.take(nearest)
+        tip = descend(tips, weights, node, descent.left, descent.first_tip, descent.end_tip)
+        _count_votes(tips, weights, tip, cut.label, cut.depth, membership)
+    else:
+        tip = descent.first_tip.take(node)
+    label, leaf, near = cut.label.take(tip), cut.leaf.take(tip), remoteness <= 1
+    if descent.labels_noise:
+        noise = (resp[:, TOP_K] > 0.5) | ~near
+        label[noise] = leaf[noise] = -1
+    remoteness = np.fmin(remoteness, np.float32(1e30))
+    return label, np.where(near, membership, 0), leaf, remoteness / (1 + remoteness)
+
+
+@kernel
+def descend(
+    tips: ndarray, weights: ndarray, start: ndarray, left: ndarray, first: ndarray, end: ndarray
+) -> ndarray:
+    """Each row's tip, given its anchors' `tips` and its `start` node.
+
+    Weights are summed only at the forks that part the row's anchors.
+    """
+    found = np.empty(len(tips), np.int32)
+    for row in range(len(tips)):
+        node = start[row]
+        low, high = end[node], first[node]  # of the row's tips that are still in the race
+        stale = True
+        while left[node] >= 0:
+            middle = first[left[node] + 1]
+            if stale or low < middle <= high:
+                low, high, lead = end[node], first[node], 0.0
+                for place in range(tips.shape[1]):
+                    tip = tips[row, place]
+                    if first[node] <= tip < end[node] and weights[row, place] > 0:
+                        low, high = min(low, tip), max(high, tip)
+                        lead += weights[row, place] if tip >= middle else -weights[row, place]
+                stale, right = low < middle <= high, lead > 0
+            else:
+                right = middle <= high
+            node = left[node] + right
+        found[row] = first[node]
+    return found
+
+
+@kernel
+def _by_anchors(
+    rows: ndarray,
+    centers: ndarray,
+    nearest: ndarray,
+    floor2: ndarray,
+    far2: ndarray,
+    own_far2: ndarray,
+    remoteness: ndarray,
+) -> None:
+    """Fill in the `remoteness` of the rows whose component has no `own_far2`."""
+    for row in range(len(rows)):
+        if not own_far2[row]:
+            total = 0.0
+            for place in range(0, nearest.shape[1], NEAREST_ANCHORS):
+                anchor = np.intp(nearest[row, place])
+                total += max(exact_d2(rows, row, centers, anchor), floor2[anchor]) / far2[anchor]
+            remoteness[row] = total * NEAREST_ANCHORS / nearest.shape[1]
+
+
+@kernel
+def _count_votes(
+    tips: ndarray,
+    weights: ndarray,
+    own: ndarray,
+    label: ndarray,
+    depth: ndarray,
+    membership: ndarray,
+) -> None:
+    for row in range(len(tips)):
+        if depth[own[row]] >= 0:
+            held = 0.0
+            for place in range(tips.shape[1]):
+                tip = tips[row, place]
+                held += (label[tip] == label[own[row]]) * weights[row, place] * depth[tip]
+            membership[row] *= min(held * NEAREST_ANCHORS / tips.shape[1], 1)

@@ -1,0 +1,1 @@
+"""The anchor graph: its anchors and edges, its communities, and what counts as far from it."""

@@ -1,0 +1,109 @@
+"""Finds the graph's communities at each resolution, and judges which of those levels are real."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+
+from ..linking.scores import mean_agreement, quick_silhouette
+from ..utils.threads import own_generators, side_by_side, thread_map
+from .anchors import AnchorGraph
+from .communities import community_levels, cut_and_concentration
+
+T = TypeVar("T")
+
+CUT_WEIGHT = 0.75  # in the modularity; at 1, the merit leans to coarse levels
+SILHOUETTE_FLOOR = 0.25  # is added to a silhouette, or a few far parts would outweigh all else
+STRICT_FLOOR = (
+    0.05  # the same in the test for one cloud, where fine levels would drown a real split
+)
+TIED = 0.97  # merits this close are a tie; modularity joins small classes, so the finer wins
+LENIENT_SLOPE = 1.8  # of the log merit by the silhouette, in finding how fine a branch may be cut
+MOST_OPENED = 1.0  # the resolution of that limit, at most: plain modularity
+SMOOTHING = 10  # resolutions to each side, by binomial weights
+
+
+@dataclass(frozen=True)
+class SetLevels:
+    """What one set of anchors finds by itself. The lists have an entry for each resolution."""
+
+    graph: AnchorGraph
+    communities: ndarray  # (levels, anchors)
+    labels: list[ndarray]  # of the graph's rows
+    terms: list[ndarray]  # the cut and the concentration
+
+
+@dataclass(frozen=True)
+class Communities:
+    """Each array has an entry for each resolution."""
+
+    joint: ndarray  # (levels, anchors): the communities of the whole graph
+    sets: list[SetLevels]
+    concentration: ndarray  # of the whole graph's communities
+    merit: ndarray
+    strict_merit: ndarray  # which leans further to the levels that have clear gaps
+    finest: int  # the level down to which a large cluster may be opened
+
+    @property
+    def best(self) -> int:
+        """The level of greatest merit, or the finest of those next to it that tie with it."""
+        best = int(self.merit.argmax())
+        while best + 1 < len(self.merit) and self.merit[best + 1] >= TIED * self.merit.max():
+            best += 1
+        return best
+
+
+def find_communities(
+    graph: AnchorGraph, judged: ndarray, resolutions: ndarray, rng: Generator, threads: int
+) -> Communities:
+    """A level has merit if independent sets reproduce it, it cuts little of the graph, and its
+    clusters are compact. `judged` are the first of the graph's rows.
+    """
+    joint_rng, *rngs = own_generators(rng, 1 + graph.anchors.sets)
+
+    def of_set(index: int) -> SetLevels:
+        one = graph.of_set(index)
+        levels = community_levels(one.edges, resolutions, rngs[index])
+        terms = each_level(lambda level: cut_and_concentration(one.edges, level), levels)
+        return SetLevels(one, levels, each_level(one.labels, levels), terms)
+
+    def of_sets() -> tuple[list[SetLevels], ndarray]:
+        sets = thread_map(threads, of_set, range(graph.anchors.sets))
+        by_level = np.stack([[labels[: len(judged)] for labels in one.labels] for one in sets], 1)
+        return sets, np.array(each_level(mean_agreement, by_level))
+
+    def judge(level: ndarray) -> tuple[float, float, float]:
+        cut, concentration = cut_and_concentration(graph.edges, level)
+        silhouette = quick_silhouette(judged, graph.labels(level, len(judged)))
+        return cut, concentration, max(silhouette, 0)
+
+    def of_all() -> tuple[ndarray, ndarray]:
+        joint = community_levels(graph.edges, resolutions, joint_rng)
+        return joint, np.transpose(each_level(judge, joint, threads))
+
+    (joint, terms), (sets, agreed) = side_by_side(threads, of_all, of_sets)
+    cut, concentration, silhouette = terms
+    # The sets make the same split at slightly different resolutions, so agreement is smoothed.
+    modularity = np.maximum(1 - CUT_WEIGHT * cut - concentration, 0)
+    merit = np.maximum(_smoothed(agreed), 0) * modularity * (silhouette + SILHOUETTE_FLOOR)
+    strict = merit * (silhouette + STRICT_FLOOR) / (silhouette + SILHOUETTE_FLOOR)
+    # Without agreement a finer level wins, and that is the limit.
+    lenient = _smoothed(modularity * np.exp(LENIENT_SLOPE * silhouette))
+    finest = int(lenient[resolutions <= MOST_OPENED].argmax())
+    return Communities(joint, sets, concentration, merit, strict, finest)
+
+
+def _smoothed(values: ndarray) -> ndarray:
+    for _ in range(SMOOTHING):
+        values = np.convolve(np.pad(values, 1, mode="edge"), [0.25, 0.5, 0.25], "valid")
+    return values
+
+
+def each_level(work: Callable[[ndarray], T], levels: ndarray, threads: int = 1) -> list[T]:
+    """As `map`, but a level that repeats the one before it shares that one's result."""
+    new = np.append(True, (levels[1:] != levels[:-1]).reshape(len(levels) - 1, -1).any(axis=1))
+    results = thread_map(threads, work, levels[new][::-1])[::-1]  # the finest take longest
+    return [results[i] for i in np.cumsum(new) - 1]

@@ -1,1 +1,0 @@
-"""The front: the record of a run's levels, and the NSGA-II search that improves them."""

@@ -1,0 +1,1 @@
+"""The tree of clusters: how it is built, cut and read."""

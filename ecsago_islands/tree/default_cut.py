@@ -1,0 +1,154 @@
+"""The default cut: the starting level, its clear parts, and the groups that are far."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy import ndarray
+
+from .. import tuning
+from ..backends.passes import Spread
+from ..graph.outliers import far_from_anchors, far_groups
+from ..utils.threads import side_by_side
+from . import cuts
+from .agglomeration import Dendrogram, Items, Links, agglomerate, links_of
+from .gaussian import without_chance, without_halved
+from .nodes import level_nodes, totals, under
+from .routes import Route
+from .seams import beyond_seams
+from .stability import Ordered, ordered, stability, voted
+from .start import Start
+
+# If the clusters that are opened hold this share of the rows, the finer level replaces the start.
+# Seeds agree on its communities better than on the forks.
+MOST_ROWS = 0.5
+
+
+@dataclass(frozen=True)
+class DefaultCut:
+    tree: Dendrogram  # in which the regions are a level, and so are the clusters
+    links: Links
+    cluster: ndarray  # of each item
+    far: ndarray  # whether that is far from all others, and so stands even if it is small
+    floor2: ndarray  # of each anchor, as in `Voters`
+    far2: ndarray
+
+
+@dataclass(frozen=True)
+class _Measured:
+    """The dendrogram of the starting level, and what is known of each of its nodes."""
+
+    tree: Dendrogram
+    rows: Ordered
+    links: Links
+    size: ndarray  # in rows of the input, as estimated
+    stability: ndarray
+    least: int  # the size that a cluster needs
+
+
+def default_cut(
+    start: Start,
+    items: Items,
+    region: ndarray,
+    sizes: tuning.LeastSizes,
+    spread: Spread,
+    threads: int,
+) -> DefaultCut:
+    """`region` is each item's."""
+    bare = 0 * region[len(start.cluster) :]
+    first = _numbered(np.append(start.cluster, bare) * start.linked.regions + region)
+    tree = agglomerate(items, [first, region], spread)
+    top, level = region_nodes(tree, region), level_nodes(tree.parent, first.max() + 1)
+    rows, links = side_by_side(
+        threads,
+        lambda: ordered(tree.parent, tree.node[voted(start.graph, tree, top[start.rows.region])]),
+        lambda: links_of(tree, items.edges),
+    )
+    size = totals(tree.parent, tree.node, items.rows)
+    nodes = _Measured(tree, rows, links, size, stability(rows, start.sets, threads), sizes.usual)
+
+    clusters = without_halved(
+        start.rows.points, rows, _opened(start, items, nodes, level), level, top
+    )
+    if (
+        start.finer is not None
+        and size[np.setdiff1d(level, clusters)].sum() >= MOST_ROWS * size[level].sum()
+    ):
+        finer = replace(start, cluster=start.finer, finest=0, finer=None)
+        return default_cut(finer, items, region, sizes, spread, threads)
+    cluster = under(tree.parent, np.append(clusters, _parts(start, nodes, clusters)))[tree.node]
+    cluster, far, floor2, far2 = _with_far_groups(start, items, nodes, cluster, sizes, spread)
+
+    if not cluster.max() == first.max() == _numbered(cluster * len(first) + first).max():
+        tree = agglomerate(items, [cluster, region], spread)
+        links = links_of(tree, items.edges)
+    return DefaultCut(tree, links, cluster, far, floor2, far2)
+
+
+def _opened(start: Start, items: Items, nodes: _Measured, level: ndarray) -> ndarray:
+    parent, size, stable = nodes.tree.parent, nodes.size, nodes.stability >= cuts.LEAST_STABILITY
+    clear = stable[1::2] & stable[2::2] & (cuts.gaps(nodes.tree, items, size) >= cuts.CLEAR_GAP)
+    clear &= size[parent[1::2]] >= cuts.LARGE_BRANCH * size[0]
+    slight = np.minimum(size[1::2], size[2::2]) < nodes.least  # such a side will rejoin the other
+    loose = cuts.closeness(nodes.links) < start.finest * _is_free(start)
+    return cuts.opened(parent, level, clear & loose, slight & loose)
+
+
+def _parts(start: Start, nodes: _Measured, clusters: ndarray) -> ndarray:
+    """The nodes to cut out of the `clusters`."""
+    tree, size, points = nodes.tree, nodes.size, start.rows.points
+    needed = cuts.needed_apartness(size) if _is_free(start) else cuts.BEYOND_DOUBT
+    apart = (nodes.stability >= cuts.LEAST_STABILITY) * cuts.apartness(nodes.links) / needed
+    parts = cuts.apart_nodes(tree.parent, clusters, apart, size, nodes.least)
+    if start.linked.route == Route.VALLEYS:
+        least = nodes.least * len(points) / size[0]
+        seamed = beyond_seams(start.graph, tree, nodes.rows, nodes.stability, clusters, least)
+        parts = np.union1d(parts, seamed)
+    return without_chance(points, nodes.rows, clusters, parts)
+
+
+def _is_free(start: Start) -> bool:
+    """Whether the graph alone decides. Where all columns tie it must not: each rare value is a
+    sheet, which stands apart without being a cluster.
+    """
+    return start.linked.route == Route.GRAPH and not start.rows.gridded
+
+
+def _with_far_groups(
+    start: Start,
+    items: Items,
+    nodes: _Measured,
+    cluster: ndarray,
+    sizes: tuning.LeastSizes,
+    spread: Spread,
+) -> tuple[ndarray, ndarray, ndarray, ndarray]:
+    """The last four fields of `DefaultCut`. A far group of under `sizes.far` rows becomes noise."""
+    graph, anchors, far = start.graph, len(start.cluster), np.zeros(len(cluster), bool)
+    large = np.bincount(cluster, items.rows)[cluster] >= sizes.usual
+
+    def scales(standing: ndarray) -> tuple[ndarray, ndarray]:
+        return far_from_anchors(graph, start.rows.points, np.where(standing, cluster, -1)[:anchors])
+
+    floor2, far2 = scales(large)
+    if start.linked.judged_by_anchors.any():
+        group = cuts.isolated_groups(nodes.tree, nodes.links, nodes.size, sizes.usual)
+        gap2, rows = (
+            far_groups(graph, group[:anchors], far2, spread),
+            np.bincount(group + 1, items.rows),
+        )
+        far[:anchors] = (gap2 > 0) & (rows[group[:anchors] + 1] >= sizes.far)
+        if far.any():
+            cluster = np.where(far, cluster.max() + 1 + group, cluster)
+            floor2, far2 = scales(large | far)
+        floor2 = np.maximum(floor2, gap2 * ~far[:anchors])
+    return _numbered(cluster), far, floor2, far2
+
+
+def region_nodes(tree: Dendrogram, region: ndarray) -> ndarray:
+    """The node of each region, given each item's."""
+    nodes, start = level_nodes(tree.parent, region.max() + 1), np.empty(region.max() + 1, np.int32)
+    start[region] = nodes[under(tree.parent, nodes)[tree.node]]
+    return start
+
+
+def _numbered(names: ndarray) -> ndarray:
+    return np.unique(names, return_inverse=True)[1]

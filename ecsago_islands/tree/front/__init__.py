@@ -1,0 +1,1 @@
+"""The NSGA-II search over cuts of the tree."""

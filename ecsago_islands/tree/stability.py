@@ -1,0 +1,112 @@
+"""A node's stability: its best Jaccard index in each set of anchors' own tree, averaged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+from ..backends.cpu.descent import descend
+from ..graph.anchors import AnchorGraph
+from ..utils.jit import kernel
+from ..utils.threads import thread_map
+from .agglomeration import Dendrogram
+from .nodes import layout
+
+
+@dataclass(frozen=True)
+class Ordered:
+    """The graph's rows in a tree, ordered so that each node's are one stretch."""
+
+    parent: ndarray
+    node: ndarray  # of each row
+    order: ndarray
+    first: ndarray  # of each node's stretch
+    end: ndarray
+
+
+def ordered(parent: ndarray, node: ndarray) -> Ordered:
+    tips = layout(parent)
+    tip = tips.first_tip[node]
+    before = np.append(0, np.cumsum(np.bincount(tip, minlength=tips.end_tip[0])))
+    order = np.argsort(tip.astype(np.min_scalar_type(len(before))), kind="stable")
+    return Ordered(parent, node, order, before[tips.first_tip], before[tips.end_tip])
+
+
+def voted(graph: AnchorGraph, tree: Dendrogram, start: ndarray | None = None) -> ndarray:
+    """The item that each of the graph's rows descends to, from its `start` or from the root."""
+    nodes = layout(tree.parent)
+    tip = nodes.first_tip[tree.node]
+    start = np.zeros(len(graph.nearest), np.int32) if start is None else start
+    reached = descend(tip.take(graph.nearest), graph.weights, start, *vars(nodes).values())
+    return np.argsort(tip)[reached]
+
+
+def stability(own: Ordered, others: list[Ordered], threads: int) -> ndarray:
+    def match(other: Ordered) -> ndarray:
+        place = np.empty(len(other.order), np.int64)
+        place[other.order] = np.arange(len(place))
+        theirs = other.parent, other.node[other.order], other.first, other.end
+        return _best_jaccard(own.parent, own.first, own.end, place[own.order], *theirs)
+
+    return np.mean(thread_map(threads, match, others), axis=0)
+
+
+@kernel
+def _best_jaccard(
+    parent: ndarray,
+    first: ndarray,
+    end: ndarray,
+    places: ndarray,
+    their_parent: ndarray,
+    their_node: ndarray,
+    their_first: ndarray,
+    their_end: ndarray,
+) -> ndarray:
+    """`places` are our rows' places in the other tree's order. From the tips up, each node's are
+    sorted. A node that holds most of them holds their median, so only those are tried.
+    """
+    best, spare, fork = (
+        np.zeros(len(parent)),
+        np.zeros(len(places), np.int64),
+        np.zeros(len(parent), np.int64),
+    )
+    for node in range(len(parent) - 1, -1, -1):
+        low, high = first[node], end[node]
+        if node and node % 2 == 0:
+            fork[parent[node]] = node
+        if fork[node]:
+            _merge_runs(places, spare, low, first[fork[node]], high)
+        else:
+            width = 1
+            while width < high - low:
+                for start in range(low, high - width, 2 * width):
+                    _merge_runs(places, spare, start, start + width, min(start + 2 * width, high))
+                width *= 2
+        other = their_node[places[(low + high) // 2]] if high > low else -1
+        while other >= 0:
+            a, b = their_first[other], their_end[other]
+            both = _below(places, low, high, b) - _below(places, low, high, a)
+            best[node] = max(best[node], both / (high - low + b - a - both))
+            other = their_parent[other] if both < high - low else -1
+    return best
+
+
+@kernel
+def _merge_runs(values: ndarray, spare: ndarray, low: int, middle: int, high: int) -> None:
+    for place in range(low, middle):
+        spare[place] = values[place]
+    i, j = low, middle
+    while i < middle:
+        if j < high and values[j] < spare[i]:
+            values[i + j - middle], j = values[j], j + 1
+        else:
+            values[i + j - middle], i = spare[i], i + 1
+
+
+@kernel
+def _below(values: ndarray, low: int, high: int, bound: int) -> int:
+    """The place in a sorted stretch of its first value that is not under `bound`."""
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if values[middle] < bound else (low, middle)
+    return low

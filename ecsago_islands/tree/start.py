@@ -1,0 +1,172 @@
+"""Builds the anchor graph, and finds the level that the default cut starts from."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+from scipy.sparse.csgraph import connected_components
+
+from ..backends.cpu.backend import CpuBackend
+from ..backends.passes import Spread
+from ..graph import capacity as capacities
+from ..graph.anchors import (
+    ANCHOR_SETS,
+    ROWS_PER_ANCHOR,
+    AnchorGraph,
+    build_graph,
+    first_anchors,
+    has_graph,
+    nearest_rows,
+)
+from ..graph.capacity import Capacity
+from ..graph.choice import find_communities
+from ..graph.cloud import (
+    CLOUD_CUT,
+    NEARNESS_ROWS,
+    beats_gaussian,
+    cut_ratio,
+    gaussian_levels,
+    hides_clusters,
+    level_of_gaps,
+)
+from ..graph.rows import GraphRows, GraphSource, graph_rows, shuffled
+from ..mixture.model import MixtureModel
+from ..utils.threads import own_generators, side_by_side, thread_map
+from .agglomeration import Items, agglomerate
+from .levels import Candidates
+from .nodes import tree_of
+from .routes import Linked, Route
+from .stability import Ordered, ordered, stability, voted
+
+log = logging.getLogger(__name__)
+
+UNSTABLE = 0.8  # under this stability, two seeds agree at about 0.7
+NO_CANDIDATES = Candidates(np.empty(0), np.empty(0))
+
+
+@dataclass(frozen=True)
+class Start:
+    linked: Linked
+    capacity: Capacity
+    rows: GraphRows
+    graph: AnchorGraph
+    cluster: ndarray  # of each anchor, within its region
+    sets: list[Ordered]  # the tree that each set of anchors makes alone
+    candidates: Candidates
+    finest: float = 0  # the resolution up to which its clusters may be opened
+    finer: ndarray | None = None  # the communities at that one, if it is above their own
+
+
+def find_start(
+    linked: Linked, source: GraphSource, capacity: Capacity, threads: int, rng: Generator
+) -> Start | None:
+    """The graph grows until it has room for its clusters. None if the rows are too few for one."""
+    while start := _start(linked, source, capacity, threads, rng):
+        needed = _needed(start, source, threads, rng) if linked.route == Route.GRAPH else 0
+        if not (larger := capacity.grown(needed)):
+            if capacity.is_crowded(needed) and capacity.anchors >= capacities.MAX_ANCHORS:
+                log.warning(
+                    f"the anchor graph is at its limit of {capacity.anchors:,} anchors, and there "
+                    "may be more clusters than it can hold. Cluster the rows of each cluster of a "
+                    "coarse level by themselves"
+                )
+            break
+        capacity = larger
+    return start
+
+
+def _start(
+    linked: Linked, source: GraphSource, capacity: Capacity, threads: int, rng: Generator
+) -> Start | None:
+    assert isinstance(linked.model, MixtureModel)
+    rows = graph_rows(source, capacity.rows, linked.model, linked.piled, rng)
+    if not has_graph(len(rows.points)):
+        return None
+    count = min(capacity.anchors, len(rows.points) // ROWS_PER_ANCHOR)
+    niche_rows = nearest_rows(rows.resident, source.niches[: ANCHOR_SETS * count])
+    starts = first_anchors(rows.points, rows.resident, niche_rows, count, rng)
+    graph = build_graph(rows.points, rows.resident, starts, threads)
+    start = Start(
+        linked, capacity, rows, graph, np.zeros(len(graph.volume), int), [], NO_CANDIDATES
+    )
+    by_graph = partial(_by_communities, start, source.rows.spread, threads, rng)
+    if linked.route == Route.GRAPH:
+        return by_graph()
+    start = replace(
+        start, sets=thread_map(threads, lambda i: _own_tree(graph.of_set(i)), range(ANCHOR_SETS))
+    )
+    if linked.route == Route.ROUND and _is_unstable(start, threads):
+        other = by_graph()
+        if other.linked.route == Route.CLOUD:
+            return _as_one_region(other)
+    return start
+
+
+def _by_communities(start: Start, spread: Spread, threads: int, rng: Generator) -> Start:
+    graph, points, resolutions = start.graph, start.rows.points, start.capacity.resolutions
+    (ours, theirs), piece = own_generators(rng, 2), connected_components(graph.edges)[1]
+    like = points, piece[graph.nearest[:, 0]], int(graph.anchors.starts[1]), resolutions
+    gaussian, found = side_by_side(
+        threads,
+        partial(gaussian_levels, *like, spread, theirs, threads),
+        partial(
+            find_communities, graph, points[: start.capacity.judged], resolutions, ours, threads
+        ),
+    )
+    if cut_ratio(found, gaussian) >= CLOUD_CUT:
+        if (gaps := level_of_gaps(found, gaussian)) is not None:
+            piece = found.joint[gaps]
+        if beats_gaussian(found, gaussian):  # a close call, so that level is a rival
+            best = [found.best]
+            start = replace(
+                start, candidates=Candidates(found.concentration[best], found.merit[best])
+            )
+        sets = thread_map(threads, lambda one: _own_tree(one.graph), found.sets)
+        return replace(
+            start, linked=replace(start.linked, route=Route.CLOUD), cluster=piece, sets=sets
+        )
+    sets = thread_map(
+        threads, lambda one: _own_tree(one.graph, one.communities[found.best]), found.sets
+    )
+    candidates = Candidates(found.concentration, found.merit)
+    start = replace(start, cluster=found.joint[found.best], sets=sets, candidates=candidates)
+    finer = found.joint[found.finest] if found.finest > found.best else None
+    return replace(start, finest=float(resolutions[found.finest]), finer=finer)
+
+
+def _own_tree(graph: AnchorGraph, *communities: ndarray) -> Ordered:
+    """It runs on any thread, and so on the host."""
+    items = Items(graph.edges, graph.anchors.centers, graph.volume, graph.sigma2)
+    everything = np.zeros(len(graph.volume), int)
+    tree = agglomerate(items, [*communities, everything], partial(CpuBackend, pool=None))
+    return ordered(tree.parent, tree.node[voted(graph, tree)])
+
+
+def _is_unstable(start: Start, threads: int) -> bool:
+    """Whether the sets of anchors fail to find the mixture's clusters."""
+    regions = np.arange(start.linked.regions)
+    parent, node = tree_of(np.column_stack([regions[:-1], regions[1:]]))  # any tree of them will do
+    node = node[start.rows.region]
+    return bool(stability(ordered(parent, node), start.sets, threads)[node].mean() < UNSTABLE)
+
+
+def _as_one_region(start: Start) -> Start:
+    """With the mixture's clusters joined, but for the piles."""
+    linked = start.linked
+    number = np.zeros(linked.regions, np.int32)
+    number[linked.piled] = 1 + np.arange(len(linked.piled))
+    model = replace(linked.model, cluster=number[linked.model.cluster])
+    linked = replace(linked, model=model, piled=number[linked.piled])
+    return replace(start, linked=linked, rows=replace(start.rows, region=0 * start.rows.region))
+
+
+def _needed(start: Start, source: GraphSource, threads: int, rng: Generator) -> int:
+    """The clusters that the graph should be able to hold, as far as this one can tell."""
+    if start.linked.route == Route.CLOUD:
+        rows = shuffled(source.sample.rows, NEARNESS_ROWS, rng)
+        if hides_clusters(rows, source.rows.spread, rng, threads):
+            return start.capacity.anchors // 2
+    return int(np.count_nonzero(np.bincount(start.cluster, start.graph.volume)))
