@@ -108,7 +108,8 @@ def write_planted(path, rows, columns, threads):
 def labelled_sets(folder, group):
     """The name, rows and labels of each .npz file in a subfolder. "noisy" is generated.
 
-    Rows that are stored as int8 are embeddings, and come back at unit length.
+    Rows that are stored as int8 are embeddings, and come back at unit length. "tails" ends with
+    all of the group "embeddings" as one set.
     """
     if group == "noisy":
         for seed, shape in enumerate(NOISY):
@@ -118,6 +119,16 @@ def labelled_sets(folder, group):
             X, y = arrays["X"], arrays["y"]
         lengths = np.linalg.norm(X, axis=1, keepdims=True) if X.dtype == np.int8 else 1
         yield path.stem, np.float32(X) / np.float32(lengths), y
+    if group == "tails":
+        yield "all embeddings", *_as_one(list(labelled_sets(folder, "embeddings")))
+
+
+def _as_one(sets):
+    """Shuffled, and with each set's classes numbered after the last one's."""
+    offsets = np.cumsum([0, *(int(y.max()) + 1 for *_, y in sets)])
+    y = np.concatenate([np.where(y < 0, -2, y + offsets[i]) for i, (*_, y) in enumerate(sets)])
+    order = np.random.default_rng(0).permutation(len(y))
+    return np.concatenate([X for _, X, _ in sets])[order], y[order]
 
 
 def ari(y, labels):
