@@ -17,7 +17,7 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.preprocessing import minmax_scale
 
 from ecsago_islands.config import Config
-from ecsago_islands.io.readers import read_table
+from ecsago_islands.readers.inputs import read_table
 
 SETS = {
     "shapes/t7_10k.npz": "minmax",

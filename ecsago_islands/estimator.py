@@ -25,7 +25,6 @@ from .config import Config
 from .io import old_pickles
 from .io.checkpoints import NoCheckpoints
 from .io.hdf5 import new_file
-from .io.memory_reader import table_of
 from .io.result import Result
 from .io.result_file import (
     Contents,
@@ -48,6 +47,7 @@ from .preprocess.sparse import row_values, subset
 from .preprocess.stored import on_gpu
 from .preprocess.table import Table
 from .preprocess.weights import checked_weights, copies, weighted_centers
+from .readers.memory import table_of
 from .tree.model import TreeModel
 from .utils.errors import InputError
 from .utils.geometry import distances2

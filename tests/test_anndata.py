@@ -16,7 +16,7 @@ from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
 from ecsago_islands.config import Config
 from ecsago_islands.io.h5ad_copy import write_h5ad
-from ecsago_islands.io.readers import read_table
+from ecsago_islands.readers.inputs import read_table
 from ecsago_islands.utils.errors import InputError
 
 anndata = pytest.importorskip("anndata")

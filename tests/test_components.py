@@ -14,13 +14,13 @@ from support import COMMAND, assert_same_run, blobs, execute, read
 from ecsago_islands import ECSAGO, pipeline
 from ecsago_islands.cli import main
 from ecsago_islands.config import Config
-from ecsago_islands.io.readers import read_table
 from ecsago_islands.parallel.rows import Partition
 from ecsago_islands.preprocess import principal
 from ecsago_islands.preprocess.preparation import fit_preparation
 from ecsago_islands.preprocess.principal import PrincipalAxes, fit_axes, projected
 from ecsago_islands.preprocess.sparse import sparse_rows
 from ecsago_islands.preprocess.table import Table
+from ecsago_islands.readers.inputs import read_table
 from ecsago_islands.utils.errors import InputError
 
 

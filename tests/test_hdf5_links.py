@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from ecsago_islands.config import Config
-from ecsago_islands.io.readers import read_table
+from ecsago_islands.readers.inputs import read_table
 from ecsago_islands.utils.errors import InputError
 
 VALUES = np.array([[1.5, -2], [3, 4e3], [5, 6]])

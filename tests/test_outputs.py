@@ -79,8 +79,8 @@ def test_a_sharded_parquet_folder_keeps_ids_and_truth_aligned(folder):
 
 @pytest.mark.parametrize("name", ["new.tsv", "new.parquet"])
 def test_predict_matches_columns_by_name_a_batch_at_a_time(monkeypatch, name):
-    monkeypatch.setattr("ecsago_islands.io.text.source.CHUNK", 3000)
-    monkeypatch.setattr("ecsago_islands.io.readers.BATCH_VALUES", 1000)
+    monkeypatch.setattr("ecsago_islands.readers.text.source.CHUNK", 3000)
+    monkeypatch.setattr("ecsago_islands.readers.inputs.BATCH_VALUES", 1000)
     new = FRAME[["b", "=id", HOSTILE]].assign(other=1)
     new.loc[9, "b"] = np.nan
     new.to_parquet(name) if "parquet" in name else new.to_csv(name, sep="\t", decimal=",")

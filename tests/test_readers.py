@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ecsago_islands.config import Config
-from ecsago_islands.io import readers
+from ecsago_islands.readers import inputs as readers
 from ecsago_islands.utils.errors import InputError
 
 VALUES = np.array([[1.5, -2], [3, 4e3], [5, 6]])

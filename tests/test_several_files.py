@@ -16,7 +16,7 @@ from support import blobs, read, run_script
 from ecsago_islands import pipeline
 from ecsago_islands.cli import main
 from ecsago_islands.config import Config
-from ecsago_islands.io.readers import read_table
+from ecsago_islands.readers.inputs import read_table
 from ecsago_islands.utils.errors import InputError
 
 X, Y = blobs((60, 40, 20))
@@ -151,7 +151,7 @@ def test_cells_keep_their_names_and_genes_whether_sparse_or_not():
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "h5"])
 def test_the_result_and_predict_know_each_rows_file(kind, monkeypatch):
-    monkeypatch.setattr("ecsago_islands.io.readers.BATCH_VALUES", 440)
+    monkeypatch.setattr("ecsago_islands.readers.inputs.BATCH_VALUES", 440)
     names = list(map(str, split(kind)))
     for _ in range(2):  # a result and a checkpoint in the folder are no part of it
         kept = ["-o", "in/result.h5", "--overwrite", "--checkpoint", "in/state.h5", "--resume"]
@@ -213,8 +213,8 @@ import sys
 from pathlib import Path
 from mpi4py import MPI
 from ecsago_islands.cli import main
-from ecsago_islands.io import parquet_groups
-from ecsago_islands.io.text import reader
+from ecsago_islands.readers.arrow import groups as parquet_groups
+from ecsago_islands.readers.text import reader
 
 opened, read_text, spread = set(), reader.read_text, parquet_groups._spread
 reader.read_text = lambda path, request: (opened.add(path), read_text(path, request))[1]

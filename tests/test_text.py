@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from ecsago_islands.config import Config
-from ecsago_islands.io.readers import read_table
-from ecsago_islands.io.text import source
+from ecsago_islands.readers.inputs import read_table
+from ecsago_islands.readers.text import source
 from ecsago_islands.utils.errors import InputError
 
 VALUES = [[1.5, -2], [3, 4e3], [5, 6]]
@@ -214,8 +214,8 @@ def test_limits(read, make, message, monkeypatch):
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r", ""])
 @pytest.mark.parametrize("above", [0, 1, 20, 47, 48, 49, 90])
 def test_the_limit_of_a_line_is_exact_wherever_a_chunk_ends(read, above, end, monkeypatch):
-    monkeypatch.setattr("ecsago_islands.io.text.source.CHUNK", 200)
-    monkeypatch.setattr("ecsago_islands.io.text.chunks.MOST_LINE", 200)
+    monkeypatch.setattr("ecsago_islands.readers.text.source.CHUNK", 200)
+    monkeypatch.setattr("ecsago_islands.readers.text.chunks.MOST_LINE", 200)
     top = "a,b\n" + "1,2\n" * above
     assert len(read(top + "3,4.".ljust(200, "0") + end).values) == above + 1
     with pytest.raises(InputError, match=f"line {above + 2} .* limit of 200"):

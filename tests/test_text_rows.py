@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from support import ROOT
 
 from ecsago_islands.config import Config
-from ecsago_islands.io.readers import read_table
-from ecsago_islands.io.text import source
+from ecsago_islands.readers.inputs import read_table
+from ecsago_islands.readers.text import source
 from ecsago_islands.utils.errors import InputError
 
 NAN = np.nan
@@ -200,7 +200,7 @@ def test_an_unknown_encoding_is_refused(read, encoding):
 
 
 def test_the_text_libraries_load_only_for_text():
-    script = "import sys, ecsago_islands.io.readers; print(*sys.modules)"
+    script = "import sys, ecsago_islands.readers.inputs; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
     assert not {"xopen", "charset_normalizer"} & set(loaded)
 

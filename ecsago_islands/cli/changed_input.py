@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..io.atomic import remove_unfinished
-from ..io.folders import files_among
+from ..readers.folders import files_among
 from ..utils.errors import InputError, Stopped, WriteError
 from ..utils.watch import Watch
 from .arguments import PROGRAM

@@ -10,10 +10,8 @@ from pathlib import Path
 from .. import pipeline
 from ..backends.device import Device
 from ..io.atomic import Draft, check_space, check_writable, removed_afterwards
-from ..io.builtin_sample import SAMPLE_NAME, noisy_sample
 from ..io.checkpoints import Checkpoints, NoCheckpoints
 from ..io.hdf5 import output_stream
-from ..io.readers import read_table
 from ..io.result import Result
 from ..io.result_file import BYTES_PER_ROW, result_source, write_rows, write_summary
 from ..linking.scores import silhouette
@@ -24,6 +22,8 @@ from ..parallel.memory_needs import CUDA_LIBRARIES
 from ..parallel.plan import describe, make_plan
 from ..parallel.timer import Timer
 from ..preprocess.table import Table
+from ..readers.builtin_sample import SAMPLE_NAME, noisy_sample
+from ..readers.inputs import read_table
 from ..report.tally import Tally
 from ..tree.diagnosis import more_to_see, overall_stability
 from ..tree.model import TreeModel

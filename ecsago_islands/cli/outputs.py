@@ -8,7 +8,7 @@ from pathlib import Path
 from numpy import ndarray
 
 from ..io.atomic import check_writable
-from ..io.folders import files_among
+from ..readers.folders import files_among
 from ..utils.errors import InputError, WriteError
 
 SIZES_SHOWN = 12

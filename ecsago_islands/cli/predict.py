@@ -9,14 +9,14 @@ from itertools import chain, groupby
 import numpy as np
 
 from ..io.atomic import Draft
-from ..io.folders import listings
 from ..io.h5ad_copy import write_h5ad
 from ..io.labels_file import Batch, write_csv, write_hdf5, write_parquet
-from ..io.readers import read_batches
 from ..io.result_file import read_summary
 from ..predict import Predictor
 from ..preprocess.columns import Request
 from ..preprocess.preparation import SKIPPED
+from ..readers.folders import listings
+from ..readers.inputs import read_batches
 from ..utils.errors import InputError
 from .arguments import PredictArguments
 from .changed_input import blaming_changes

@@ -1,1 +1,1 @@
-"""Files: a reader for each input format, the result file, and checkpoints."""
+"""The files that the product writes, and reading them back."""

@@ -9,8 +9,8 @@ import h5py
 import numpy as np
 from numpy import ndarray
 
+from ..readers.hdf5.cells import is_anndata
 from ..utils.errors import InputError
-from .cells import is_anndata
 from .hdf5 import TEXT, output_stream
 
 log = logging.getLogger(__name__)

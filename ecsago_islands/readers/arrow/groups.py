@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy import ndarray
 
-from ..preprocess.stored import StoredRows
-from ..preprocess.table import Texts
-from ..preprocess.vectors import check_lengths
-from ..utils.errors import InputError
-from ..utils.limits import check_expansion, check_room
+from ...preprocess.stored import StoredRows
+from ...preprocess.table import Texts
+from ...preprocess.vectors import check_lengths
+from ...utils.errors import InputError
+from ...utils.limits import check_expansion, check_room
 
 GROUPS_HELD = 2
 BATCH_VALUES = 1 << 21

@@ -22,9 +22,9 @@ from ..utils.errors import InputError
 from ..utils.watch import Watch
 from .folders import list_folder
 from .formats import checked_format
-from .hdf5_reader import read_hdf5
+from .hdf5.reader import read_hdf5
 from .joined_files import join_files
-from .numpy_reader import read_npy, read_npz
+from .numpy_files import read_npy, read_npz
 
 log = logging.getLogger(__name__)
 
@@ -146,11 +146,11 @@ def _subject(found: _Input, path: Path) -> Path | str:
 def _open(found: _Input, path: Path, request: Request) -> Table:
     kind, watch = found.kind, found.watch
     if kind == "Parquet":
-        from .parquet_reader import read_parquet
+        from .arrow.reader import read_parquet
 
         table = read_parquet(found.files, found.name, request)
     elif kind == "FCS":
-        from .fcs_reader import read_fcs
+        from .fcs.reader import read_fcs
 
         table = read_fcs(path, request)
     elif kind == "HDF5":

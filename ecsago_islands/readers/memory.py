@@ -13,8 +13,8 @@ from ..preprocess.stored import StoredRows, Values, on_gpu
 from ..preprocess.table import Table
 from ..utils.errors import InputError
 from .arrays import Entry, array_table, check_sparse, choose_array
-from .cells import default_matrix
-from .frame_reader import is_frame, numeric_part
+from .frames import is_frame, numeric_part
+from .hdf5.cells import default_matrix
 
 
 def table_of(X: Any, config: Config, fitted: Schema | None = None) -> Table:

@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..preprocess.columns import Request, assign_roles
-from ..preprocess.table import Table, Texts, sources_of
-from ..utils.errors import InputError
-from ..utils.limits import check_shape
-from .arrays import FIRST_ROWS
-from .parquet_groups import Keys, RowGroups, floats, lengths, plain_type
+from ...preprocess.columns import Request, assign_roles
+from ...preprocess.table import Table, Texts, sources_of
+from ...utils.errors import InputError
+from ...utils.limits import check_shape
+from ..arrays import FIRST_ROWS
+from .groups import Keys, RowGroups, floats, lengths, plain_type
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)

@@ -9,14 +9,14 @@ from typing import Any
 import h5py
 from numpy import ndarray
 
-from ..preprocess.columns import Request
-from ..preprocess.sparse import pick_sparse
-from ..preprocess.stored import pick
-from ..preprocess.table import Cells
-from ..utils.errors import InputError
-from ..utils.watch import Watch
-from .arrays import Entry
-from .hdf5_arrays import compressed, dense_rows, index_texts, is_sparse_group
+from ...preprocess.columns import Request
+from ...preprocess.sparse import pick_sparse
+from ...preprocess.stored import pick
+from ...preprocess.table import Cells
+from ...utils.errors import InputError
+from ...utils.watch import Watch
+from ..arrays import Entry
+from .datasets import compressed, dense_rows, index_texts, is_sparse_group
 
 log = logging.getLogger(__name__)
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from ..preprocess.columns import Request, listing
-from ..preprocess.table import Table, Texts
-from ..utils.errors import InputError
-from ..utils.limits import check_shape
-from ..utils.watch import Watch
-from .arrays import Entry, array_table, choose_array
+from ...preprocess.columns import Request, listing
+from ...preprocess.table import Table, Texts
+from ...utils.errors import InputError
+from ...utils.limits import check_shape
+from ...utils.watch import Watch
+from ..arrays import Entry, array_table, choose_array
 from .cells import cells_of, default_matrix, is_anndata
-from .hdf5_arrays import (
+from .datasets import (
     compressed,
     dense_rows,
     index_texts,
@@ -22,7 +22,7 @@ from .hdf5_arrays import (
     sparse_shape,
     vector_texts,
 )
-from .hdf5_links import follow, walk
+from .links import follow, walk
 
 CHUNK_CACHE_BYTES = 1 << 26  # so that a compressed chunk is unpacked once in a pass
 _CELL_MATRICES = ("X", "obsm/", "layers/", "raw/X")  # those with a row for each cell

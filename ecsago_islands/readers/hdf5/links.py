@@ -8,7 +8,7 @@ from pathlib import Path
 
 import h5py
 
-from ..utils.errors import InputError
+from ...utils.errors import InputError
 
 MOST_NESTING = 16  # of virtual datasets within virtual datasets
 

@@ -8,14 +8,14 @@ import h5py
 import numpy as np
 from numpy import ndarray
 
-from ..preprocess.stored import StoredRows, as_matrix
-from ..preprocess.table import Texts
-from ..utils.errors import InputError
-from ..utils.limits import check_expansion
-from ..utils.watch import Watch
-from .arrays import as_texts
-from .hdf5_links import files_of, follow, stored_parts
-from .sparse_arrays import Compressed
+from ...preprocess.stored import StoredRows, as_matrix
+from ...preprocess.table import Texts
+from ...utils.errors import InputError
+from ...utils.limits import check_expansion
+from ...utils.watch import Watch
+from ..arrays import as_texts
+from .links import files_of, follow, stored_parts
+from .sparse import Compressed
 
 _SPARSE_PARTS = "data", "indices", "indptr"
 

@@ -13,12 +13,12 @@ from flowio import FlowData
 from flowio.exceptions import FlowIOException
 from numpy import ndarray
 
-from ..preprocess.columns import Request, assign_roles, listing
-from ..preprocess.stored import StoredRows
-from ..preprocess.table import Table, Texts
-from ..utils.errors import InputError
-from ..utils.limits import check_shape
-from .arrays import as_texts
+from ...preprocess.columns import Request, assign_roles, listing
+from ...preprocess.stored import StoredRows
+from ...preprocess.table import Table, Texts
+from ...utils.errors import InputError
+from ...utils.limits import check_shape
+from ..arrays import as_texts
 
 log = logging.getLogger(__name__)
 

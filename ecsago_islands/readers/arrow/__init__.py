@@ -1,0 +1,1 @@
+"""Parquet, and Arrow's own files and streams."""

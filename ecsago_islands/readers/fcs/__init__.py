@@ -1,0 +1,1 @@
+"""Flow and mass cytometry's FCS files."""

@@ -1,0 +1,1 @@
+"""HDF5 files, and among them AnnData's .h5ad."""
