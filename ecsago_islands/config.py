@@ -7,7 +7,8 @@ import difflib
 import math
 import numbers
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 from .utils.errors import InputError
 
 MOST_INDIVIDUALS = 1 << 20
+OTHER_COLUMNS = "*"
 LOCAL_SETTINGS = ("threads", "device_memory")  # ranks may differ in these, and so may a resumed run
 TEXT_SETTINGS = ("delimiter", "decimal", "encoding", "header", "skip_rows")
 _PRESET_SETTINGS = {
@@ -25,6 +27,10 @@ _PRESET_SETTINGS = {
 
 class Numbers(tuple[float, ...]):
     """The type of a setting that takes a number, a list of them, or their text with commas."""
+
+
+class Cofactors(str):
+    """The type of a setting that takes a number, one for each column, or some by name."""
 
 
 def _choice(default: str, help: str, *others: str) -> Any:
@@ -71,8 +77,11 @@ class Config:
     compensate: bool = field(
         default=False, metadata={"help": "apply an FCS file's spillover matrix", "type": bool}
     )
-    arcsinh: float | None = _number(
-        None, "take arcsinh(value / X): often 5 for mass cytometry, 150 for flow", float, 1e-9, 1e9
+    arcsinh: float | Sequence[float] | Mapping[str, float] | None = _text(
+        "take arcsinh(value / X): often 5 for mass cytometry, 150 for flow; 150,CD4=800 gives a "
+        "column its own",
+        "X",
+        Cofactors,
     )
     components: int | None = _number(
         None, "cluster on this many principal components; sparse input needs it", int, 1, 4096
@@ -165,6 +174,8 @@ def _checked(setting: Field[Any], value: Any) -> Any:
     rule, kind = setting.metadata, setting.metadata["type"]
     if kind is Numbers:
         return _numbers(setting.name, value)
+    if kind is Cofactors:
+        return _cofactors(value)
     if kind is tuple and isinstance(value, str):
         value = [value]
     accepted, wanted = {
@@ -202,6 +213,27 @@ def _numbers(name: str, value: Any) -> tuple[float, ...] | None:
     return tuple(sorted(filter(math.isfinite, found))) or None
 
 
+def _cofactors(value: Any) -> float | list[float] | dict[str, float]:
+    """Text is as on the command line. Among names, OTHER_COLUMNS stands for the rest."""
+
+    def number(item: Any) -> float:
+        with suppress(ValueError):
+            if 1e-9 <= (found := float(str(item))) <= 1e9:  # by way of text, so True is no number
+                return found
+        raise InputError(f"arcsinh must be a number from 1e-09 to 1e+09, not {item!r}")
+
+    if isinstance(value, str):
+        pairs = [item.rpartition("=")[::2] for item in value.split(",")]
+        named = {name.strip() or OTHER_COLUMNS: item for name, item in pairs}
+        if "=" in value and len(named) < len(pairs):
+            raise InputError(f"arcsinh gives some column two cofactors: {value!r}")
+        value = named if "=" in value else value.split(",") if "," in value else value
+    if hasattr(value, "keys") and len(value):
+        return {str(name): number(item) for name, item in value.items()}
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(map(number, value)) if isinstance(value, list | tuple) and value else number(value)
+
+
 def nearest_name(name: str, known: Iterable[str]) -> str:
     return difflib.get_close_matches(name, list(known), n=1, cutoff=0)[0]
 
@@ -220,7 +252,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"config {path} is not valid TOML: {error}") from None
     known = [setting.name for setting in fields(Config)]
     for key, value in values.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and key != "arcsinh":
             raise InputError(f"config {path} has a table [{key}]; all keys go at the top level")
         if key not in known:
             raise InputError(

@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy, deepcopy
 from dataclasses import asdict, fields, replace
@@ -34,6 +34,7 @@ from .io.result_file import (
     to_image,
     write_contents,
 )
+from .io.suffixes import check_suffix
 from .linking.scores import silhouette
 from .mixture.exemplars import Exemplars, exemplar_table
 from .mixture.labelling import assembled
@@ -42,6 +43,7 @@ from .parallel.communicator import Communicator
 from .parallel.devices import callers_gpu, preferring
 from .parallel.timer import Timer
 from .predict import Predictor, prepared_rows
+from .preprocess.columns import Request
 from .preprocess.preparation import SKIPPED
 from .preprocess.sparse import row_values, subset
 from .preprocess.stored import on_gpu
@@ -72,6 +74,9 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         Take the level with this many clusters, or else the nearest. With None the count is found.
     n_components : int or None
         Cluster on this many principal components. A sparse X needs it.
+    arcsinh : float, list, dict or None
+        The cofactor of arcsinh(value / cofactor): one for all columns, a list with one for each,
+        or a dict by column name, in which "*" stands for the rest.
     comm : mpi4py communicator or None
         Spreads the islands over its ranks. Every rank calls `fit` with the same rows, and every
         rank gets the fitted model. With None, MPI is neither needed nor started. A pickle keeps
@@ -127,7 +132,7 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         threads: int | None = Config.threads,
         missing: str = Config.missing,
         missing_values: float | Sequence[float] | None = Config.missing_values,
-        arcsinh: float | None = Config.arcsinh,
+        arcsinh: float | Sequence[float] | Mapping[str, float] | None = Config.arcsinh,
         n_components: int | None = Config.components,
         scale: str = Config.scale,
         metric: str = Config.metric,
@@ -194,7 +199,7 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         with comm.guarded(), _placed(X, self.backend, comm):
             with comm.collective_errors():
                 config, weights = self._config(), sample_weight
-                table = table_of(X, config)
+                table = table_of(X, Request(config))
                 if weights is not None:
                     weights = checked_weights(weights, table.shape[0])
             if weights is None:
@@ -244,6 +249,7 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def save(self, path: str | PathLike[str]) -> None:
         """Write the same HDF5 result as the command does, replacing any file at `path`."""
         check_is_fitted(self)
+        check_suffix(Path(path), "HDF5")
         with new_file(Path(path)) as file:
             write_contents(file, self._contents())
 
@@ -313,7 +319,7 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return Config(seed=seed, clusters=self.n_clusters, components=self.n_components, **settings)
 
     def _table(self, X: Any) -> Table:
-        table = table_of(X, self._result.config, self._result.schema)
+        table = table_of(X, self._result.request(Config()))
         if table.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {table.shape[1]} features, but ECSAGO is expecting "

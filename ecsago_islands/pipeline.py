@@ -28,7 +28,7 @@ from .parallel.rows import DistributedRows
 from .parallel.timer import Timer
 from .preprocess.blocks import fingerprint
 from .preprocess.preparation import Prepared, TrainingRows, colocate, fit_preparation
-from .preprocess.table import Table
+from .preprocess.table import Table, source_name
 from .presets import Preset, make_preset
 from .search.evolution import evolve
 from .search.state import MIGRATION_FIELDS, SearchState
@@ -171,4 +171,6 @@ def _result(
         stability=stability,
         route=str(clustering.route),
         sources=table.sources,
+        input_paths=tuple(source_name(path.absolute()) for path in table.files.paths),
+        axes=table.embedding.marks if table.embedding else (),
     )

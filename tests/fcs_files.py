@@ -19,8 +19,10 @@ def save_fcs(path, events, channels, types="<f4", version="3.1", **keywords):
         channel, _, marker = name.partition(":")
         text |= {f"P{n}N": channel, f"P{n}S": marker or None, f"P{n}E": "0,0", f"P{n}R": 1024}
         text[f"P{n}B"] = 8 * record[n - 1].itemsize
-    pairs = "".join(f"${k}|{v}|" for k, v in (text | keywords).items() if v is not None)
-    places = "".join(f"{place:8}" for place in (58, 58 + len(pairs), start, stop, 0, 0))
+    pairs = "".join(
+        f"${k}|{str(v).replace('|', '||')}|" for k, v in (text | keywords).items() if v is not None
+    )
+    places = "".join(f"{place:8}" for place in (58, 58 + len(pairs.encode()), start, stop, 0, 0))
     Path(path).write_bytes(f"FCS{version}    {places}|{pairs}".encode().ljust(start) + data)
     return Path(path)
 

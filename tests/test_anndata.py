@@ -1,5 +1,6 @@
 """AnnData, in memory and in files that the library itself writes and reads."""
 
+import warnings
 from pathlib import Path
 
 import h5py
@@ -8,15 +9,18 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
-from support import blobs, read
+from support import ROOT, blobs, read
 from test_docs import follow
 
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
 from ecsago_islands.config import Config
 from ecsago_islands.io.h5ad_copy import write_h5ad
+from ecsago_islands.preprocess.columns import Request
 from ecsago_islands.readers.inputs import read_table
+from ecsago_islands.readers.memory import table_of
 from ecsago_islands.utils.errors import InputError
 
 anndata = pytest.importorskip("anndata")
@@ -191,3 +195,71 @@ def test_the_worked_example(capsys):
     )
     assert min(adjusted_rand_score(names["kind"], labels) for labels in found) > 0.95
     assert "GENE25" in Path("cells.clusters.html").read_text()
+
+
+def with_components(data):
+    pca = PCA(3).fit(data.X.toarray())
+    data.obsm["X_pca"], data.varm["PCs"] = pca.transform(data.X.toarray()), pca.components_.T
+    return data
+
+
+@pytest.mark.parametrize("loadings", [True, False])
+def test_files_are_joined_only_on_shared_axes(loadings, caplog):
+    whole, paths = with_components(cells()), [Path("0.h5ad"), Path("1.h5ad")]
+
+    def joined(parts, **settings):
+        for part, path in zip(parts, paths, strict=True):
+            part.varm = part.varm if loadings else {}
+            part.write(path)
+        caplog.clear()
+        return read_table(paths, Config(**settings))
+
+    halves = [whole[:125].copy(), whole[125:].copy()]
+    assert np.array_equal(joined(halves).values[:], whole.obsm["X_pca"])
+    assert ("--components" in caplog.text) != loadings
+    with pytest.raises(InputError, match=r"axes of its own.*--components"):
+        joined(map(with_components, halves))
+    assert joined(halves, dataset="obsm/X_pca").shape == (250, 3)
+    assert "may have axes of its own" in caplog.text
+    assert joined(halves, components=2).shape == (250, 12)
+
+
+def test_predict_warns_of_other_axes(capsys, caplog):
+    whole = with_components(cells())
+    whole.write("a.h5ad")
+    assert main(["a.h5ad", "--seed=0", "--backend=cpu"]) == 0
+    model = ECSAGO.load("a.clusters.h5")
+    for other, warned in ((whole[99:].copy(), False), (with_components(whole[99:].copy()), True)):
+        other.write("b.h5ad")
+        capsys.readouterr()
+        assert main(["predict", "a.clusters.h5", "b.h5ad", "--overwrite"]) == 0
+        assert ("--components" in capsys.readouterr().err) == warned
+        caplog.clear()
+        model.predict(other)
+        assert ("--components" in caplog.text) == warned
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+@pytest.mark.parametrize(
+    ("used", "taken"), [("harmony", "harmony"), ("gone", "X_pca"), ("X", "X_pca")]
+)
+def test_the_embedding_of_the_neighbours_is_the_default(path, used, taken, as_frame):
+    data, matrices = cells(), {"X_pca": POINTS, "harmony": -POINTS}
+    for name, matrix in matrices.items():
+        frame = pd.DataFrame(matrix, data.obs_names, ["z", "y", "x"]).assign(kind="T")
+        data.obsm[name] = frame if as_frame else matrix
+    data.uns["neighbors"] = {"params": {"use_rep": used}}
+    data.write(path)
+    for found in (table(path), table_of(data, Request(Config()))):
+        assert found.read_as == {"dataset": f"obsm/{taken}"}
+        assert np.array_equal(found.values[:], matrices[taken])
+
+
+def test_anndata_0_7_gives_its_categories_and_takes_labels():
+    old = ROOT / "tests/inputs/anndata-0.7.h5ad"
+    assert table(old, truth="type").truth(0, 4).tolist() == ["B", "NK", "T", "B"]
+    for source, copy in ((old, "a.h5ad"), (Path("a.h5ad"), "b.h5ad")):
+        write_h5ad(Path(copy), [{"labels": np.arange(60) % 4 - 1}], source)
+    with warnings.catch_warnings(action="ignore"):
+        obs = anndata.read_h5ad("b.h5ad").obs
+    assert obs[:3].to_dict("list") == {"type": ["B", "NK", "T"], "ecsago": ["-1", "0", "1"]}

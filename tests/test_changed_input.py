@@ -177,8 +177,32 @@ sys.exit(main(["t.npy", "-o", "out.h5", "--backend", "cpu", *sys.argv[2:]]))
 """
 
 
-@pytest.mark.parametrize(("how", "ranks"), [("cut", None), ("rewrite", 2)])
+@pytest.mark.parametrize(("how", "ranks"), [("cut", None), ("cut", 3), ("rewrite", 2)])
 def test_real_processes_end_with_one_message(folder, how, ranks):
     np.save("t.npy", X)
     outcome = run_script(CHANGED, folder, how, "--layout", "sharded", ranks=ranks)
+    assert_ended(outcome.returncode, outcome.stderr, "t.npy")
+
+
+IN_A_PASS = """
+import os, sys
+from mpi4py import MPI
+from ecsago_islands import pipeline
+from ecsago_islands.cli import main
+
+def changed(*arguments):
+    if MPI.COMM_WORLD.rank == int(sys.argv[1]):
+        os.truncate("t.npy", 0)
+        raise RuntimeError("what a library makes of the changed file")
+    return make_preset(*arguments)
+
+make_preset, pipeline.make_preset = pipeline.make_preset, changed
+sys.exit(main(["t.npy", "-o", "out.h5", "--backend", "cpu"]))
+"""
+
+
+@pytest.mark.parametrize("rank", [0, 2])
+def test_one_rank_that_meets_the_change_ends_all_with_status_2(folder, rank):
+    np.save("t.npy", X)
+    outcome = run_script(IN_A_PASS, folder, rank, ranks=3)
     assert_ended(outcome.returncode, outcome.stderr, "t.npy")

@@ -80,7 +80,7 @@ def test_files_that_differ_are_named(kind, order):
     with pytest.raises(InputError, match=rf"[ab]\.{kind} and [ab]\.{kind} differ: .* column 'c'"):
         read_table(paths, Config())
     assert read_table(paths, Config(columns="b,a")).shape == (240, 2)
-    paths[1].write_bytes(b"" if kind == "csv" else paths[1].read_bytes()[:-9])
+    paths[1].write_bytes(b"\0" if kind == "csv" else paths[1].read_bytes()[:-9])
     with pytest.raises(InputError, match=paths[1].name):
         read_table(paths, Config())
 
@@ -120,7 +120,7 @@ def test_markers_are_matched_wherever_their_channels_are():
     second = save_fcs("b.fcs", [[4, 3]], ["FL1:CD4", "FL2:CD3"])
     save("samples.csv", FRAME)
     assert read_table(Path(), Config()).values[:].tolist() == [[1, 2], [3, 4]]
-    assert read_table([first, second], Config(columns="FL1")).values[:].tolist() == [[1], [3]]
+    assert read_table([first, second], Config(columns="CD3")).values[:].tolist() == [[1], [3]]
 
 
 def test_keys_in_folder_names_are_columns():
@@ -216,9 +216,9 @@ from ecsago_islands.cli import main
 from ecsago_islands.readers.arrow import groups as parquet_groups
 from ecsago_islands.readers.text import reader
 
-opened, read_text, spread = set(), reader.read_text, parquet_groups._spread
+opened, read_text, spread = set(), reader.read_text, parquet_groups.spread
 reader.read_text = lambda path, request: (opened.add(path), read_text(path, request))[1]
-parquet_groups._spread = lambda *given: (opened.add(given[-1]), spread(*given))[1]
+parquet_groups.spread = lambda *given: (opened.add(given[-1]), spread(*given))[1]
 statuses = [main([name, "--layout", "sharded", *sys.argv[1:]]) for name in ("in", "vec", "bad")]
 Path(f"rank{MPI.COMM_WORLD.rank}").write_text(" ".join(map(str, statuses + sorted(opened))))
 """

@@ -1,6 +1,7 @@
 """The scripts in slurm/, submitted to a real Slurm."""
 
 import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import numpy as np
 import pytest
 import slurm_cluster
 from slurm_cluster import wait_for
-from support import ROOT, assert_same_run, mpirun
+from support import COMMAND, ROOT, assert_same_run, mpirun, read
+from test_changed_input import IN_A_PASS
 
 from benchmarks.data import planted
 from ecsago_islands.cli import main
@@ -125,3 +127,24 @@ def test_slurm_keeps_its_say_in_pre_emption_and_its_working_plugin(slurm, folder
 def test_the_scripts_differ_only_in_what_they_ask_for():
     texts = [(ROOT / "slurm" / f"{name}.sbatch").read_text() for name in RANKS]
     assert len({text.split("pipefail")[1].replace(" --backend cpu", "") for text in texts}) == 1
+
+
+def test_tasks_label_their_own_inputs_and_a_terminal_runs_alone(slurm, folder):
+    plugin, ours = f"--mpi={'pmi2' if len(mpirun()) == 1 else 'pmix'}", shlex.join(COMMAND)
+
+    def srun(*words, terminal=False):
+        line = shlex.join(["srun", "-N1", "-n2", *words])
+        line = f"script -qec {shlex.quote(line)} /dev/null" if terminal else line
+        return slurm("bash", "-c", f"{line} 2>&1; echo status $?", PYTHONPATH=str(ROOT))
+
+    typed = f"[ $SLURM_PROCID = 1 ] || {ours} 'my rows.npy' -o r.h5 {shlex.join(FLAGS)}; exit $?"
+    assert srun(plugin, "--pty", "bash", "-c", typed, terminal=True).endswith("status 0")
+    for rank in (0, 1):
+        np.save(f"{rank}.npy", np.load("my rows.npy")[: 10 + rank])
+    for mpi in ("--mpi=none", plugin):
+        own = f"{ours} predict r.h5 $SLURM_PROCID.npy -o {mpi[6:]}$SLURM_PROCID.h5"
+        assert srun(mpi, "bash", "-c", own).endswith("status 0")
+        assert [len(read(f"{mpi[6:]}{rank}.h5", "labels")) for rank in (0, 1)] == [10, 11]
+    (folder / "script.py").write_text(IN_A_PASS.replace("t.npy", "my rows.npy"))
+    said = srun(plugin, sys.executable, "script.py", "1")
+    assert said.endswith("status 2") and said.count("was changed") == 1, said

@@ -40,7 +40,7 @@ def readers(columns, fitted=None):
         return found.schema, found.values
 
     def of_frame(frame):
-        found = table_of(frame, Config(), fitted)
+        found = table_of(frame, Request(Config(), fitted))
         return found.schema, found.values
 
     frames = table.to_pandas(), table.to_pandas(types_mapper=pd.ArrowDtype)
@@ -98,7 +98,12 @@ def test_vectors_that_do_not_fit_are_refused(columns, fitted, text):
 
 
 def test_other_lists_are_left_out():
-    columns = {"tags": [["a"], [], None], "deep": [PAIRS] * 3, "none": [None] * 3, "a": [1, 2, 3]}
+    columns = {
+        "tags": [["a"], [], None],
+        "spans": [[[0, 4], [5, 9]]] * 3,
+        "none": [None] * 3,
+        "a": [1, 2, 3],
+    }
     assert [reader()[0].names for reader in readers(columns)] == [("a",)] * 4
 
 
@@ -112,7 +117,11 @@ def test_columns_choose_among_vectors_and_numbers():
     readers({"a": [7, 8, 9], "ragged": [[1], [2, 3], []], "v": PAIRS})
     table = read_table(PATH, Config(columns="v,a"))
     assert table.values[1:].tolist() == [[3, 4, 8], [5, 6, 9]]
-    assert table_of(pd.read_parquet(PATH), Config(), table.schema).values[2].tolist() == [5, 6, 9]
+    assert table_of(pd.read_parquet(PATH), Request(Config(), table.schema)).values[2].tolist() == [
+        5,
+        6,
+        9,
+    ]
     assert read_table(PATH, Config(exclude="ragged")).schema.names == FITTED.names
     with pytest.raises(InputError, match="holds lists"):
         read_table(PATH, Config(describe="ragged"))

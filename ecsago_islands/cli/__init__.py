@@ -8,7 +8,9 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from dataclasses import replace
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ..parallel.launcher import Launcher, find_launcher
@@ -24,16 +26,18 @@ log = logging.getLogger("ecsago_islands")
 
 DONE, FAILED, BAD_INPUT, STOPPED = 0, 1, 2, 75
 GRACE_SECONDS = 3
+# The commands that start from a result, each in the module of its name: its parser, and whether
+# ranks can divide its work.
+COMMANDS = {"predict": (parse_predict, True), "report": (parse_report, False)}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     atexit.register(gc.freeze)  # Python would search all the libraries for cycles as it ends
     launcher = find_launcher(os.environ)
-    is_root = launcher is None or launcher.rank == 0
-    with _messages(is_root), nullcontext() if is_root else redirect_stdout(io.StringIO()):
+    with _messages() as mute:
         try:
-            return _run(arguments, launcher)
+            return _run(arguments, launcher, mute)
         except InputError as error:
             log.error("%s", error)
             return BAD_INPUT
@@ -42,13 +46,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return FAILED
 
 
-def _run(arguments: Sequence[str], launcher: Launcher | None) -> int:
+def _run(arguments: Sequence[str], launcher: Launcher | None, mute: Callable[[], None]) -> int:
+    if arguments and arguments[0] in COMMANDS:
+        return _from_result(arguments[0], arguments[1:], launcher, mute)
+    if launcher and launcher.rank:
+        mute()
     if list(arguments) == ["doctor"]:
-        return _on_all_ranks(launcher, _doctor)
-    if arguments and (alone := {"predict": _predict, "report": _report}.get(arguments[0])):
-        if launcher is None or launcher.rank == 0:  # these need one process, and no MPI
-            alone(arguments[1:])
-        return DONE
+        return _on_all_ranks(_join(launcher), _doctor)
     # A bad option is held back until all ranks can hear of it. --help ends here.
     try:
         job, problem = parse_job(arguments), None
@@ -67,22 +71,29 @@ def _run(arguments: Sequence[str], launcher: Launcher | None) -> int:
         return DONE
 
     with noted_signals(wanted=bool(job and job.checkpoint)) as signalled:
-        return _on_all_ranks(launcher, cluster)
+        return _on_all_ranks(_join(launcher), cluster)
 
 
-def _predict(arguments: Sequence[str]) -> None:
-    job = parse_predict(arguments)
+def _from_result(
+    name: str, arguments: Sequence[str], launcher: Launcher | None, mute: Callable[[], None]
+) -> int:
+    """Ranks that were all given the same job share it. Otherwise each task does its own."""
+    parse, divisible = COMMANDS[name]
+    try:
+        job, problem = parse(arguments), None
+    except InputError as error:
+        job, problem = None, error
+    from .tasks import sharing_ranks
+
+    comm = sharing_ranks(launcher if divisible else None, job)
+    if job is None:
+        raise problem or AssertionError
+    if comm.rank:
+        mute()
     with paused_collector():
-        from .predict import predict_job
-
-    predict_job(job)
-
-
-def _report(arguments: Sequence[str]) -> None:
-    job = parse_report(arguments)
-    from .report import report_job
-
-    report_job(job)
+        run = getattr(import_module(f"{__name__}.{name}"), f"{name}_job")
+    job = replace(job, twins=launcher is not None and comm.size == 1)
+    return _on_all_ranks(comm, lambda comm: run(job, *[comm] * divisible) or DONE)
 
 
 def _doctor(comm: "Communicator") -> int:
@@ -91,10 +102,9 @@ def _doctor(comm: "Communicator") -> int:
     return DONE if examine(comm) else FAILED
 
 
-def _on_all_ranks(launcher: Launcher | None, work: Callable[["Communicator"], int]) -> int:
-    from ..parallel.communicator import Communicator, SharedInputError
+def _on_all_ranks(comm: "Communicator", work: Callable[["Communicator"], int]) -> int:
+    from ..parallel.communicator import SharedInputError
 
-    comm = _join(launcher) if launcher else Communicator()
     with comm.guarded():
         try:
             status = work(comm)
@@ -113,7 +123,11 @@ def _on_all_ranks(launcher: Launcher | None, work: Callable[["Communicator"], in
     return status
 
 
-def _join(launcher: Launcher) -> "Communicator":
+def _join(launcher: Launcher | None) -> "Communicator":
+    from ..parallel.communicator import Communicator
+
+    if launcher is None:
+        return Communicator()
     from ..parallel.mpi import join_world
 
     try:
@@ -131,13 +145,19 @@ class _Handler(logging.Handler):
 
 
 @contextmanager
-def _messages(is_root: bool) -> Iterator[None]:
-    """Show the package's notices on standard error, from one rank only."""
-    handler, level = _Handler() if is_root else logging.NullHandler(), log.level
+def _messages() -> Iterator[Callable[[], None]]:
+    """Show the package's notices on standard error. Yields a function that silences this rank."""
+    handler, level = _Handler(), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
+    with ExitStack() as stack:
+
+        def mute() -> None:
+            handler.setLevel(logging.CRITICAL)
+            stack.enter_context(redirect_stdout(io.StringIO()))
+
+        try:
+            yield mute
+        finally:
+            log.removeHandler(handler)
+            log.setLevel(level)

@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import Field, dataclass, fields
+from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -24,24 +24,20 @@ class ClusterArguments:
     interval: float  # seconds between checkpoints
     dry_run: bool
     ranks: int | None  # that a dry run plans for
+    config_file: Path | None = None
 
 
-@dataclass(frozen=True)
-class PredictArguments:
-    result: Path
-    inputs: tuple[Path, ...]
-    output: Path
-    overwrite: bool
-    config: Config  # says how to read the input
-    clusters: int | None  # the level of the front to label at
+@dataclass(frozen=True, kw_only=True)
+class ResultArguments:
+    """Of a command that starts from a result."""
 
-
-@dataclass(frozen=True)
-class ReportArguments:
     result: Path
     output: Path
     overwrite: bool
-    clusters: int | None  # the level of the front to show
+    clusters: int | None  # the level to take
+    inputs: tuple[Path, ...] = ()
+    config: Config = field(default_factory=Config)  # says how to read those
+    twins: bool = False  # whether other tasks of a launch may be running this very command
 
 
 class _Parser(argparse.ArgumentParser):
@@ -87,7 +83,7 @@ def _parser() -> _Parser:
         nargs="*",
         type=Path,
         metavar="INPUT",
-        help="text tables, Parquet, FCS, .npy, .npz, HDF5 or .h5ad files of one format, "
+        help="text tables, Parquet, Arrow, FCS, .npy, .npz, HDF5 or .h5ad files of one format, "
         "or a folder of them (default: a built-in sample)",
     )
     add(
@@ -148,13 +144,19 @@ def _reuse_parser(name: str, description: str, output: str, default: str) -> _Pa
     return parser
 
 
+def _shared(parsed: argparse.Namespace, output: Path) -> dict[str, Any]:
+    return {name: getattr(parsed, name) for name in ("result", "overwrite", "clusters")} | {
+        "output": output
+    }
+
+
 def _stem(path: Path) -> str:
     """The name without its extension, or its two for a packed file."""
     path = Path(path.name or "input")
     return Path(path.stem).stem if path.suffix.lower() in (".gz", ".bz2", ".xz") else path.stem
 
 
-def parse_predict(arguments: Sequence[str]) -> PredictArguments:
+def parse_predict(arguments: Sequence[str]) -> ResultArguments:
     purpose = "Label new rows, prepared as the clustered ones were. Columns are matched by name."
     parser = _reuse_parser("predict", purpose, "LABELS.csv|.parquet|.h5|.h5ad", "NAME.labels.csv")
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT")
@@ -163,16 +165,14 @@ def parse_predict(arguments: Sequence[str]) -> PredictArguments:
     parsed = parser.parse(arguments)
     output = parsed.output or Path(f"{_stem(parsed.inputs[0])}.labels.csv")
     config = Config(**_settings(parsed))
-    return PredictArguments(
-        parsed.result, tuple(parsed.inputs), output, parsed.overwrite, config, parsed.clusters
-    )
+    return ResultArguments(**_shared(parsed, output), inputs=tuple(parsed.inputs), config=config)
 
 
-def parse_report(arguments: Sequence[str]) -> ReportArguments:
+def parse_report(arguments: Sequence[str]) -> ResultArguments:
     purpose = "Show a result as one self-contained page."
     parsed = _reuse_parser("report", purpose, "REPORT.html", "NAME.html").parse(arguments)
     output = parsed.output or Path(f"{_stem(parsed.result)}.html")
-    return ReportArguments(parsed.result, output, parsed.overwrite, parsed.clusters)
+    return ResultArguments(**_shared(parsed, output))
 
 
 def parse_job(arguments: Sequence[str]) -> ClusterArguments:
@@ -194,4 +194,5 @@ def parse_job(arguments: Sequence[str]) -> ClusterArguments:
         interval=parsed.checkpoint_interval,
         dry_run=parsed.dry_run,
         ranks=parsed.ranks,
+        config_file=parsed.config,
     )

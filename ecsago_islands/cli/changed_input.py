@@ -1,7 +1,6 @@
 """An input that changes under a job can break it anywhere. The message then names that cause."""
 
 import ctypes
-import os
 import signal
 import threading
 from collections.abc import Iterable, Iterator
@@ -9,22 +8,22 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..io.atomic import remove_unfinished
+from ..parallel.communicator import Communicator
 from ..readers.folders import files_among
 from ..utils.errors import InputError, Stopped, WriteError
 from ..utils.watch import Watch
-from .arguments import PROGRAM
 
 _Handler = ctypes.CFUNCTYPE(None, ctypes.c_int)
 
 
 @contextmanager
-def blaming_changes(inputs: Iterable[Path]) -> Iterator[None]:
+def blaming_changes(inputs: Iterable[Path], comm: Communicator) -> Iterator[None]:
     watch = Watch()
     with suppress(OSError):  # the reader explains that
         for path in filter(Path.is_file, files_among(inputs)):
             watch.add(path)
     try:
-        with _explaining_bus_errors(watch):
+        with _explaining_bus_errors(watch, comm):
             yield
     except (InputError, WriteError, Stopped):
         raise
@@ -34,7 +33,7 @@ def blaming_changes(inputs: Iterable[Path]) -> Iterator[None]:
 
 
 @contextmanager
-def _explaining_bus_errors(watch: Watch) -> Iterator[None]:
+def _explaining_bus_errors(watch: Watch, comm: Communicator) -> Iterator[None]:
     """Reading a mapped file that has been cut short raises SIGBUS, and `np.save` cuts one short.
 
     The faulting instruction cannot go on, so a handler set through `signal` would never run.
@@ -49,8 +48,7 @@ def _explaining_bus_errors(watch: Watch) -> Iterator[None]:
             try:
                 watch.check()
             except InputError as error:
-                os.write(2, f"{PROGRAM}: error: {error}\n".encode(errors="replace"))
-                os._exit(2)
+                comm.give_up(str(error))
             install(number, int(signal.SIG_DFL))
             signal.raise_signal(number)
 

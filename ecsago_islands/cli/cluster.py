@@ -14,6 +14,7 @@ from ..io.checkpoints import Checkpoints, NoCheckpoints
 from ..io.hdf5 import output_stream
 from ..io.result import Result
 from ..io.result_file import BYTES_PER_ROW, result_source, write_rows, write_summary
+from ..io.suffixes import check_suffix
 from ..linking.scores import silhouette
 from ..parallel.communicator import Communicator
 from ..parallel.devices import choose_device
@@ -32,7 +33,7 @@ from .annotate import annotated
 from .arguments import ClusterArguments
 from .changed_input import blaming_changes
 from .held_errors import HeldErrors
-from .outputs import check_output, input_at, listed, print_lines, same_file, tally
+from .outputs import check_no_input, check_output, input_at, listed, print_lines, same_file, tally
 from .progress import progress_style
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ def cluster_job(args: ClusterArguments, comm: Communicator, signalled: Callable[
         return
 
     draft = Draft(args.output, lambda: args.overwrite or (replacing and _may_replace(args)))
-    with blaming_changes(args.inputs):
+    with blaming_changes(args.inputs, comm):
         result = _cluster(args, comm, signalled, draft)
     if comm.rank:
         return
@@ -107,6 +108,8 @@ def _read(args: ClusterArguments, comm: Communicator) -> Table:
     if args.config.layout == "sharded" and not table.stored:
         log.warning("each rank reads all of %s; .npy, HDF5 and Parquet go by share", table.source)
     if comm.rank == 0:
+        for output in filter(None, (args.output, args.checkpoint)):
+            check_no_input(output, table.files.paths)  # an HDF5 file may take rows from others
         check_space(args.output, BYTES_PER_ROW * table.shape[0])
     return table
 
@@ -136,16 +139,15 @@ def _may_replace(args: ClusterArguments) -> bool:
 
 
 def _check_paths(args: ClusterArguments, replacing: bool) -> None:
-    if args.output.suffix.lower() in (".csv", ".html"):
-        raise InputError(
-            "the result is HDF5, so name it .h5; "
-            f"predict and report then make {args.output} from it"
-        )
-    check_output(args.output, replacing, *args.inputs)
+    check_no_input(args.output, (*args.inputs, *filter(None, [args.config_file])))
+    check_suffix(args.output, "HDF5", "; predict and report then make tables and pages from it")
+    check_output(args.output, replacing)
     if args.checkpoint:
         check_writable(args.checkpoint)
         if input_at(args.checkpoint, args.inputs) or same_file(args.checkpoint, args.output):
             raise InputError(f"the checkpoint {args.checkpoint} needs a file of its own")
+        if not (args.resume and args.checkpoint.exists()):
+            check_suffix(args.checkpoint, "HDF5")
         if args.checkpoint.exists() and not args.resume and not args.overwrite:
             raise InputError(
                 f"the checkpoint {args.checkpoint} exists; add --resume to go on from it, "

@@ -2,24 +2,58 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from numpy import ndarray
 
-from ..io.atomic import check_writable
+from ..io.atomic import Draft, check_writable
+from ..io.result import Result
+from ..io.result_file import read_summary
 from ..readers.folders import files_among
 from ..utils.errors import InputError, WriteError
+from .arguments import ResultArguments
 
 SIZES_SHOWN = 12
+TWIN_SECONDS = 60  # an output this fresh may be from another task of the same launch
 
 
 def check_output(output: Path, overwrite: bool, *inputs: Path) -> None:
     check_writable(output)
-    if path := input_at(output, inputs):
-        raise InputError(f"the output would replace the input {path}; choose another -o")
+    check_no_input(output, inputs)
     if output.exists() and not overwrite:
         raise InputError(f"{output} exists; add --overwrite, or choose another -o")
+
+
+def check_no_input(output: Path, inputs: Iterable[Path]) -> None:
+    if path := input_at(output, inputs):
+        raise InputError(f"the output would replace the input {path}; choose another -o")
+
+
+def result_and_draft(job: ResultArguments, *inputs: Path) -> tuple[Result, Draft]:
+    """For a command that makes one file from a result."""
+    result = read_summary(job.result)
+    return result, new_draft(job, job.output, result, *inputs)
+
+
+def new_draft(job: ResultArguments, output: Path, result: Result, *inputs: Path) -> Draft:
+    """It replaces neither the command's inputs nor the run's."""
+    check_no_input(output, inputs_of_run(result, job.result))
+    by_twin = job.twins and output.exists() and output.stat().st_mtime > time.time() - TWIN_SECONDS
+    check_output(output, job.overwrite or by_twin, *inputs, job.result)
+    return Draft(output, lambda: job.overwrite, job.twins)
+
+
+def inputs_of_run(result: Result, path: Path) -> list[Path]:
+    """Where they were, and where they are if they have moved with the result at `path`."""
+    names = [
+        result.source.partition(" (and ")[0],
+        *(result.sources.names if result.sources else ()),
+    ]
+    moved = (folder / name for name in names for folder in (Path(), path.parent))
+    found = (*map(Path, result.input_paths), *moved)
+    return [file for file in found if os.access(file, os.F_OK) and file.is_file()]
 
 
 def input_at(path: Path, inputs: Iterable[Path]) -> Path | None:

@@ -8,39 +8,36 @@ from itertools import chain, groupby
 
 import numpy as np
 
-from ..io.atomic import Draft
 from ..io.h5ad_copy import write_h5ad
 from ..io.labels_file import Batch, write_csv, write_hdf5, write_parquet
-from ..io.result_file import read_summary
+from ..parallel.communicator import Communicator
 from ..predict import Predictor
-from ..preprocess.columns import Request
 from ..preprocess.preparation import SKIPPED
 from ..readers.folders import listings
 from ..readers.inputs import read_batches
 from ..utils.errors import InputError
-from .arguments import PredictArguments
+from .arguments import ResultArguments
 from .changed_input import blaming_changes
-from .outputs import check_output, print_lines, tally
+from .outputs import check_no_input, print_lines, result_and_draft, tally
 
 log = logging.getLogger(__name__)
 
 WRITERS = {".csv": write_csv, ".parquet": write_parquet, ".h5": write_hdf5, ".hdf5": write_hdf5}
 
 
-def predict_job(job: PredictArguments) -> None:
-    with blaming_changes(job.inputs):
-        _predict(job)
+def predict_job(job: ResultArguments, comm: Communicator) -> None:
+    with comm.collective_errors(), blaming_changes(job.inputs, comm):
+        if comm.rank == 0:
+            _predict(job)
 
 
-def _predict(job: PredictArguments) -> None:
+def _predict(job: ResultArguments) -> None:
     start = time.perf_counter()
     _check_output(job)
-    result = read_summary(job.result)
+    result, draft = result_and_draft(job, *job.inputs)
     if job.clusters is not None:
         result = result.at_level(job.clusters)
-    # The readers follow the run's settings where they suit this file, and flags beat those.
-    config = replace(job.config, missing=result.config.missing, compensate=result.config.compensate)
-    tables = read_batches(job.inputs, Request(config, result.schema, result.config))
+    tables = read_batches(job.inputs, result.request(job.config))
     first = next(tables)
     counts = np.zeros(len(result.sizes) - SKIPPED, np.int64)
 
@@ -55,8 +52,8 @@ def _predict(job: PredictArguments) -> None:
                 ids = {"ids": table.ids(0, table.shape[0])} if table.ids else {}
                 files = {"source": table.sources.by_row()} if table.sources else {}
                 yield replace(labelling, leaves=None).arrays() | ids | files
+        check_no_input(job.output, first.files.paths)  # an HDF5 file may take rows from others
 
-    draft = Draft(job.output, lambda: job.overwrite)
     with draft.writing() as scratch:
         if write := WRITERS.get(job.output.suffix.lower()):
             write(scratch, batches(), first.id_name)
@@ -70,13 +67,13 @@ def _predict(job: PredictArguments) -> None:
     print_lines(tally(counts[2:], noise, skipped) | ending)
 
 
-def _check_output(job: PredictArguments) -> None:
+def _check_output(job: ResultArguments) -> None:
     output, suffix = job.output, job.output.suffix.lower()
     if suffix not in (*WRITERS, ".h5ad"):
         raise InputError(f"labels go to a .parquet, .h5ad, .csv or .h5 file, not to {output}")
     if suffix == ".h5ad" and len(job.inputs) > 1:
         raise InputError("an .h5ad output is a copy of one input, so label the files one by one")
-    check_output(output, job.overwrite, *job.inputs, job.result)
+    check_no_input(output, job.inputs)
     for listing in listings(job.inputs):
         if listing.would_take(output):
             raise InputError(

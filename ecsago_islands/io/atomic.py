@@ -1,5 +1,6 @@
 """Writes a file whole or not at all."""
 
+import filecmp
 import logging
 import os
 import secrets
@@ -23,10 +24,11 @@ class Draft:
     """A file that is written under a hidden name, `scratch`, and gets its own once it is whole.
 
     `may_replace` is asked at that moment. If it says no and the name is taken, `path` becomes a
-    numbered neighbour.
+    numbered neighbour. With `twins`, a file of the same bytes counts as this one.
     """
 
-    def __init__(self, path: Path, may_replace: Callable[[], bool]) -> None:
+    def __init__(self, path: Path, may_replace: Callable[[], bool], twins: bool = False) -> None:
+        self._twins = twins
         self.path, self._target, self._may_replace = path, path.resolve(), may_replace
         hidden = f".{self._target.name[:50]}.{secrets.token_hex(4)}.part"
         self.scratch = self._target.with_name(hidden)
@@ -50,12 +52,17 @@ class Draft:
             os.fsync(file.fileno())
         if self._may_replace():
             self.scratch.replace(self._target)
-        elif not _rename_if_free(self.scratch, self._target):
+        elif not self._take(self._target):
             taken = self.path
             near = taken if taken.parent.resolve() / taken.name == self._target else self._target
             others = (near.with_stem(f"{near.stem}.{number}") for number in count(1))
-            self.path = next(name for name in others if _rename_if_free(self.scratch, name))
+            self.path = next(name for name in others if self._take(name))
             log.warning("%s appeared during the run, so wrote %s instead", taken, self.path)
+
+    def _take(self, name: Path) -> bool:
+        if _rename_if_free(self.scratch, name):
+            return True
+        return self._twins and filecmp.cmp(self.scratch, name, shallow=False)
 
 
 def check_writable(path: Path) -> None:

@@ -28,7 +28,7 @@ def write_h5ad(path: Path, batches: Iterable[Mapping[str, ndarray]], source_path
         if COLUMN in obs:
             log.info("%s has obs[%r] already, which the copy replaces", source_path, COLUMN)
             del obs[COLUMN]
-        _write_categorical(obs.create_group(COLUMN), labels)
+        _write_categorical(obs, COLUMN, labels)
         order = np.asarray(obs.attrs.get("column-order", ())).astype(str).tolist()
         obs.attrs["column-order"] = np.array(list(dict.fromkeys([*order, COLUMN])), TEXT)
 
@@ -53,13 +53,22 @@ def _check_copyable(source: Path) -> None:
             )
 
 
-def _write_categorical(group: h5py.Group, labels: ndarray) -> None:
-    """As AnnData does. The categories are the labels that occur, as text, with -1 and -2 last."""
+def _write_categorical(frame: h5py.Group, name: str, labels: ndarray) -> None:
+    """As the AnnData that wrote the file does. The categories are the labels that occur, as text,
+    with -1 and -2 last.
+    """
     found, codes = np.unique(labels, return_inverse=True)
     negative = np.count_nonzero(found < 0)
-    group["categories"] = np.roll(found, -negative).astype(str).astype(TEXT)
-    group["codes"] = ((codes - negative) % len(found)).astype(np.int32)
-    group.attrs["ordered"] = False
+    categories = np.roll(found, -negative).astype(str).astype(TEXT)
+    codes = ((codes - negative) % len(found)).astype(np.int32)
+    if frame.attrs.get("encoding-version") in (None, "0.1.0", b"0.1.0"):  # AnnData 0.7
+        kept = frame.require_group("__categories")
+        kept.pop(name, None)
+        kept[name], frame[name] = categories, codes
+        kept[name].attrs["ordered"], frame[name].attrs["categories"] = False, kept[name].ref
+        return
+    group = frame.create_group(name)
+    group["categories"], group["codes"], group.attrs["ordered"] = categories, codes, False
     kinds = {".": "categorical", "categories": "string-array", "codes": "array"}
-    for name, kind in kinds.items():
-        group[name].attrs.update({"encoding-type": kind, "encoding-version": "0.2.0"})
+    for member, kind in kinds.items():
+        group[member].attrs.update({"encoding-type": kind, "encoding-version": "0.2.0"})

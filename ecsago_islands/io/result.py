@@ -8,7 +8,7 @@ from numpy import ndarray
 from ..backends.passes import Anchors
 from ..config import Config
 from ..mixture.model import Model, cluster_centers, cluster_sizes
-from ..preprocess.columns import Schema
+from ..preprocess.columns import Request, Schema
 from ..preprocess.preparation import Preparation
 from ..preprocess.table import Sources
 from ..tree.levels import Levels
@@ -41,6 +41,13 @@ class Result:
     sources: Sources | None = None
     route: str | None = None  # formats 1 to 3 have none
     annotations: dict[str, Any] = field(default_factory=dict)  # arrays for the report, by name
+    input_paths: tuple[str, ...] = ()  # in full, so that no later command replaces one
+    axes: tuple[int, ...] = ()  # the marks of the input's `Embedding`
+
+    def request(self, reading: Config) -> Request:
+        """How to read new rows: as the run did where that suits them, and `reading` beats that."""
+        reading = replace(reading, missing=self.config.missing, compensate=self.config.compensate)
+        return Request(reading, self.schema, self.config, self.axes, self.tree is None)
 
     @property
     def noise(self) -> int:

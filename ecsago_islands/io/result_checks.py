@@ -52,6 +52,8 @@ _IF_PRESENT = {
     "/clusters/exemplars": Rule("whole", "clusters exemplars", -1),
     "/sources/names": Rule("text", "sources"),
     "/sources/rows": Rule("whole", "sources", 0),
+    "/input/paths": Rule("text", "paths"),
+    "/input/axes": Rule("whole", "marks", 0),
     "/preparation/codes": Rule("real", "codes"),
     "/preparation/limits": Rule("real", "inputs?", TINIEST, inf),
     "/preparation/constant": Rule("whole", "constant", 0),
@@ -95,6 +97,8 @@ def check_stored(stored: Stored) -> None:
         rules |= _FRONT | tree_rules(contents)
     elif front:
         rules |= _FRONT | _OLD_FRONT | (_OLD_ANCHORS if "anchors" in front else {})
+    if np.ndim(preparation.get("cofactor")):
+        rules["/preparation/cofactor"] = Rule("real", "inputs", 0)
     rules |= _PRINCIPAL if "principal" in preparation else {}
     timed = {f"/rank_timings/{stage}": Rule("real", "ranks parts") for stage in contents["timings"]}
     lengths = check_arrays(

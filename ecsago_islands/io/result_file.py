@@ -33,7 +33,7 @@ from .stored_file import Format, Stored, read_stored, refusing_damage
 
 _GROUPS = (
     *("clusters", "prototypes", "preparation", "front", "sample", "sources", "annotations"),
-    *("tree", "descent", "history", "migrations", "timings", "rank_timings"),
+    *("input", "tree", "descent", "history", "migrations", "timings", "rank_timings"),
 )
 _OF_CLUSTERS = "centers", "sizes", "stability", "exemplars"
 _PER_ROW = {
@@ -186,6 +186,8 @@ def _summary(result: Result) -> dict[str, Any]:
         "sources": result.sources
         and {"names": np.array(storable(result.sources.names), TEXT), "rows": result.sources.rows},
         "annotations": result.annotations,
+        "input": (result.input_paths or result.axes)
+        and {"paths": np.array(result.input_paths, TEXT), "axes": np.array(result.axes, np.int64)},
     }
     return {
         "clusters": {name: array for name, array in clusters.items() if array is not None},
@@ -266,6 +268,8 @@ def _result(stored: Stored) -> Result:
         sources=sources and Sources(tuple(sources["names"]), sources["rows"]),
         route=attributes["route"] if isinstance(model, TreeModel) else None,
         annotations=groups.get("annotations", {}),
+        input_paths=tuple(groups.get("input", {}).get("paths", ())),
+        axes=tuple(map(int, groups.get("input", {}).get("axes", ()))),
     )
     check_result(result, stored)
     return result

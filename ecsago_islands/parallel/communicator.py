@@ -1,6 +1,7 @@
 """What a run needs from its ranks. This class is the one-rank case; `mpi` extends it."""
 
 import json
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy import ndarray
@@ -87,6 +88,11 @@ class Communicator:
     def guarded(self) -> Iterator[None]:
         """A failure in this block that the other ranks cannot know of ends the whole job."""
         yield
+
+    def give_up(self, message: str) -> NoReturn:
+        """End the job at once with status 2, for bad input that only this rank knows of."""
+        os.write(2, f"ecsago-islands: error: {message}\n".encode(errors="replace"))
+        os._exit(2)
 
     def allgather(self, value: Any) -> list[Any]:
         """Each rank's JSON value, on every rank."""

@@ -3,8 +3,12 @@
 A mismatch is otherwise silent: every process runs the whole job alone and writes the same file.
 """
 
+import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..utils.errors import InputError
 
@@ -33,6 +37,8 @@ _LOCAL_RANKS = (
     "PALS_LOCAL_RANKID",
     "SLURM_LOCALID",
 )
+_MPIRUN = "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "MPI_LOCALNRANKS"
+_SCRIPTS = re.compile(r"(ba|da|z|k|t?c|fi)?sh|busybox|python[\d.]*|perl|make|xargs|R(script)?")
 
 
 @dataclass(frozen=True)
@@ -42,26 +48,52 @@ class Launcher:
     rank: int
     pmi: bool  # whether it offers any process-management interface
     local_size: int = 1  # the ranks on this node, where it says that in place of the size
+    terminal: bool = False  # whether srun gave task 0 a terminal
 
     @property
     def explains_mismatch(self) -> bool:
         """Whether this rank must speak for rank 0, which may take itself for a job of one."""
-        return self.rank == 1 and self.size is None and self.local_size == 1
+        return self.rank == 1 and (self.terminal or (self.size is None and self.local_size == 1))
 
 
 def find_launcher(environment: Mapping[str, str]) -> Launcher | None:
     """The launcher that started this process, unless it says that it started no other."""
     numbers = {name: int(text) for name, text in environment.items() if text.isdecimal()}
     pmi = any(name in environment for name in ("PMIX_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"))
+    terminal = "SLURM_PTY_PORT" in environment and not any(n in environment for n in _MPIRUN)
+    if terminal and numbers.get("SLURM_PROCID") == 0 and _is_typed(numbers, pmi):
+        return None
     for name, rank, size, local_size in _VARIABLES:
         if (size or rank) in numbers:
             place, neighbours = numbers.get(rank, 0), numbers.get(local_size, 1)
-            launcher = Launcher(name, numbers.get(size), place, pmi, neighbours)
+            launcher = Launcher(name, numbers.get(size), place, pmi, neighbours, terminal)
             if launcher.size != 1:
                 return launcher
             if name != SRUN or "PALS_RANKID" not in numbers:  # PALS can start within a step
                 return None
     return None
+
+
+def _is_typed(numbers: Mapping[str, int], pmi: bool) -> bool:
+    """Whether this command comes from the shell of `srun --pty`, and is not itself srun's task.
+
+    A second srun from that shell inherits its variables but not its terminal. With PMI the
+    other tasks of that would wait for ever, so then the terminal must show.
+    """
+    if numbers.get("SLURM_TASK_PID") == os.getpid():
+        return False
+    with suppress(OSError), Path("/dev/tty").open("rb", buffering=0):
+        return True
+    return not pmi
+
+
+def started_by_script() -> bool:
+    """Whether a shell or the like stands between the launcher and this process. The other tasks
+    may then run other commands, or none.
+    """
+    with suppress(OSError):
+        return bool(_SCRIPTS.fullmatch(Path(f"/proc/{os.getppid()}/exe").resolve().name))
+    return False
 
 
 def launched_local_rank(environment: Mapping[str, str]) -> int | None:

@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import sys
+import threading
 import time
 import traceback
 import warnings
@@ -17,7 +18,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..utils.errors import InputError, WriteError
-from .communicator import Communicator, PendingExchange, SharedInputError, Traffic
+from .communicator import Communicator, PendingExchange, SharedInputError
 from .launcher import Launcher, check_library, check_world
 
 MOST_BYTES = 1 << 30  # per message: Open MPI refuses 2^31 elements
@@ -27,6 +28,8 @@ SPIN_SECONDS = 2e-4
 MAX_SLEEP, MAX_MIGRATION_SLEEP = 1e-3, 1e-4
 SLEEP_SHARE = 0.02  # of the time waited so far, which bounds what oversleeping adds to it
 ABORT_SECONDS = 1  # for the launcher to end the job with the status that it was given
+FORWARD_SECONDS = 0.2  # for it to pass a message on before that
+ALARM_SECONDS, ALARM_BYTES = 20, 2048  # a rank hears an alarm only once it waits
 MIGRATION_TAG, DIRECT_TAG, TURN_TAG = 1, 2, 3
 
 
@@ -39,7 +42,7 @@ def load_library() -> str:
     return " ".join(MPI.Get_library_version().splitlines()[0].split(",")[0].split()).strip("\0")
 
 
-def join_world(launcher: Launcher) -> "MpiCommunicator":
+def join_world(launcher: Launcher, explain: bool = True) -> "MpiCommunicator":
     """Start MPI, and make sure that it sees all the ranks that the launcher started."""
     try:
         library = load_library()
@@ -59,26 +62,18 @@ def join_world(launcher: Launcher) -> "MpiCommunicator":
     try:
         check_world(launcher, library, MPI.COMM_WORLD.size)
     except InputError as error:
-        if launcher.explains_mismatch:
-            sys.stderr.write(f"ecsago-islands: error: {error}\n")
+        if explain and launcher.explains_mismatch:
+            _say(str(error))
         raise
     return MpiCommunicator(MPI.COMM_WORLD)
 
 
-def _wait(requests: Sequence[Any], max_sleep: float = MAX_SLEEP) -> None:
-    """Wait by sleeping. MPI's own wait spins, and takes a core from a rank that has work."""
-    start = time.perf_counter()
-    for request in requests:
-        while not request.Test():
-            waited = time.perf_counter() - start
-            if waited > SPIN_SECONDS:
-                time.sleep(min(waited * SLEEP_SHARE, max_sleep))
+class _Alarm(BaseException):
+    """Another rank has met bad input, and will not answer."""
 
 
-def _poll(requests: Sequence[Any]) -> None:
-    for request in requests:
-        while not request.Test():
-            os.sched_yield()
+def _say(error: str) -> None:
+    print(f"ecsago-islands: error: {error}", file=sys.stderr, flush=True)
 
 
 def _pieces(array: ndarray) -> list[ndarray]:
@@ -97,9 +92,11 @@ def _empty_as(header: ndarray) -> ndarray:
 
 
 class MpiExchange(PendingExchange):
-    def __init__(self, inbox: dict[int, ndarray], requests: list[Any], traffic: Traffic) -> None:
+    def __init__(
+        self, inbox: dict[int, ndarray], requests: list[Any], comm: "MpiCommunicator"
+    ) -> None:
         super().__init__(inbox)
-        self.requests, self.traffic = requests, traffic
+        self.requests, self.traffic, self._wait = requests, comm.traffic, comm.wait_for
 
     def poll(self) -> None:
         with self.traffic.counted("communication"):
@@ -108,7 +105,7 @@ class MpiExchange(PendingExchange):
     def wait(self) -> dict[int, ndarray]:
         self.poll()
         with self.traffic.counted("waiting"):
-            _wait(self.requests, MAX_MIGRATION_SLEEP)
+            self._wait(self.requests, MAX_MIGRATION_SLEEP)
         return self.inbox
 
 
@@ -122,7 +119,7 @@ class MpiCommunicator(Communicator):
             raise InputError(f"comm must be an mpi4py communicator, not {comm!r}")
         super().__init__()
         self._comm: Any = comm.Dup()
-        self._world = MPI.COMM_WORLD
+        self._world, self._alarms = MPI.COMM_WORLD, comm.Dup()
         self.rank, self.size = comm.rank, comm.size
         node = comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
         ranks = np.empty(node.size, np.int64)
@@ -175,7 +172,7 @@ class MpiCommunicator(Communicator):
                 requests += self._receive(array, rank, MIGRATION_TAG)
             for rank in targets:
                 requests += self._send(outbox, rank, MIGRATION_TAG)
-        return MpiExchange({**inbox, self.rank: outbox}, requests, self.traffic)
+        return MpiExchange({**inbox, self.rank: outbox}, requests, self)
 
     @contextmanager
     def first_ranks(self, count: int) -> Iterator[Communicator | None]:
@@ -192,44 +189,92 @@ class MpiCommunicator(Communicator):
         try:
             yield
         except SharedInputError:
-            self._comm.Free()
+            self._free()
             raise
         except BaseException as error:
             if self.size == 1:
                 raise
+            if isinstance(error, InputError | _Alarm):
+                self.give_up(str(error))
             try:
                 self._explain(error)
             finally:  # a full log or a second Ctrl-C must not leave the other ranks waiting
-                self._abort()
+                self._abort(1)
         else:
-            self._comm.Free()
+            self._free()
+
+    def give_up(self, message: str) -> NoReturn:
+        """The ranks that wait for this one hear of it, and all end in order with status 2. Slurm
+        would report an abort as a kill.
+        """
+        from mpi4py import MPI
+
+        alarms, text = (
+            self._alarms,
+            np.frombuffer(message.encode(errors="replace")[:ALARM_BYTES], np.uint8),
+        )
+        try:
+            requests = [alarms.Isend(text, rank) for rank in range(alarms.size) if message]
+            if alarms.rank == 0:
+                alarms.Recv(heard := bytearray(ALARM_BYTES))
+                _say(heard.rstrip(b"\0").decode(errors="replace"))
+            requests.append(alarms.Ibarrier())
+            deadline = time.monotonic() + ALARM_SECONDS
+            while not (met := requests[-1].Test()) and time.monotonic() < deadline:
+                time.sleep(MAX_SLEEP)
+            if met and alarms.size == self._world.size:
+                threading.Timer(ALARM_SECONDS, os._exit, [2]).start()
+                MPI.Finalize()
+                os._exit(2)
+            if message and alarms.rank and not met:
+                _say(f"rank {alarms.rank}: {message}")
+                time.sleep(FORWARD_SECONDS)
+        finally:
+            self._abort(2)
+
+    def wait_for(self, requests: Sequence[Any], max_sleep: float = MAX_SLEEP) -> None:
+        """By sleeping, or with 0 by yielding. MPI's own wait takes a core from a rank at work."""
+        start = time.perf_counter()
+        for request in requests:
+            while not request.Test():
+                waited = time.perf_counter() - start
+                if waited > SPIN_SECONDS and self._alarms.Iprobe():
+                    raise _Alarm
+                if not max_sleep:
+                    os.sched_yield()
+                elif waited > SPIN_SECONDS:
+                    time.sleep(min(waited * SLEEP_SHARE, max_sleep))
+
+    def _free(self) -> None:
+        self._comm.Free()
+        self._alarms.Free()
 
     def _explain(self, error: BaseException) -> None:
         where = f"rank {self.rank} of {self.size} on {socket.gethostname()}"
-        if isinstance(error, KeyboardInterrupt | InputError | WriteError):
-            sys.stderr.write(f"ecsago-islands: error: {where}: {str(error) or 'interrupted'}\n")
+        if isinstance(error, KeyboardInterrupt | WriteError):
+            _say(f"{where}: {str(error) or 'interrupted'}")
         else:
             sys.stderr.write(traceback.format_exc())
             sys.stderr.write(f"ecsago-islands: {where} failed: {error!r}\n")
         sys.stderr.flush()
-        time.sleep(0.2)  # the launcher forwards those lines before it tears the job down
+        time.sleep(FORWARD_SECONDS)
 
-    def _abort(self) -> NoReturn:
+    def _abort(self, status: int) -> NoReturn:
         """End the job. MPICH's Abort only asks the launcher to, and may return before it has."""
         try:
-            self._world.Abort(1)
+            self._world.Abort(status)
             time.sleep(ABORT_SECONDS)
         finally:
-            os._exit(1)  # an ordinary exit would wait for the other ranks in MPI_Finalize
+            os._exit(status)  # an ordinary exit would wait for the other ranks in MPI_Finalize
 
     def _await(self, requests: Sequence[Any]) -> None:
         """For a header, which comes when the other side has got that far."""
         with self.traffic.counted("waiting"):
-            _wait(requests)
+            self.wait_for(requests)
 
     def _move(self, requests: Sequence[Any], array: ndarray) -> None:
         with self.traffic.counted("communication"):
-            (_poll if array.nbytes > SMALL_BYTES else _wait)(requests)
+            self.wait_for(requests, 0 if array.nbytes > SMALL_BYTES else MAX_SLEEP)
 
     def _send(self, array: ndarray, rank: int, tag: int) -> list[Any]:
         return [self._comm.Isend(piece, rank, tag) for piece in _pieces(array)]

@@ -12,6 +12,7 @@ from numpy import ndarray
 
 LARGE_BYTES = 1 << 18  # for a larger array, a message of its own costs less than a copy
 _LENGTH = 8  # bytes that hold the description's length
+_OURS = "\0"  # the key under which an array or a record is described
 _PACKAGE = __name__.partition(".")[0]
 
 
@@ -26,11 +27,12 @@ def encode(value: Any) -> list[ndarray]:
         if isinstance(item, ndarray):
             if item.nbytes > LARGE_BYTES:
                 large.append(item)
-                return {}
+                return {_OURS: None}
             small.append(item.ravel().view(np.uint8))
-            return {"dtype": item.dtype.str, "shape": item.shape}
+            return {_OURS: {"dtype": item.dtype.str, "shape": item.shape}}
         if is_dataclass(item):
-            return {"record": [type(item).__module__, type(item).__name__], "fields": _fields(item)}
+            record = type(item).__module__, type(item).__name__
+            return {_OURS: {"record": record, "fields": _fields(item)}}
         return item.item()
 
     text = json.dumps(value, default=describe).encode()
@@ -45,7 +47,9 @@ def decode(receive: Callable[[], ndarray]) -> Any:
 
     def build(item: dict[str, Any]) -> Any:
         nonlocal place
-        if not item:
+        if _OURS not in item:
+            return item
+        if not (item := item[_OURS]):
             return receive()
         if "record" in item:
             return _record(*item["record"])(*item["fields"])

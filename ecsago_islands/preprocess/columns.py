@@ -3,13 +3,15 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress, takewhile
+from typing import Any
 
 from ..config import Config, nearest_name
 from ..utils.errors import InputError
 from ..utils.limits import check_shape
+from .unread_vectors import unread_form
 from .vectors import columns_of, elements
 
 log = logging.getLogger(__name__)
@@ -48,6 +50,8 @@ class Request:
     config: Config
     fitted: Schema | None = None  # the run's columns
     earlier: Config | None = None  # the run's settings, which hold where they suit this input
+    axes: tuple[int, ...] = ()  # the marks of the run's `Embedding`, if it kept any
+    old_release: bool = False  # whether the result is of format 3 or earlier
 
 
 @dataclass(frozen=True)
@@ -71,12 +75,14 @@ def assign_roles(
     spare: Mapping[int, str] = {},
     aliases: Mapping[str, int] = {},
     vectors: Mapping[int, Callable[[], int]] = {},
+    cells: Callable[[int], Iterable[Any]] = lambda position: (),
 ) -> Roles:
     """`names` is empty if the input has none. Its columns are then called 0, 1, 2...
 
     Columns that are `empty`, whatever their type, are used only if --columns or the run names
     them. So are `spare` ones, which come with what they are. `vectors` gives a function for each
-    column of vectors, which finds their length, or 0 if there are none.
+    column of vectors, which finds their length, or 0 if there are none. `cells` gives a column's
+    values from the top, as Python's objects.
     """
     config, fitted, names = request.config, request.fitted, distinct(names)
     labels = names or list(map(str, range(width)))
@@ -91,8 +97,7 @@ def assign_roles(
         return places[name]
 
     def find_all(items: Iterable[str] | None, flag: str) -> list[int]:
-        groups = ([item] if item in places else item.split(",") for item in items or ())
-        return list(dict.fromkeys(find(name.strip(), flag) for group in groups for name in group))
+        return list(dict.fromkeys(find(name, flag) for name in split_names(items, places)))
 
     id_ = None if config.id_column is None else find(config.id_column, "--id-column")
     if id_ is None and request.earlier and request.fitted:
@@ -103,11 +108,20 @@ def assign_roles(
     described = None if config.describe is None else find(config.describe, "--describe")
     unwanted = {id_, truth, described, *find_all(config.exclude, "--exclude")}
 
+    def check_readable(columns: Iterable[int], otherwise: str = "") -> None:
+        for i in columns:
+            readable = vectors[i]() if i in vectors else numeric(i)
+            if not readable and (form := unread_form(cells(i))):
+                raise InputError(
+                    f"column {labels[i]!r} of {source} holds vectors {form}{otherwise}"
+                )
+
     def by_default() -> list[int]:
         for kind in dict.fromkeys(spare.values()):
             if left_out := [labels[i] for i in spare if spare[i] == kind and i not in unwanted]:
                 log.info("left out %s: column %s", kind, listing(left_out))
         rest = [i for i in range(width) if i not in unwanted and i not in spare]
+        check_readable(rest, ". Or leave the column out, as with --exclude")
         if filled := [i for i in rest if i in vectors and vectors[i]()]:
             return _only_vectors(filled, labels, source)
         if unused := {i for i in rest if not numeric(i) or empty(i)}:
@@ -135,6 +149,7 @@ def assign_roles(
         features = by_default()
     if not features:
         raise InputError(f"{source} has no numeric column to cluster by, among {listing(labels)}")
+    check_readable(features)
     lengths = {i: vectors[i]() for i in features if i in vectors}
     if text := [labels[i] for i in features if not (i in vectors or numeric(i) or empty(i))]:
         raise InputError(f"column {listing(text)} of {source} holds text, not numbers")
@@ -149,7 +164,9 @@ def assign_roles(
                 )
             lengths[i] = count
     if blank := [labels[i] for i, length in lengths.items() if not length]:
-        raise InputError(f"every vector in column {listing(blank)} of {source} is null or empty")
+        raise InputError(
+            f"every vector in column {listing(blank)} of {source} is null, empty or nested"
+        )
     check_shape((1, sum(lengths.values())), source)
     chosen, positions, width = elements(labels, features, lengths)
     if fitted and len(positions) != len(fitted.positions):
@@ -161,6 +178,12 @@ def assign_roles(
     schema = Schema(chosen if names else (), positions, width)
     sizes = {i: lengths.get(i) for i in features}
     return Roles(schema, id_, truth, id_name or "id", described, sizes)
+
+
+def split_names(items: Iterable[str] | None, known: Container[str]) -> list[str]:
+    """The names in a flag's items. Commas part them, unless an item is a `known` name."""
+    groups = ([item] if item in known else item.split(",") for item in items or ())
+    return [name.strip() for group in groups for name in group]
 
 
 def _only_vectors(vectors: list[int], labels: Sequence[str], source: str) -> list[int]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
+from .cofactors import arcsinh
 from .sparse import Csr, SparseRows
 from .stored import StoredRows, Values, beside, float_type
 
@@ -41,14 +42,9 @@ def filled(values: Values, medians: ndarray) -> Values:
     return _changed(values, change, np.dtype(float))
 
 
-def compressed(values: Values, cofactor: float) -> Values:
-    """arcsinh(value / cofactor): linear near zero, and logarithmic beyond the cofactor."""
-
-    def change(block: ndarray, _: Columns) -> ndarray:
-        block = block.astype(float, order="C")
-        with np.errstate(over="ignore"):
-            block /= cofactor
-        return np.arcsinh(block, out=block)
+def compressed(values: Values, cofactor: float | ndarray) -> Values:
+    def change(block: ndarray, columns: Columns) -> ndarray:
+        return arcsinh(block, cofactor[columns] if isinstance(cofactor, ndarray) else cofactor)
 
     return _changed(values, change, np.dtype(float))
 

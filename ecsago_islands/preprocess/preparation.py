@@ -23,6 +23,7 @@ from ..utils.threads import serial_blas
 from .advice import advise, advise_on_counts
 from .blocks import as_floats, extent_of
 from .cleaning import LARGEST_VALUE, SKIPPED, cleaned
+from .cofactors import arcsinh, cofactors_of, sinh, warn_of_split_peaks
 from .columns import listing
 from .features import compressed, directions, filled, lengthened, masked, shortened
 from .long_axes import long_axes, warn_of_long_axes
@@ -61,7 +62,7 @@ class Preparation:
     # The numbers of the columns that vary only by rounding. They are prepared as zero.
     constant: ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     axes: ndarray = field(default_factory=_unused)  # along which long clusters are `shortened`
-    cofactor: float = 0.0  # of the arcsinh, or 0 for none
+    cofactor: float | ndarray = 0.0  # of the arcsinh, for all columns or for each; 0 for none
     # With these, the features are components, and only `medians` and `limits` are by input column.
     principal: PrincipalAxes | None = None
 
@@ -81,7 +82,7 @@ class Preparation:
         held: Any = values
         gpu, values = held.device.id if on_gpu(held) else gpu, self.masked(values)
         values = filled(values, self.medians) if len(self.medians) else values
-        values = compressed(values, self.cofactor) if self.cofactor else values
+        values = compressed(values, self.cofactor) if np.any(self.cofactor) else values
         values = projected(values, self.principal, gpu) if self.principal else values
         values = shortened(values, self.axes, self.scale) if len(self.axes) else values
         return directions(values, self.origin, self.spread) if len(self.origin) else values
@@ -99,8 +100,7 @@ class Preparation:
 
     def restore(self, points: ndarray) -> ndarray:
         """Prepared points in the input's units."""
-        values = self.restore_linear(points)
-        return self.cofactor * np.sinh(values) if self.cofactor else values
+        return sinh(self.restore_linear(points), self.cofactor)
 
     def restore_linear(self, points: ndarray) -> ndarray:
         """As `restore`, but with any arcsinh left on: the scale on which to compare and to draw."""
@@ -175,6 +175,8 @@ def colocate(table: Table, device: Device) -> tuple[Table, Device]:
 def fit_preparation(table: Table, config: Config, partition: Partition) -> TrainingRows:
     """Every rank calls this. Each reads only its part, and all find the same preparation."""
     first, labels = table.share(partition.index, partition.count)[0], table.schema.labels
+    with partition.collective_errors():
+        cofactor = cofactors_of(config.arcsinh, table)
     found, steps = cleaned(table, config, partition)
     dtype, constant = table.values.dtype, np.zeros(table.shape[1], bool)
     if dense := not isinstance(table.values, SparseRows):
@@ -182,9 +184,12 @@ def fit_preparation(table: Table, config: Config, partition: Partition) -> Train
         if (constant := found.only_rounding(dtype)).any():
             shown = listing([labels[i] for i in np.flatnonzero(constant)])
             log.info("column %s varies only by rounding, so it counts as constant", shown)
-    if cofactor := config.arcsinh:
-        low, high = np.arcsinh(np.array([found.low, found.high]) / cofactor)
-        found = replace(found, values=compressed(found.values, cofactor), low=low, high=high)
+    if config.arcsinh:
+        if dense:
+            warn_of_split_peaks(found.probe, cofactor, labels)
+            low, high = arcsinh(np.array([found.low, found.high]), cofactor)
+            found = replace(found, low=low, high=high)
+        found = replace(found, values=compressed(found.values, cofactor))
         steps["cofactor"] = cofactor
     probe = np.where(constant, 0, found.probe) if dense else _unused()
 

@@ -80,4 +80,7 @@ def runs(indices: ndarray, row_values: int) -> Iterator[ndarray]:
 
 
 def as_matrix(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A vector is one column, and rows of shape (1, d) are rows of d."""
+    if len(shape) == 3 and shape[1] == 1:
+        return shape[0], shape[2]
     return (*shape, 1) if len(shape) == 1 else shape

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..utils.errors import InputError
+from ..utils.errors import EmptyInput, InputError
 from ..utils.limits import check_shape
 from ..utils.watch import Watch
 from .columns import Schema
@@ -54,6 +54,21 @@ class Cells:
 
 
 @dataclass(frozen=True)
+class Embedding:
+    """What shows whether the embeddings of two single-cell files have the same axes."""
+
+    name: str
+    loadings: int  # a checksum of those that the file keeps for it, or 0
+    rows: tuple[int, ...]  # a checksum of each file's first rows
+    centred: bool = False  # as it is if it was fitted to these very cells
+
+    @property
+    def marks(self) -> tuple[int, ...]:
+        """Embeddings that share one of these have the same axes."""
+        return (*filter(None, [self.loadings]), *self.rows)
+
+
+@dataclass(frozen=True)
 class Table:
     values: Values  # (rows, columns) of any real type and order
     source: str
@@ -67,6 +82,9 @@ class Table:
     sources: Sources | None = None
     described: Texts | None = None  # the column of --describe
     cells: Cells | None = None
+    embedding: Embedding | None = None
+    aliases: Mapping[str, str] = field(default_factory=dict)  # other names of its columns
+    counters: tuple[str, ...] = ()  # columns that were left out for what their values show
 
     def __post_init__(self) -> None:
         if is_sparse(self.values):
@@ -77,7 +95,7 @@ class Table:
         if len(shape) != 2:
             raise InputError(f"{self.source} has shape {shape}, not rows by columns")
         if 0 in shape:
-            raise InputError(f"{self.source} is empty: its shape is {shape}")
+            raise EmptyInput(f"{self.source} is empty: its shape is {shape}")
         check_shape(shape, self.source)
 
     @property
@@ -108,7 +126,8 @@ class Table:
             stop = min(start + rows, self.shape[0])
             ids = self.ids and held(self.ids(start, stop))
             part = Table(self.values[start:stop], self.source, self.chosen, ids, None, self.id_name)
-            yield replace(part, sources=self.sources and self.sources.stretch(start, stop))
+            sources = self.sources and self.sources.stretch(start, stop)
+            yield replace(part, files=self.files, sources=sources)
 
 
 def held(texts: ndarray) -> Texts:

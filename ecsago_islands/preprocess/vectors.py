@@ -8,6 +8,7 @@ from numpy import ndarray
 
 from ..utils.errors import InputError
 
+SPARK_FIELDS, SPARK_DENSE = {"type", "size", "indices", "values"}, 1  # as Spark stores a vector
 _ELEMENT = re.compile(r"(.*)\[\d+\]", re.DOTALL)
 
 

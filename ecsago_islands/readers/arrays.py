@@ -1,12 +1,15 @@
 """What the formats that hold arrays have in common: choosing one, and then its columns."""
 
 import logging
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import Any
+from uuid import UUID
 
+import h5py
 import numpy as np
 from numpy import ndarray
 
@@ -14,7 +17,7 @@ from ..preprocess.columns import Request, assign_roles
 from ..preprocess.sparse import SparseRows
 from ..preprocess.stored import BLOCK_VALUES, StoredRows, Values, as_matrix
 from ..preprocess.table import Table, Texts
-from ..utils.errors import InputError
+from ..utils.errors import EmptyInput, InputError
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +30,15 @@ class Entry:
     shape: tuple[int, ...]
     dtype: np.dtype
     sparse: bool = False
+    frame: bool = False  # a DataFrame in AnnData's obsm
+
+    @property
+    def is_matrix(self) -> bool:
+        return len(self.shape) > 1 and len(as_matrix(self.shape)) == 2
+
+    @property
+    def may_hold_vectors(self) -> bool:
+        return self.dtype.hasobject and not h5py.check_string_dtype(self.dtype)
 
 
 def choose_array(
@@ -43,9 +55,11 @@ def choose_array(
             (name for name in entries if name == request.earlier.dataset.strip("/")), None
         )
     numeric = [name for name, entry in entries.items() if entry.dtype.kind in "biuf"]
-    matrices = [name for name in numeric if len(entries[name].shape) == 2]
+    matrices = [name for name in numeric if entries[name].is_matrix]
     matrices += [name for name, entry in entries.items() if entry.dtype.names]
-    candidates = matrices or numeric or list(entries)
+    # A vector is no safe choice beside what may be the real rows, in a form that is not read.
+    objects = [name for name, entry in entries.items() if entry.may_hold_vectors]
+    candidates = matrices or (numeric and numeric + objects) or list(entries)
     if not candidates:
         raise InputError(f"{source} holds no arrays")
 
@@ -83,6 +97,8 @@ def array_table(
 ) -> Table:
     """`vector` finds a column that is kept beside the array, if there is one of that name."""
     config, fields = request.config, values.dtype.names
+    if values.shape[:1] == (0,):
+        raise EmptyInput(f"{source} is empty: its shape is {values.shape}")
     if isinstance(values, ndarray):
         values = values.reshape(as_matrix(values.shape))
     if fields and values.shape[1:] != (1,):
@@ -98,6 +114,13 @@ def array_table(
 
     def numeric(position: int) -> bool:
         return not fields or values.dtype[position].kind in "biuf"
+
+    def is_vector(position: int) -> bool:
+        kind = values.dtype[position]
+        return kind.base.kind in "biuf" and len(kind.shape) > 0 and math.prod(kind.shape[:-1]) == 1
+
+    def cells(position: int) -> list[Any]:
+        return first_rows()[fields[position]][:, 0].tolist() if fields else []
 
     def empty(position: int) -> bool:
         if not fields or values.dtype[position].kind != "f":
@@ -118,13 +141,21 @@ def array_table(
 
     width = len(fields) if fields else values.shape[1]
     request = replace(request, config=inside)
-    roles = assign_roles(fields or names, width, numeric, request, source, empty)
+    vectors = {
+        i: partial(math.prod, values.dtype[i].shape)
+        for i in range(len(fields or ()))
+        if is_vector(i)
+    }
+    roles = assign_roles(
+        fields or names, width, numeric, request, source, empty, vectors=vectors, cells=cells
+    )
     positions = roles.schema.positions
 
     def read(start: int, stop: int) -> ndarray:
         block = values[start:stop]
         if fields:
-            return np.hstack([block[fields[i]] for i in positions], dtype=np.float64)
+            parts = [block[fields[i]].reshape(len(block), -1) for i in roles.features]
+            return np.hstack(parts, dtype=np.float64)
         return block[:, places] if isinstance(values, SparseRows) else block.take(places, axis=1)
 
     shape, places = (len(values), len(positions)), np.array(positions)
@@ -150,6 +181,18 @@ def as_texts(cells: ndarray) -> ndarray:
         )
         return np.where(np.isnan(cells), "", texts).astype(object)
     items = cells.tolist()
+    if cells.dtype.kind == "V":
+        return np.array([binary_text(i) if type(i) is bytes else str(i) for i in items], object)
     return np.array(
         [i.decode(errors="replace") if type(i) is bytes else str(i) for i in items], object
     )
+
+
+def binary_text(cell: bytes) -> str:
+    """Text if it is that, or else a UUID or hexadecimal digits, so that no two IDs become one."""
+    if len(cell) == 16 and not (cell.isascii() and cell.decode().isprintable()):
+        return str(UUID(bytes=cell))
+    try:
+        return cell.decode()
+    except UnicodeDecodeError:
+        return cell.hex()

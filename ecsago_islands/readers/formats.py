@@ -1,21 +1,26 @@
 """Recognises a file by what it holds, whatever its name."""
 
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import h5py
 
 from ..config import TEXT_SETTINGS, Config
+from ..preprocess.columns import listing
 from ..utils.errors import InputError
+from .foreign import check_start
+
+log = logging.getLogger(__name__)
 
 SUFFIXES = {".npy": "npy", ".npz": "npz", ".parquet": "Parquet", ".pq": "Parquet", ".fcs": "FCS"}
 SUFFIXES |= dict.fromkeys((".h5", ".hdf5", ".h5ad"), "HDF5")
+SUFFIXES |= dict.fromkeys((".arrow", ".arrows", ".feather"), "Arrow")
 PACKED = (".gz", ".bz2", ".xz", ".zst")
+COLUMNAR = ("Parquet", "Arrow")  # several files of these are opened as one
 _MAGIC = {b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"PK\x05\x06": "npz", b"PAR1": "Parquet"}
 _MAGIC |= dict.fromkeys((b"FCS1.", b"FCS2.", b"FCS3."), "FCS")
-_REFUSED = {
-    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "pickled, and that is never loaded",
-    (b"\xd0\xcf\x11\xe0",): "an Excel workbook",
-}
+_MAGIC |= dict.fromkeys((b"ARROW1", b"\xff\xff\xff\xff"), "Arrow")
 
 
 def format_of(path: Path) -> str:
@@ -29,13 +34,14 @@ def checked_format(path: Path, config: Config) -> str:
     """Refuses what no reader takes, and settings that are for another format."""
     if not (start := _start(path)):
         raise InputError(f"{path} is empty")
-    kind = format_of(path)
-    if kind == "text" and (promised := SUFFIXES.get(path.suffix.lower())):
-        name = "NumPy" if promised in ("npy", "npz") else promised
-        raise InputError(f"{path} is cut short, pickled, or no {name} file")
-    for magic, name in _REFUSED.items() if kind == "text" else ():
-        if start.startswith(magic):
-            raise InputError(f"{path} is {name}; save a plain table as CSV, Parquet or .npy")
+    if (kind := format_of(path)) == "text":
+        promised = SUFFIXES.get(path.suffix.lower())
+        check_start(start, path)
+        if promised:
+            name = "NumPy" if promised in ("npy", "npz") else promised
+            raise InputError(f"{path} is cut short, pickled, or no {name} file")
+    if start.startswith(b"MATLAB"):
+        log.warning("MATLAB stores a matrix turned, so its columns are the rows of %s", path)
     if config.dataset is not None and kind not in ("HDF5", "npz"):
         raise InputError(f"--dataset is for HDF5 and .npz files, and {path} is neither")
     if config.compensate and kind != "FCS":
@@ -46,6 +52,11 @@ def checked_format(path: Path, config: Config) -> str:
     return kind
 
 
+def warn_of_empty(files: Sequence[Path]) -> None:
+    if files:
+        log.warning("there are no rows in %s", listing([str(file)[-60:] for file in files]))
+
+
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(8)
+        return file.read(16)

@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from ..config import Config
 from ..preprocess.columns import Request, Schema, assign_roles
-from ..preprocess.vectors import check_lengths
+from ..preprocess.vectors import SPARK_DENSE, SPARK_FIELDS, check_lengths
 from ..utils.errors import InputError
 
 JUDGED_CELLS = 1000  # of a column of objects, in deciding whether it holds numbers
@@ -40,6 +40,9 @@ def numeric_part(frame: Any, fitted: Schema | None) -> tuple[Any, Schema]:
         cells = frame.iloc[:, position].dropna().iloc[:JUDGED_CELLS]
         return 2 * sum(map(_is_number, cells)) > len(cells)
 
+    def top(position: int) -> list[Any]:
+        return frame.iloc[:, position].dropna().iloc[:JUDGED_CELLS].tolist()
+
     def empty(position: int) -> bool:
         return bool(empty_at_top[position] and frame.iloc[:, position].isna().all())
 
@@ -48,7 +51,7 @@ def numeric_part(frame: Any, fitted: Schema | None) -> tuple[Any, Schema]:
     objects = [i for i, dtype in enumerate(dtypes) if dtype.kind == "O"]
     vectors = {i: partial(len, first(i)) for i in objects if first(i) is not None}
     request = Request(Config(), fitted)
-    roles = assign_roles(names, width, numeric, request, "X", empty, vectors=vectors)
+    roles = assign_roles(names, width, numeric, request, "X", empty, vectors=vectors, cells=top)
     schema = roles.schema
     if any(roles.features.values()):
         parts = [_as_matrix(frame.iloc[:, i], length) for i, length in roles.features.items()]
@@ -63,11 +66,19 @@ def numeric_part(frame: Any, fitted: Schema | None) -> tuple[Any, Schema]:
 def _first_vector(column: Any) -> Any:
     """The first cell with any numbers in it, if the column holds lists or arrays of them."""
     for cell in column.dropna() if column.dtype.kind == "O" else ():
-        if not _is_sequence(cell):
+        if not _is_sequence(cell := _unwrapped(cell)):
             break
         if items := [item for item in cell[:JUDGED_CELLS] if item is not None]:
             return cell if all(isinstance(item, Number | np.bool_) for item in items) else None
     return None
+
+
+def _unwrapped(cell: Any) -> Any:
+    """The vector in a cell of shape (1, d), or in one of Spark's dense vectors."""
+    if isinstance(cell, dict) and cell.keys() == SPARK_FIELDS and cell["type"] == SPARK_DENSE:
+        return cell["values"]
+    nested = isinstance(cell, list | tuple) or (isinstance(cell, ndarray) and cell.ndim)
+    return cell[0] if nested and len(cell) == 1 and _is_sequence(cell[0]) else cell
 
 
 def _is_sequence(cell: Any) -> bool:
@@ -79,7 +90,7 @@ def _as_matrix(column: Any, length: int | None) -> ndarray:
     if length is None:
         return _as_floats(column).to_numpy(float, na_value=np.nan)[:, None]
     filled = column.notna().to_numpy()
-    cells, lengths = column.to_numpy()[filled].tolist(), np.full(len(column), length)
+    cells, lengths = list(map(_unwrapped, column.to_numpy()[filled])), np.full(len(column), length)
     lengths[filled] = [len(c) if _is_sequence(c) else np.size(c) for c in cells]
     check_lengths(lengths, length, 0, str(column.name), "X")
     types = {getattr(cell, "dtype", None) for cell in cells}

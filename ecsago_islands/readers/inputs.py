@@ -4,7 +4,7 @@ import logging
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,11 +17,12 @@ from ..config import Config
 from ..parallel.communicator import Communicator
 from ..preprocess.columns import Request
 from ..preprocess.stored import StoredRows
-from ..preprocess.table import Sources, Table, source_name
-from ..utils.errors import InputError
+from ..preprocess.table import Sources, Table, source_name, sources_of
+from ..utils.errors import EmptyInput, InputError
 from ..utils.watch import Watch
-from .folders import list_folder
-from .formats import checked_format
+from .embeddings import check_axes
+from .folders import list_folder, table_root
+from .formats import COLUMNAR, checked_format, warn_of_empty
 from .hdf5.reader import read_hdf5
 from .joined_files import join_files
 from .numpy_files import read_npy, read_npz
@@ -32,7 +33,7 @@ BATCH_VALUES = 1 << 23
 # What the libraries raise on a damaged file.
 _DAMAGE = (
     *(OSError, ValueError, EOFError, LookupError, RuntimeError, TypeError, OverflowError),
-    *(SyntaxError, TokenError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+    *(SyntaxError, TokenError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, ZeroDivisionError),
 )
 
 
@@ -41,6 +42,7 @@ class _Input:
     name: str
     kind: str
     files: dict[Path, Path]  # each with the folders whose names may hold keys
+    named: list[Path]  # those, and the files of no bytes
     watch: Watch
 
 
@@ -71,28 +73,41 @@ def read_table(
 
     paths = _separate(found)
     if len(paths) == 1:
-        return replace(open_file(paths[0], config), files=found.watch)
-    return replace(join_files(paths, found.name, config, open_file, comm), files=found.watch)
+        table = open_file(paths[0], config)
+    else:
+        table = join_files(paths, found.name, config, open_file, comm)
+    return replace(table, files=found.watch, sources=_all_sources(found, table))
 
 
 def read_batches(inputs: Path | Sequence[Path], request: Request) -> Iterator[Table]:
     """The rows in order, a bounded number at a time. Trust them only once all are read."""
     found = _find(inputs, request.config)
-    paths = _separate(found)
+    paths, empty = _separate(found), []
     for path in paths:
-        with _explained(_subject(found, path), found.watch):
-            if found.kind == "text":
-                from .text.reader import text_batches
-
-                batches = text_batches(path, request)
-            else:
-                table = _open(found, path, request)
-                batches = table.batches(max(1, BATCH_VALUES // (table.schema.width + 8)))
-            for batch in batches:
+        try:
+            for batch in _batches(found, path, request):
                 own = Sources((source_name(path),), np.array(batch.shape[:1]))
-                yield replace(batch, sources=own) if len(paths) > 1 else batch
+                sources = batch.sources or (own if len(found.named) > 1 else None)
+                yield replace(batch, files=found.watch, sources=sources)
                 found.watch.check_now_and_then()
+        except EmptyInput:
+            empty.append(path)
+            if empty == paths:
+                raise
+    warn_of_empty(empty)
     found.watch.check()
+
+
+def _batches(found: _Input, path: Path, request: Request) -> Iterator[Table]:
+    with _explained(_subject(found, path), found.watch):
+        if found.kind == "text":
+            from .text.reader import text_batches
+
+            yield from text_batches(path, request)
+        else:
+            table = _open(found, path, request)
+            check_axes(table, request)
+            yield from table.batches(max(1, BATCH_VALUES // (table.schema.width + 8)))
 
 
 def _find(inputs: Path | Sequence[Path], config: Config) -> _Input:
@@ -100,55 +115,82 @@ def _find(inputs: Path | Sequence[Path], config: Config) -> _Input:
     inputs, watch = [inputs] if isinstance(inputs, Path) else inputs, Watch()
     files: dict[Path, Path] = {}
     seen: dict[Path, Path] = {}
-    kinds: dict[str, Path] = {}
     for given in inputs:
         with _explained(given, watch):
             parts = _parts(given, watch)
         for path in parts:
             with _explained(path, watch):
                 watch.add(path)
-                kinds.setdefault(checked_format(path, config), path)
-            if (real := path.resolve()) in seen and len(inputs) > 1:
+            if (real := path.resolve()) in seen:
                 raise InputError(f"{path} is in the input twice, the first time as {seen[real]}")
             below = path.relative_to(given) if len(inputs) == 1 else path
             files[path], seen[real] = below.parent, path
+    _warn_of_logs(inputs)
+    filled = {path: below for path, below in files.items() if path.stat().st_size} or files
+    warn_of_empty([path for path in files if path not in filled])
+    name = str(inputs[0]) + (f" (and {len(inputs) - 1:,} more)" if len(inputs) > 1 else "")
+    return _Input(name, _one_format(filled, config, watch), filled, list(files), watch)
+
+
+def _one_format(files: Iterable[Path], config: Config, watch: Watch) -> str:
+    kinds: dict[str, Path] = {}
+    for path in files:
+        with _explained(path, watch):
+            kinds.setdefault(checked_format(path, config), path)
     (kind, first), *others = kinds.items()
     if others:
         raise InputError(
             f"the inputs must be of one format, but {first} is {kind} and "
             f"{others[0][1]} is {others[0][0]}"
         )
-    name = str(inputs[0]) + (f" (and {len(inputs) - 1:,} more)" if len(inputs) > 1 else "")
-    return _Input(name, kind, files, watch)
+    return kind
 
 
 def _parts(path: Path, watch: Watch) -> list[Path]:
     if not path.is_dir():
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is a pipe or a device; save its contents to a file")
+        if path.is_symlink() and not path.exists():
+            raise InputError(f"{path} is a link to {path.readlink()}, which does not exist")
         return [path]
     listing = list_folder(path)
-    if others := listing.others:
-        log.info("left out %d other files in the folder, such as %s", len(others), others[0])
+    for level, text in listing.notices:
+        log.log(level, "%s", text)
     watch.add(path, listing.unchanged)
     return listing.parts
 
 
+def _warn_of_logs(inputs: Iterable[Path]) -> None:
+    """A shell's pattern takes a table's files whether or not they are current."""
+    folders = {path.parent for path in inputs if path.suffix == ".parquet"}
+    for root, foreign in dict(filter(None, map(table_root, sorted(folders)))).items():
+        log.warning("the files are read as they were named, but %s", foreign.error(root))
+
+
+def _all_sources(found: _Input, table: Table) -> Sources | None:
+    """With the files that have no rows."""
+    read = table.sources or Sources(
+        (source_name(next(iter(found.files))),), np.array([table.shape[0]])
+    )
+    rows = dict(zip(read.names, read.rows, strict=True))
+    return sources_of(found.named, np.array([rows.get(source_name(p), 0) for p in found.named]))
+
+
 def _separate(found: _Input) -> list[Path]:
-    """The files to open one by one. Parquet's open together, with the first."""
-    return list(found.files)[: 1 if found.kind == "Parquet" else None]
+    """The files to open one by one. Columnar ones open together, with the first."""
+    return list(found.files)[: 1 if found.kind in COLUMNAR else None]
 
 
 def _subject(found: _Input, path: Path) -> Path | str:
-    return found.name if found.kind == "Parquet" else path
+    return found.name if found.kind in COLUMNAR else path
 
 
 def _open(found: _Input, path: Path, request: Request) -> Table:
     kind, watch = found.kind, found.watch
-    if kind == "Parquet":
-        from .arrow.reader import read_parquet
+    if kind in COLUMNAR:
+        from .arrow.reader import read_arrow
 
-        table = read_parquet(found.files, found.name, request)
+        table = read_arrow(found.files, kind, found.name, request)
     elif kind == "FCS":
         from .fcs.reader import read_fcs
 

@@ -19,12 +19,14 @@ from numpy import ndarray
 from ..config import Config
 from ..parallel.communicator import Communicator
 from ..preprocess.blocks import FINGERPRINT_ROWS
-from ..preprocess.columns import Schema
+from ..preprocess.columns import Schema, listing
 from ..preprocess.sparse import Csr, SparseRows
 from ..preprocess.stored import StoredRows
-from ..preprocess.table import Cells, Table, Texts, sources_of
-from ..utils.errors import InputError
+from ..preprocess.table import Cells, Embedding, Sources, Table, Texts, source_name
+from ..utils.errors import EmptyInput, InputError
 from ..utils.notices import Notice, held_notices
+from .embeddings import joined_embedding, with_centring
+from .formats import warn_of_empty
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,9 @@ class Outline:
     notices: list[Notice]
     row_values: int  # that a sparse row stores on average, or 0 for dense rows
     genes: int | None  # a checksum of their names, if it has an expression matrix
+    embedding: Embedding | None
+    aliases: dict[str, str]
+    counters: list[str]
 
 
 class _Files:
@@ -66,9 +71,13 @@ class _Files:
                     self._opened(number)
             return self._tables[number]
 
-    def outline(self, number: int) -> Outline:
-        with held_notices() as notices:
-            table = self._opened(number)
+    def outline(self, number: int) -> Outline | None:
+        """None for a file with no rows."""
+        try:
+            with held_notices() as notices:
+                table = self._opened(number)
+        except EmptyInput:
+            return None
         values, cells = table.values, table.cells
         return Outline(
             table.shape[0],
@@ -80,6 +89,9 @@ class _Files:
             notices,
             values.row_values if isinstance(values, SparseRows) else 0,
             zlib.crc32(ascii(cells.genes).encode()) if cells and cells.expression else None,
+            with_centring(table),
+            dict(table.aliases),
+            list(table.counters),
         )
 
     def _opened(self, number: int) -> Table:
@@ -99,7 +111,11 @@ def join_files(
 ) -> Table:
     """Every rank calls this."""
     files = _Files(paths, config, open_file)
-    outlines = _matched_outlines(files, comm)
+    matched = _matched_outlines(files, source, comm)
+    numbers, outlines = list(matched), list(matched.values())
+    paths, found = [paths[i] for i in numbers], [outline.embedding for outline in outlines]
+    with comm.collective_errors():
+        embedding = joined_embedding(found, paths, insisted=config.dataset is not None)
     first, rows = outlines[0], np.array([outline.rows for outline in outlines], np.int64)
     starts = np.append(0, np.cumsum(rows)).tolist()
     dtype = np.result_type(*{outline.dtype for outline in outlines})
@@ -107,14 +123,14 @@ def join_files(
     # The ranks compare the first rows, and none should load a file for that alone.
     with comm.collective_errors():
         skipped = comm.rank or entries
-        top = np.array([] if skipped else files[0].values[:FINGERPRINT_ROWS], dtype)
-        genes = _shared_genes(files, outlines)
+        top = np.array([] if skipped else files[numbers[0]].values[:FINGERPRINT_ROWS], dtype)
+        genes = _shared_genes(files, matched)
     top = comm.broadcast_value(top)
 
     def parts(start: int, stop: int) -> Iterator[tuple[Table, int, int]]:
         low, high = np.searchsorted(starts, [start, stop - 1], "right").tolist()
         for i in range(low - 1, high):
-            yield files[i], max(start - starts[i], 0), min(stop, starts[i + 1]) - starts[i]
+            yield files[numbers[i]], max(start - starts[i], 0), min(stop, starts[i + 1]) - starts[i]
 
     def read(start: int, stop: int) -> ndarray:
         if stop <= len(top):
@@ -125,7 +141,11 @@ def join_files(
     def expression(wanted: ndarray) -> Csr:
         blocks = []
         for i, own in enumerate(np.split(wanted, np.searchsorted(wanted, starts[1:-1]))):
-            if (len(own) or not len(wanted)) and (cells := files[i].cells) and cells.expression:
+            if (
+                (len(own) or not len(wanted))
+                and (cells := files[numbers[i]].cells)
+                and cells.expression
+            ):
                 blocks.append(cells.expression(own - starts[i]))
         return _stacked(blocks)
 
@@ -143,7 +163,9 @@ def join_files(
         values = SparseRows(read, shape, dtype, row_values=entries // shape[0] + 1)
     table = Table(values, source, first.schema, ids, truth, first.id_name, first.read_as)
     cells = Cells(genes, expression) if genes else None  # each file's UMAP has its own axes
-    return replace(table, sources=sources_of(paths, rows), described=described, cells=cells)
+    sources = Sources(tuple(map(source_name, paths)), rows)
+    table = replace(table, sources=sources, described=described, cells=cells)
+    return replace(table, embedding=embedding, aliases=first.aliases)
 
 
 def _stacked(blocks: list[Any]) -> Csr:
@@ -152,31 +174,71 @@ def _stacked(blocks: list[Any]) -> Csr:
     return vstack(list(map(csr_array, blocks)), format="csr")
 
 
-def _shared_genes(files: _Files, outlines: list[Outline]) -> tuple[str, ...]:
-    found = {outline.genes for outline in outlines}
+def _shared_genes(files: _Files, outlines: dict[int, Outline]) -> tuple[str, ...]:
+    found = {outline.genes for outline in outlines.values()}
     if len(found) > 1:
         log.info("the files differ in their genes, so the report will name no marker genes")
-    cells = files[0].cells if len(found) == 1 and None not in found else None
+    cells = files[min(outlines)].cells if len(found) == 1 and None not in found else None
     return cells.genes if cells else ()
 
 
-def _matched_outlines(files: _Files, comm: Communicator) -> list[Outline]:
-    """Files with other columns than the rest, or in another order, are asked for them by name.
-    So a column may be empty in some files.
-    """
-    paths, config = files.paths, files.configs[0]
+def _matched_outlines(files: _Files, source: str, comm: Communicator) -> dict[int, Outline]:
+    """Of the files that have rows, by their numbers."""
+    paths = files.paths
     outlines = _divided(files.outline, range(len(paths)), paths, comm)
+    with comm.collective_errors():
+        if not outlines:
+            raise EmptyInput(f"every file of {source} is empty")
+        warn_of_empty([path for number, path in enumerate(paths) if number not in outlines])
+        first = min(outlines)
+        for number, outline in outlines.items():
+            _check_alike(outline, paths[number], outlines[first], paths[first])
+        if named := files.configs[0].columns:
+            _check_named(outlines, paths)
+    if not named:
+        outlines |= _with_shared_columns(files, outlines, comm)
+    notices = list(dict.fromkeys(n for outline in outlines.values() for n in outline.notices))
+    for level, text in notices[:NOTICES_SHOWN]:
+        log.log(level, "%s", text)
+    if more := notices[NOTICES_SHOWN:]:
+        log.log(max(more)[0], "the files gave %d more notices", len(more))
+    return outlines
+
+
+def _check_named(outlines: dict[int, Outline], paths: Sequence[Path]) -> None:
+    """Each file has found the user's names by itself, so a channel matches whatever its marker."""
+    first = min(outlines)
+    labels, others = outlines[first].schema.labels, dict[str, Path]()
     for number, outline in outlines.items():
-        _check_alike(outline, paths[number], outlines[0], paths[0])
+        if len(own := outline.schema.labels) != len(labels):
+            raise InputError(
+                f"{paths[first]} and {paths[number]} differ: --columns gives them "
+                f"{len(labels):,} and {len(own):,} columns"
+            )
+        others |= {f"{a} or {b}": paths[number] for a, b in zip(labels, own, strict=True) if a != b}
+    if others:
+        log.warning(
+            "the files are matched by channel, though %s has other markers on them than %s: %s",
+            *(next(iter(others.values())), paths[first], listing(list(others))),
+        )
+
+
+def _with_shared_columns(
+    files: _Files, outlines: dict[int, Outline], comm: Communicator
+) -> dict[int, Outline]:
+    """Files with other columns than the rest, or in another order, are asked for them by name.
+    So a column may be empty in some files, and a counter need not show itself in all.
+    """
+    paths, counters = files.paths, {name for one in outlines.values() for name in one.counters}
     homes: dict[str, int] = {}  # of each column: the first file that gives it
-    widest_first = sorted(outlines, key=lambda number: -len(outlines[number].schema.positions))
-    for number in [0] if config.columns else widest_first:
-        homes |= {name: number for name in outlines[number].schema.labels if name not in homes}
+    for number in sorted(outlines, key=lambda number: -len(outlines[number].schema.positions)):
+        new = (n for n in outlines[number].schema.labels if n not in homes and n not in counters)
+        homes |= dict.fromkeys(new, number)
     odd = [i for i, outline in outlines.items() if outline.schema.labels != tuple(homes)]
     for number in odd:
         files.choose(number, tuple(homes))
 
-    def again(number: int) -> Outline:
+    def again(number: int) -> Outline | None:
         try:
             return files.outline(number)
         except InputError as error:
@@ -184,18 +246,13 @@ def _matched_outlines(files: _Files, comm: Communicator) -> list[Outline]:
             if not (lacking := [name for name in homes if name not in own]):
                 raise
             name = next((name for name in lacking if repr(name) in str(error)), lacking[0])
+            channels = ", by marker or by channel" if outlines[number].aliases else ""
             raise InputError(
                 f"{paths[homes[name]]} and {paths[number]} differ: only the first has a numeric "
-                f"column {name!r}. Give the shared ones to --columns"
+                f"column {name!r}. Give the shared ones to --columns{channels}"
             ) from None
 
-    outlines |= _divided(again, odd, paths, comm)
-    notices = list(dict.fromkeys(n for outline in outlines.values() for n in outline.notices))
-    for level, text in notices[:NOTICES_SHOWN]:
-        log.log(level, "%s", text)
-    if more := notices[NOTICES_SHOWN:]:
-        log.log(max(more)[0], "the files gave %d more notices", len(more))
-    return list(outlines.values())
+    return _divided(again, odd, paths, comm)
 
 
 def _check_alike(outline: Outline, path: Path, first: Outline, first_path: Path) -> None:
@@ -211,17 +268,19 @@ def _check_alike(outline: Outline, path: Path, first: Outline, first_path: Path)
 
 
 def _divided(
-    outline: Callable[[int], Outline],
+    outline: Callable[[int], Outline | None],
     numbers: Sequence[int],
     paths: Sequence[Path],
     comm: Communicator,
 ) -> dict[int, Outline]:
-    """Each file goes to the rank whose share of the bytes holds its middle, and the first to 0."""
+    """Each file goes to the rank whose share of the bytes holds its middle, and the first to 0.
+    Those with no rows are left out.
+    """
     with comm.collective_errors():
         sizes = np.array([path.stat().st_size for path in paths])
         ranks = (np.cumsum(sizes) - sizes / 2) * comm.size // (sizes.sum() + 1)
         ranks[0] = 0
-        mine = [(i, asdict(outline(i))) for i in numbers if ranks[i] == comm.rank]
+        mine = [(i, asdict(one)) for i in numbers if ranks[i] == comm.rank and (one := outline(i))]
     return {i: _from_json(fields) for found in comm.allgather(mine) for i, fields in found}
 
 
@@ -229,4 +288,5 @@ def _from_json(fields: dict[str, Any]) -> Outline:
     names, positions, width = fields["schema"].values()
     fields["schema"] = Schema(tuple(names), tuple(positions), width)
     fields["notices"] = list(map(tuple, fields["notices"]))
+    fields["embedding"] = fields["embedding"] and Embedding(**fields["embedding"])
     return Outline(**fields)

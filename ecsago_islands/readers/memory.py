@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from ..config import Config
-from ..preprocess.columns import Request, Schema
+from ..preprocess.columns import Request
 from ..preprocess.sparse import SparseRows, is_sparse, mean_entries, sparse_rows
 from ..preprocess.stored import StoredRows, Values, on_gpu
 from ..preprocess.table import Table
 from ..utils.errors import InputError
 from .arrays import Entry, array_table, check_sparse, choose_array
+from .embeddings import MARKED_ROWS, check_axes, embedding_of
 from .frames import is_frame, numeric_part
 from .hdf5.cells import default_matrix
 
 
-def table_of(X: Any, config: Config, fitted: Schema | None = None) -> Table:
-    """`fitted` are the columns that the clusters were found in, if X is to be labelled."""
-    request = Request(Config(), fitted, config) if fitted else Request(config)
+def table_of(X: Any, request: Request) -> Table:
+    if hasattr(X, "mod") and hasattr(X, "obsm"):
+        raise InputError("X is a MuData; pass the AnnData of one modality, such as X['rna']")
     if hasattr(X, "obsm") and hasattr(X, "var_names"):
         return _anndata_table(X, request)
     if on_gpu(X):
@@ -28,7 +28,7 @@ def table_of(X: Any, config: Config, fitted: Schema | None = None) -> Table:
         return Table(adopt(X), "X")
     if is_sparse(X) and on_gpu(getattr(X, "data", None)):
         X = X.get()
-    X, schema = numeric_part(X, fitted) if is_frame(X) else (X, None)
+    X, schema = numeric_part(X, request.fitted) if is_frame(X) else (X, None)
     try:
         kind = [np.float64, np.float32] if schema else "numeric"
         X = check_array(X, "csr", dtype=kind, ensure_all_finite=False, input_name="X")
@@ -45,16 +45,33 @@ def _anndata_table(cells: Any, request: Request) -> Table:
     matrices |= {f"layers/{name}": matrix for name, matrix in cells.layers.items() if name}
     if not cells.isbacked or "X" in cells.file:
         matrices = {"X": cells.X} | matrices
+    frames = {
+        n: m.select_dtypes(["number", "bool"]) for n, m in matrices.items() if hasattr(m, "iloc")
+    }
     entries = {
         name: Entry(matrix.shape, matrix.dtype, sparse=hasattr(matrix, "format"))
         for name, matrix in matrices.items()
-        if hasattr(matrix, "dtype") and not is_frame(matrix)
+        if name not in frames and hasattr(matrix, "dtype")
     }
-    default = default_matrix(entries, request)
+    entries |= {n: Entry(f.shape, np.dtype(float), frame=True) for n, f in frames.items() if f.size}
+    used = cells.uns.get("neighbors", {}).get("params", {}).get("use_rep")
+    default = default_matrix(entries, request, used)
     name = choose_array(entries, request, "the AnnData", default, "pass one of its matrices")
-    genes = () if name.startswith("obsm/") else list(map(str, cells.var_names))
-    table = array_table(_values(matrices[name]), f"{name} of the AnnData", request, genes)
-    return replace(table, read_as={"dataset": name})
+    if name in frames:
+        values, names = (
+            _values(check_array(frames[name], ensure_all_finite=False)),
+            frames[name].columns,
+        )
+    else:
+        values, names = _values(matrices[name]), () if name.startswith("obsm/") else cells.var_names
+    table = array_table(values, f"{name} of the AnnData", request, list(map(str, names)))
+    fit = cells.uns.get("pca", {}).get("variance", cells.varm.get("PCs"))
+    embedding = embedding_of(
+        name, table.values, None if fit is None else np.asarray(fit)[:MARKED_ROWS]
+    )
+    table = replace(table, read_as={"dataset": name}, embedding=embedding)
+    check_axes(table, request)
+    return table
 
 
 def _values(matrix: Any) -> Values:

@@ -19,6 +19,7 @@ from ..preprocess.table import Table, Texts, held
 from ..utils.errors import InputError
 from ..utils.limits import check_expansion, check_room, check_shape
 from .arrays import Entry, array_table, as_texts, check_sparse, choose_array
+from .foreign import archive_error
 
 
 def read_npy(path: Path, request: Request) -> Table:
@@ -34,8 +35,7 @@ def read_npz(path: Path, request: Request) -> Table:
     archive = zipfile.ZipFile(path)
     members = {n.removesuffix(".npy"): n for n in archive.namelist() if n.endswith(".npy")}
     if not members:
-        kind = "an Excel workbook" if "xl/workbook.xml" in archive.namelist() else "a zip archive"
-        raise InputError(f"{path} is {kind}, not .npz; save or unpack its table as CSV")
+        raise archive_error(archive.namelist(), path)
     entries = {}
     for name, member in members.items():
         with archive.open(member) as file:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
+from ..preprocess.cofactors import arcsinh
 from ..preprocess.columns import Schema
 from .level import Level
 
@@ -39,14 +40,15 @@ def profiles(level: Level) -> Profiles:
     if principal := how.principal:  # what they leave out is taken to lie evenly in all columns
         left = max(1 / max(principal.explained.sum(), 1e-9) - 1, 0)
         variance += left * np.mean(variance / principal.spread**2) * principal.spread**2
-    centers = result.centers[: level.shown, kept]
-    centers = np.arcsinh(centers / how.cofactor) if how.cofactor else centers
+    centers = arcsinh(result.centers[: level.shown], how.cofactor)[:, kept]
     names = [titles[i] for i in kept]
     return Profiles(names, centers, sample.mean(axis=0)[kept], np.sqrt(variance[kept]))
 
 
 def units(level: Level) -> str:
     cofactor = level.result.preparation.cofactor
+    if np.ndim(cofactor):
+        return "as arcsinh(value / the column's cofactor)"
     return f"as arcsinh(value / {cofactor:g})" if cofactor else "in the input's units"
 
 

@@ -5,6 +5,10 @@ class InputError(ValueError):
     """Bad input or options. The command shows the message alone and exits with status 2."""
 
 
+class EmptyInput(InputError):
+    """A file with no rows. Among several files, that is only worth a warning."""
+
+
 class WriteError(OSError):
     """A file could not be written. The command shows the message alone and exits with status 1."""
 

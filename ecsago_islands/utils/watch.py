@@ -23,6 +23,10 @@ class Watch:
         if path not in self._tests:
             self._tests[path] = unchanged or _test_of(path.absolute())
 
+    @property
+    def paths(self) -> list[Path]:
+        return list(self._tests)
+
     def changed(self) -> Path | None:
         """A file that has changed, even if it has since changed back."""
         self._changed = self._changed or next(filter(self._differs, self._tests), None)

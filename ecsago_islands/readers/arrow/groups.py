@@ -1,22 +1,23 @@
-"""The row groups of Parquet files, end to end. Each is decoded when its rows are asked for."""
+"""The row groups of Parquet or Arrow files, end to end. Each is decoded when it is asked for."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy import ndarray
 
 from ...preprocess.stored import StoredRows
 from ...preprocess.table import Texts
-from ...preprocess.vectors import check_lengths
 from ...utils.errors import InputError
 from ...utils.limits import check_expansion, check_room
+from .cells import floats, spread, texts
+from .parts import Part
 
 GROUPS_HELD = 2
 BATCH_VALUES = 1 << 21
@@ -27,21 +28,21 @@ Keys = Mapping[str, str | None]  # columns that a file's path gives one value
 
 
 class RowGroups:
-    def __init__(self, files: Mapping[Path, Keys], source: str) -> None:
-        self._source, self._packed = source, sum(file.stat().st_size for file in files)
-        self.metadata = {file: _metadata(file) for file in files}
-        self.schemas = {f: found.schema.to_arrow_schema() for f, found in self.metadata.items()}
+    def __init__(self, parts: Mapping[Path, Part], keys: Mapping[Path, Keys], source: str) -> None:
+        self._source, self._packed = source, sum(file.stat().st_size for file in parts)
+        self._parts = parts
         self._keys = {
-            file: {name: text for name, text in keys.items() if name not in schema.names}
-            for (file, keys), schema in zip(files.items(), self.schemas.values(), strict=True)
+            file: {name: text for name, text in keys[file].items() if name not in part.schema.names}
+            for file, part in parts.items()
         }
-        self._groups: list[tuple[Path, int, int, int]] = []  # file, number, first row in it, rows
-        self.file_rows = np.zeros(len(files), np.int64)
-        for place, (file, found) in enumerate(self.metadata.items()):
-            for number in range(found.num_row_groups):
-                rows = found.row_group(number).num_rows
-                self._groups.append((file, number, int(self.file_rows[place]), rows))
-                self.file_rows[place] += rows
+        self._groups = [  # file, number, first row in it, rows
+            (file, number, first, rows)
+            for file, part in parts.items()
+            for number, (first, rows) in enumerate(
+                zip(accumulate(part.group_rows, initial=0), part.group_rows, strict=False)
+            )
+            if rows
+        ]
         self._starts = np.cumsum([0, *(group[-1] for group in self._groups)], dtype=np.int64)
         self.rows = int(self._starts[-1])
 
@@ -51,7 +52,8 @@ class RowGroups:
             yield from self._batches(group, columns, step, buffer_size=1 << 14, pre_buffer=False)
 
     def whole(self, name: str, step: int = SCAN_ROWS) -> Iterator[pa.Array]:
-        check_expansion(max(self.rows, self._elements(name)), self._packed, self._source)
+        elements = sum(part.elements(name) for part in self._parts.values())
+        check_expansion(max(self.rows, elements), self._packed, self._source)
         return (batch[name] for batch in self.scan([name], step))
 
     def numbers(self, columns: Mapping[str, int | None], dtype: type) -> StoredRows:
@@ -69,7 +71,7 @@ class RowGroups:
                     cells = batch[name]
                     part = block[done : done + len(cells), end - (length or 1) : end]
                     if length:
-                        _spread(cells, part, first + done, name, file)
+                        spread(cells, part, first + done, name, file)
                     else:
                         part[:, 0] = floats(cells)
                 done += len(cells)
@@ -96,8 +98,7 @@ class RowGroups:
 
         def read(start: int, stop: int) -> ndarray:
             chunks = (chunk for part in parts(start, stop) for chunk in part.chunks)
-            texts = pa.chunked_array([c.cast(pa.string()) for c in chunks], pa.string())
-            return texts.fill_null("").to_numpy()
+            return pa.chunked_array(list(map(texts, chunks)), pa.string()).fill_null("").to_numpy()
 
         parts = self._reader(decode)
         return read
@@ -117,17 +118,15 @@ class RowGroups:
         return parts
 
     def _batches(
-        self, group: int, columns: Sequence[str], step: int, **options: Any
+        self, group: int, columns: Sequence[str], step: int, **hints: Any
     ) -> Iterator[dict[str, pa.Array]]:
         file, number, _, rows = self._groups[group]
         keys = {name: text for name, text in self._keys[file].items() if name in columns}
         stored, done = [name for name in columns if name not in keys], 0
-        options = options if stored else {}
-        with pq.ParquetFile(file, metadata=self.metadata[file], **options) as source:
-            for batch in source.iter_batches(step, [number], stored):
-                count, done = len(batch), done + len(batch)
-                given = {n: pa.repeat(pa.scalar(t, pa.string()), count) for n, t in keys.items()}
-                yield given | {name: batch[name] for name in stored}
+        for batch in self._parts[file].batches(number, stored, step, hints if stored else {}):
+            count, done = len(batch), done + len(batch)
+            given = {n: pa.repeat(pa.scalar(t, pa.string()), count) for n, t in keys.items()}
+            yield given | {name: batch[name] for name in stored}
         if done != rows:
             raise InputError(f"{file} declares {rows:,} rows in a group that holds {done:,}")
 
@@ -137,58 +136,9 @@ class RowGroups:
         check_expansion(rows * width, file.stat().st_size, file)
         check_room(rows * width * itemsize, file)
 
-    def _elements(self, name: str) -> int:
-        """How many the files declare in all the lists of a column."""
-        return sum(
-            found.row_group(number).column(leaf).num_values
-            for file, found in self.metadata.items()
-            if name in self.schemas[file].names
-            if pa.types.is_nested(plain_type(self.schemas[file].field(name).type))
-            for leaf in range(found.num_columns)
-            if found.schema.column(leaf).path.startswith(f"{name}.")
-            for number in range(found.num_row_groups)
-        )
-
-
-def _metadata(file: Path) -> pq.FileMetaData:
-    try:
-        return pq.read_metadata(file)
-    except (pa.ArrowInvalid, OSError) as error:
-        raise ValueError(f"{file}: {error}") from None
-
-
-def plain_type(kind: pa.DataType) -> pa.DataType:
-    """What a dictionary or a tensor is made of."""
-    if isinstance(kind, pa.FixedShapeTensorType):
-        return kind.storage_type
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
-
-
-def floats(cells: pa.Array) -> ndarray:
-    cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
-    found = cells if pa.types.is_floating(cells.type) else cells.cast(pa.float64(), safe=False)
-    return found.to_numpy(zero_copy_only=False)
-
-
-def lengths(cells: pa.Array, null: int) -> ndarray:
-    if cells.null_count == len(cells):
-        return np.full(len(cells), null)
-    return pc.list_value_length(getattr(cells, "storage", cells)).fill_null(null).to_numpy()
-
-
-def _spread(cells: pa.Array, out: ndarray, first: int, name: str, file: Path) -> None:
-    """Write each vector's elements into a row of `out`, and NaN for a null."""
-    length = out.shape[1]
-    check_lengths(lengths(cells, length), length, first, name, file)
-    filled: Any = slice(None)
-    if cells.null_count:
-        out[:], filled = np.nan, cells.is_valid().to_numpy(zero_copy_only=False)
-    if cells.null_count < len(cells):
-        out[filled] = floats(getattr(cells, "storage", cells).flatten()).reshape(-1, length)
-
 
 def _characters(cells: pa.Array) -> int:
     if not pa.types.is_dictionary(cells.type):
         return 0
-    sizes = pc.binary_length(cells.dictionary.cast(pa.large_string()))
+    sizes = pc.binary_length(texts(cells.dictionary))
     return pc.sum(sizes.take(cells.indices), min_count=0).as_py()

@@ -1,11 +1,12 @@
-"""Chooses the columns of one Parquet file, or of several that make one table."""
+"""Chooses the columns of one Parquet or Arrow file, or of several that make one table."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -17,21 +18,26 @@ from ...preprocess.table import Table, Texts, sources_of
 from ...utils.errors import InputError
 from ...utils.limits import check_shape
 from ..arrays import FIRST_ROWS
-from .groups import Keys, RowGroups, floats, lengths, plain_type
+from ..formats import warn_of_empty
+from .cells import TEXT, element_type, first_length, floats, is_numeric, plain_type
+from .groups import Keys, RowGroups
+from .parts import open_part
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
-_NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
-_TEXT = {pa.string(), pa.large_string()}
 _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
-def read_parquet(files: Mapping[Path, Path], source: str, request: Request) -> Table:
-    """`files` gives each one's folders, as far as their names may hold keys."""
-    found = {file: _keys(folders) for file, folders in files.items()}
+def read_arrow(folders: Mapping[Path, Path], kind: str, source: str, request: Request) -> Table:
+    """`folders` gives each file's, as far as their names may hold keys."""
+    parts = {file: open_part(file, kind) for file in folders}
+    rows = np.array([sum(part.group_rows) for part in parts.values()], np.int64)
+    files = dict(compress(parts.items(), rows)) or parts  # an empty part may have any columns
+    if len(files) < len(parts):
+        warn_of_empty([file for file in parts if file not in files])
+    found = {file: _keys(folders[file]) for file in files}
     key_names = dict.fromkeys(name for keys in found.values() for name in keys)
-    groups = RowGroups({file: {**key_names, **keys} for file, keys in found.items()}, source)
-    schemas = [_with_keys(schema, list(key_names)) for schema in groups.schemas.values()]
+    groups = RowGroups(files, {file: {**key_names, **keys} for file, keys in found.items()}, source)
+    schemas = [_with_keys(part.schema, list(key_names)) for part in files.values()]
     names, first = schemas[0].names, next(iter(files))
     by_name = bool(request.config.columns or (request.fitted and request.fitted.names))
     partly: dict[str, str] = {}  # the columns that some files lack, each with its error
@@ -53,7 +59,7 @@ def read_parquet(files: Mapping[Path, Path], source: str, request: Request) -> T
 
     @cache
     def filled_at_top() -> set[str]:
-        columns = [names[i] for i in shared if any(map(_is_numeric, types(i)))]
+        columns = [names[i] for i in shared if any(map(is_numeric, types(i)))]
         tops = islice(groups.scan(columns, FIRST_ROWS), 1)
         return {name for top in tops for name in columns if not _all_null(top[name])}
 
@@ -64,10 +70,10 @@ def read_parquet(files: Mapping[Path, Path], source: str, request: Request) -> T
         return all(map(_all_null, groups.whole(name)))
 
     def numeric(position: int) -> bool:
-        kinds = set(map(_is_numeric, types(position)))
+        kinds = set(map(is_numeric, types(position)))
         if len(kinds) > 1:
             raise InputError(f"column {names[position]!r} is numeric in only some of {source}")
-        if by_name and kinds and types(position) <= _TEXT:  # numbers that were stored as text
+        if by_name and kinds and types(position) <= TEXT:  # numbers that were stored as text
             return all(map(_holds_numbers, groups.whole(names[position])))
         return kinds == {True}
 
@@ -76,8 +82,15 @@ def read_parquet(files: Mapping[Path, Path], source: str, request: Request) -> T
         """Of the first vector that has elements."""
         if not all(map(_is_vector, types(position))):
             raise InputError(f"column {names[position]!r} holds vectors in only some of {source}")
-        batches = (lengths(cells, 0) for cells in groups.whole(names[position], FIRST_ROWS))
-        return next((int(found[found > 0][0]) for found in batches if found.any()), 0)
+        found = map(first_length, groups.whole(names[position], FIRST_ROWS))
+        return next((length for length in found if length is not None), 0)
+
+    def cells(position: int) -> Iterator[Any]:
+        if all(map(pa.types.is_primitive, types(position))):
+            return iter(())
+        tops = groups.whole(names[position], FIRST_ROWS)
+        filled = (getattr(top, "storage", top) for top in tops if top.null_count < len(top))
+        return (cell.as_py() for top in filled for cell in top)
 
     def texts(position: int | None) -> Texts | None:
         if position is not None and any(map(pa.types.is_nested, types(position))):
@@ -85,12 +98,20 @@ def read_parquet(files: Mapping[Path, Path], source: str, request: Request) -> T
         return None if position is None else groups.texts(names[position])
 
     spare = dict.fromkeys(_index_columns(schemas[0]), "the pandas index")
-    spare |= dict.fromkeys(range(len(groups.schemas[first]), len(names)), "keys in folder names")
+    spare |= dict.fromkeys(range(len(files[first].schema), len(names)), "keys in folder names")
     vectors = {i: partial(length, i) for i in shared if any(map(_is_vector, types(i)))}
     roles = assign_roles(
-        names, len(names), numeric, request, source, empty, spare=spare, vectors=vectors
+        names,
+        len(names),
+        numeric,
+        request,
+        source,
+        empty,
+        spare=spare,
+        vectors=vectors,
+        cells=cells,
     )
-    kinds = {getattr(kind, "value_type", kind) for i in roles.features for kind in types(i)}
+    kinds = {element_type(t) if _is_vector(t) else t for i in roles.features for t in types(i)}
     dtype = np.float32 if kinds <= {pa.float16(), pa.float32(), pa.null()} else np.float64
     return Table(
         groups.numbers({names[i]: size for i, size in roles.features.items()}, dtype),
@@ -99,7 +120,7 @@ def read_parquet(files: Mapping[Path, Path], source: str, request: Request) -> T
         texts(roles.id),
         texts(roles.truth),
         roles.id_name,
-        sources=sources_of(list(files), groups.file_rows),
+        sources=sources_of(list(parts), rows),
         described=texts(roles.described),
     )
 
@@ -122,14 +143,6 @@ def _index_columns(schema: pa.Schema) -> list[int]:
     return [i for i, name in names if name in stored or _PANDAS_INDEX.fullmatch(name)]
 
 
-def _is_numeric(kind: pa.DataType) -> bool:
-    return any(test(kind) for test in _NUMERIC)
-
-
-def _is_vector(kind: pa.DataType) -> bool:
-    return isinstance(kind, _LISTS) and _is_numeric(kind.value_type)
-
-
 def _all_null(cells: pa.Array) -> bool:
     return pc.all(cells.is_null(nan_is_null=True), min_count=0).as_py()
 
@@ -140,3 +153,7 @@ def _holds_numbers(cells: pa.Array) -> bool:
     except pa.ArrowInvalid:
         return False
     return True
+
+
+def _is_vector(kind: pa.DataType) -> bool:
+    return element_type(kind) is not None

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 from numpy import ndarray
 
 from ...preprocess.columns import Request
@@ -16,11 +17,13 @@ from ...preprocess.table import Cells
 from ...utils.errors import InputError
 from ...utils.watch import Watch
 from ..arrays import Entry
+from ..embeddings import LOADINGS, MARKED_ROWS, VARIANCES
 from .datasets import compressed, dense_rows, index_texts, is_sparse_group
 
 log = logging.getLogger(__name__)
 
 PCA, UMAP = "obsm/X_pca", "obsm/X_umap"
+USE_REP = "uns/neighbors/params/use_rep"
 _EXPRESSION = {"raw/X": "raw/var", "X": "var"}  # in scanpy's order, as X is often scaled
 
 
@@ -28,12 +31,36 @@ def is_anndata(file: h5py.File) -> bool:
     return isinstance(file.get("obs"), h5py.Group) and "var" in file
 
 
-def default_matrix(entries: Mapping[str, Entry], request: Request) -> str | None:
-    """Of several. Whoever asks for components wants them fitted, and so means the genes."""
+def default_matrix(entries: Mapping[str, Entry], request: Request, used: str | None) -> str | None:
+    """Of several. Whoever asks for components wants them fitted, and so means the genes.
+
+    `used` is the one that scanpy found the cells' neighbours in.
+    """
     if request.earlier and request.earlier.dataset:
         return None  # no other stands in for the run's
-    fitting = (request.earlier or request.config).components
-    return next((name for name in ("X", PCA)[not fitting :] if name in entries), None)
+    if (request.earlier or request.config).components and "X" in entries:
+        return "X"
+    name = "X" if used == "X" else f"obsm/{used}"
+    if name in entries and not entries[name].sparse:
+        return name
+    if used and name not in entries and not request.config.dataset:
+        log.warning("the cells' neighbours were found in %s, which the data no longer has", name)
+    arrays = [name for name, entry in entries.items() if entry.is_matrix and not entry.frame]
+    return PCA if PCA in entries else arrays[0] if len(arrays) == 1 else None
+
+
+def used_for_neighbours(file: h5py.File) -> str | None:
+    node = file.get(USE_REP)
+    is_text = isinstance(node, h5py.Dataset) and h5py.check_string_dtype(node.dtype)
+    return str(np.ravel(node.asstr()[()])[0]) if is_text and node.size == 1 else None
+
+
+def fit_of(file: h5py.File) -> ndarray | None:
+    """Enough of what the file keeps of its PCA to tell it from another."""
+    for node in map(file.get, (VARIANCES, LOADINGS)):
+        if isinstance(node, h5py.Dataset) and node.shape and node.dtype.kind == "f":
+            return node[:MARKED_ROWS]
+    return None
 
 
 def cells_of(file: h5py.File, rows: int, path: Path, watch: Watch) -> Cells:

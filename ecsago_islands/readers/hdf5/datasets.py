@@ -48,6 +48,29 @@ def dense_rows(dataset: h5py.Dataset, path: Path, watch: Watch) -> StoredRows:
     return StoredRows(read, as_matrix(dataset.shape), dataset.dtype)
 
 
+def is_frame_group(node: Any) -> bool:
+    return isinstance(node, h5py.Group) and "column-order" in node.attrs
+
+
+def numeric_columns(frame: h5py.Group) -> dict[str, h5py.Dataset]:
+    """Of one of AnnData's tables, in their order."""
+    nodes = {
+        name: frame.get(name) for name in np.ravel(frame.attrs["column-order"]).astype(str).tolist()
+    }
+    return {
+        name: node
+        for name, node in nodes.items()
+        if isinstance(node, h5py.Dataset) and node.ndim == 1 and node.dtype.kind in "biuf"
+        if "categories" not in node.attrs
+    }
+
+
+def frame_rows(frame: h5py.Group, path: Path, watch: Watch) -> StoredRows:
+    columns = [dense_rows(node, path, watch) for node in numeric_columns(frame).values()]
+    shape, dtype = (len(columns[0]), len(columns)), np.result_type(*{c.dtype for c in columns})
+    return StoredRows(lambda a, b: np.hstack([c[a:b] for c in columns], dtype=dtype), shape, dtype)
+
+
 def sparse_shape(group: h5py.Group) -> tuple[int, int]:
     """(0, 0) if it does not say."""
     shape = np.asarray(group.attrs.get("shape", ()))
@@ -80,11 +103,7 @@ def vector_texts(node: Any, rows: int, path: Path, watch: Watch) -> Texts | None
         fits = getattr(member, "shape", None) in ((rows,), (rows, 1))
         return dense_rows(member, path, watch) if fits else None
 
-    if isinstance(node, h5py.Dataset):
-        cells = column(node)
-        return None if cells is None else lambda start, stop: as_texts(cells[start:stop].ravel())
-    if {"codes", "categories"} <= node.keys() and (codes := column(node["codes"])):
-        named = node["categories"]
+    def categorical(codes: StoredRows, named: Any) -> Texts:
         count = len(named["values"] if isinstance(named, h5py.Group) else named)
         names = vector_texts(named, count, path, watch)
         levels = np.append(names(0, count) if names else np.empty(0, object), "")  # code -1
@@ -98,6 +117,15 @@ def vector_texts(node: Any, rows: int, path: Path, watch: Watch) -> Texts | None
             return levels[found]
 
         return categories
+
+    if isinstance(node, h5py.Dataset):
+        if (cells := column(node)) is None:
+            return None
+        if isinstance(named := node.attrs.get("categories"), h5py.Reference):  # AnnData 0.7
+            return categorical(cells, node.file[named])
+        return lambda start, stop: as_texts(cells[start:stop].ravel())
+    if {"codes", "categories"} <= node.keys() and (codes := column(node["codes"])):
+        return categorical(codes, node["categories"])
     if {"values", "mask"} <= node.keys() and (mask := column(node["mask"])):
         texts = vector_texts(node["values"], rows, path, watch)
         return texts and (lambda a, b: np.where(mask[a:b].ravel(), "", texts(a, b)))

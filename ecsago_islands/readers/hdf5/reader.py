@@ -1,4 +1,4 @@
-"""HDF5 files, and among them AnnData's .h5ad."""
+"""Chooses the array of an HDF5 file, and the columns that lie beside it."""
 
 import posixpath
 from dataclasses import replace
@@ -8,17 +8,23 @@ import h5py
 import numpy as np
 
 from ...preprocess.columns import Request, listing
+from ...preprocess.stored import StoredRows
 from ...preprocess.table import Table, Texts
 from ...utils.errors import InputError
 from ...utils.limits import check_shape
 from ...utils.watch import Watch
 from ..arrays import Entry, array_table, choose_array
-from .cells import cells_of, default_matrix, is_anndata
+from ..embeddings import embedding_of
+from ..foreign import check_hdf5
+from .cells import cells_of, default_matrix, fit_of, is_anndata, used_for_neighbours
 from .datasets import (
     compressed,
     dense_rows,
+    frame_rows,
     index_texts,
+    is_frame_group,
     is_sparse_group,
+    numeric_columns,
     sparse_shape,
     vector_texts,
 )
@@ -41,8 +47,11 @@ def read_hdf5(path: Path, request: Request, watch: Watch) -> Table:
 def _table(file: h5py.File, path: Path, request: Request, watch: Watch) -> Table:
     config, cells = request.config, is_anndata(file)
     node = file[name := _choose(file, cells, request, path)]
-    sparse = is_sparse_group(node)
-    values = compressed(node, path, watch).rows() if sparse else dense_rows(node, path, watch)
+    names = list(numeric_columns(node)) if is_frame_group(node) else []
+    if sparse := is_sparse_group(node):
+        values: StoredRows = compressed(node, path, watch).rows()
+    else:
+        values = (frame_rows if names else dense_rows)(node, path, watch)
     rows, asked = len(values), (config.id_column, config.truth, config.describe)
 
     def vector(wanted: str) -> Texts | None:
@@ -57,15 +66,15 @@ def _table(file: h5py.File, path: Path, request: Request, watch: Watch) -> Table
             )
         return texts
 
-    names: list[str] = []
-    if cells and not name.startswith("obsm/") and (sparse or node.ndim == 2):
+    if cells and not name.startswith("obsm/") and (sparse or getattr(node, "ndim", 0) == 2):
         check_shape(values.shape, path)
         frame = file.get("raw/var" if name == "raw/X" else "var")
         genes = index_texts(frame, values.shape[1], path, watch)
         names = genes(0, values.shape[1]).tolist() if genes else []
     table = array_table(values, str(path), request, names, vector)
     if cells:
-        table = replace(table, ids=table.ids or index_texts(file["obs"], rows, path, watch))
+        ids = table.ids or index_texts(file["obs"], rows, path, watch)
+        table = replace(table, ids=ids, embedding=embedding_of(name, table.values, fit_of(file)))
     if cells and not request.fitted:
         table = replace(table, cells=cells_of(file, rows, path, watch))
     return replace(table, read_as={"dataset": name})
@@ -73,11 +82,12 @@ def _table(file: h5py.File, path: Path, request: Request, watch: Watch) -> Table
 
 def _choose(file: h5py.File, cells: bool, request: Request, path: Path) -> str:
     """The name of the dataset to read. One with several names is a candidate only once."""
-    nodes = {n: node for n, node in walk(file) if not cells or n.startswith(_CELL_MATRICES)}
+    every = dict(walk(file))
+    nodes = {n: node for n, node in every.items() if not cells or n.startswith(_CELL_MATRICES)}
     if any("pandas_type" in node.attrs for node in nodes.values() if node is not None):
         raise InputError(f"{path} is in pandas' own layout; save it with to_parquet instead")
     wanted = request.config.dataset or (request.earlier and request.earlier.dataset) or ""
-    wanted = wanted.strip("/")
+    check_hdf5(every, wanted := wanted.strip("/"), path)
     if wanted and wanted in file and (not cells or wanted.startswith(_CELL_MATRICES)):
         target = follow(file, wanted, path)
         nodes = {n: node for n, node in nodes.items() if node is not None and node != target}
@@ -89,6 +99,9 @@ def _choose(file: h5py.File, cells: bool, request: Request, path: Path) -> str:
             follow(file, name, path)
         elif is_sparse_group(node):
             entries[name] = Entry(sparse_shape(node), np.dtype(float), sparse=True)
+        elif cells and is_frame_group(node) and (columns := list(numeric_columns(node).values())):
+            entries[name] = Entry((len(columns[0]), len(columns)), np.dtype(float), frame=True)
         elif isinstance(node, h5py.Dataset) and node.shape:
             entries[name] = Entry(node.shape, node.dtype)
-    return choose_array(entries, request, path, default_matrix(entries, request) if cells else None)
+    default = default_matrix(entries, request, used_for_neighbours(file)) if cells else None
+    return choose_array(entries, request, path, default)

@@ -10,10 +10,12 @@ from typing import TextIO
 
 from ...utils.errors import InputError
 from ...utils.limits import MOST_LINE
+from ..foreign import check_text
 from . import source
 
 log = logging.getLogger(__name__)
 
+JUDGED_CHARACTERS = 1 << 20  # in deciding whether it is a table
 MOST_QUOTED_LINES = 1000  # that a chunk grows by, to reach the end of a quoted cell
 
 
@@ -36,9 +38,7 @@ def chunks(path: Path, encoding: str | None, assumed: str) -> Iterator[Chunk]:
     try:
         with source.open_text(path, encoding, assumed) as (stream, check_expansion):
             line, text = 1, _read(stream, path, 1).removeprefix("\ufeff")
-            if text.startswith(('{"', "[{", "[[", "%%MatrixMarket")):
-                kind = "a sparse matrix" if text[0] == "%" else "JSON"
-                raise InputError(f"{path} is {kind}; save a plain table as CSV, Parquet or .npy")
+            check_text(text[:JUDGED_CHARACTERS], path)
             garbled = "\ufffd" in text
             while True:
                 following = _read(stream, path, next_line := line + count_line_ends(text))
@@ -70,7 +70,7 @@ def _read(stream: TextIO, path: Path, line: int) -> str:
     """CHUNK characters, and then whole lines until the quotes pair up."""
     parts = [stream.read(source.CHUNK)]
     if "\0" in parts[0]:
-        raise InputError(f"{path} is not text, nor .npy, .npz, HDF5 or Parquet")
+        raise InputError(f"{path} is not text, nor .npy, .npz, HDF5, Parquet, Arrow or FCS")
     quotes, room = parts[0].count('"') if '"' in parts[0] else 0, MOST_LINE // 2
     begun = len(parts[0]) - 1 - max(map(parts[0].rfind, "\r\n"))  # of the line that it ends in
     for _ in range(MOST_QUOTED_LINES):

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 from ...config import Config
+from ...preprocess.unread_vectors import unread_form
 from ...utils.errors import InputError
 from .cells import SPACES, Row, is_comment, split_rows
 from .chunks import Chunk
@@ -18,7 +19,8 @@ def find_delimiter(head: Chunk, config: Config) -> str:
     if config.delimiter is None:
         ruled_out = "," if config.decimal == "," and '"' not in head.text else None
         marks = [mark for mark in DELIMITERS if mark != ruled_out]
-        return max(marks, key=lambda mark: _merit(head, mark))
+        best = max(marks, key=lambda mark: _merit(head, mark))
+        return next((m for m in marks if m not in (best, SPACES) and _parts_vectors(head, m)), best)
     mark = NAMED_MARKS.get(config.delimiter, config.delimiter)
     if len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0':
         raise InputError(f"--delimiter takes tab, space or one ASCII mark, not {mark!r}")
@@ -41,6 +43,21 @@ def _merit(head: Chunk, delimiter: str) -> tuple[bool, bool, int, float]:
     with_digits = [row for row in rows if re.search("[0-9]", "".join(_outer_cells(row)))]
     preferred = delimiter not in (",", SPACES) and len(regular) > 0.6 * len(with_digits)
     return splits, splits and preferred, len(regular), share
+
+
+def _parts_vectors(head: Chunk, delimiter: str) -> bool:
+    """Whether it gives a header over a column of vectors. The marks within those split off more
+    numbers, and would make the header look like a title.
+    """
+    if delimiter not in head.text.partition("\n")[0]:
+        return False
+    try:
+        header, *rows = split_rows(head, delimiter)[:JUDGED_ROWS]
+    except (InputError, ValueError):
+        return False
+    if has_numbers(header) or header.width == 1 or any(row.width != header.width for row in rows):
+        return False
+    return any(map(unread_form, zip(*(row.cells for row in rows), strict=True)))
 
 
 def usual_width(rows: list[Row]) -> int:

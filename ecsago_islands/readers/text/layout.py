@@ -7,7 +7,7 @@ from itertools import compress, islice, pairwise
 from pathlib import Path
 
 from ...config import Config
-from ...utils.errors import InputError
+from ...utils.errors import EmptyInput, InputError
 from .cells import Row, is_comment, split_rows
 from .chunks import Chunk
 from .delimiter import JUDGED_ROWS, find_delimiter, has_numbers, usual_width
@@ -31,7 +31,7 @@ def find_layout(chunk: Chunk, config: Config) -> Layout:
     head, path = _head(chunk.from_line((config.skip_rows or 0) + 1)), chunk.path
     delimiter = find_delimiter(head, config)
     if not (rows := split_rows(head, delimiter)):
-        raise InputError(f"{path} is empty")
+        raise EmptyInput(f"{path} is empty")
     width = usual_width(rows)
     rows = _judged(rows, width)
     start = _start(rows, width, config, path) if config.skip_rows is None else 0

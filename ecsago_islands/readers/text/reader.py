@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ...preprocess.columns import Request, Roles, assign_roles, listing
 from ...preprocess.table import Table, held
-from ...utils.errors import InputError
+from ...utils.errors import EmptyInput, InputError
 from ...utils.limits import check_room
 from . import numbers
 from .as_run import decimal_as_run, encoding_as_run, layout_as_run
@@ -89,7 +89,7 @@ def text_batches(path: Path, request: Request) -> Iterator[Table]:
         yield replace(table, described=described)
 
     if roles is None:
-        raise InputError(f"{path} has a header but no rows")
+        raise EmptyInput(f"{path} has a header but no rows")
     for label, problem in first_words.items():
         more = word_counts[label] - 1
         others = f", as do {more:,} more in that column" if more else ""
@@ -109,7 +109,10 @@ def _roles(columns: list[pa.Array], layout: Layout, request: Request, chunk: Chu
             return found > 0 or not words.any()
         return found >= words.sum() and (found > 0 or not chunk.last)  # numbers may yet come
 
-    return assign_roles(layout.names, layout.width, numeric, request, str(chunk.path))
+    def cells(position: int) -> Iterator[str]:
+        return (cell.as_py() for cell in _sample(columns[position]))
+
+    return assign_roles(layout.names, layout.width, numeric, request, str(chunk.path), cells=cells)
 
 
 def _sample(cells: pa.Array) -> pa.Array:
