@@ -162,6 +162,26 @@ def grown(X, y, rows, seed):
     return normalize(points, copy=False), classes
 
 
+def long_tail(X, y, rows, families, seed):
+    """As `grown`, for some `families` of the classes of X, each with its columns turned another
+    way. The largest class has 300 times the rows of the smallest.
+    """
+    rng, count = np.random.default_rng(seed), y.max() + 1
+    weights = rng.permutation(300 ** np.linspace(0, 1, families * count))
+    classes = rng.choice(len(weights), rows, p=weights / weights.sum())
+    turns = [
+        (rng.permutation(X.shape[1]), rng.choice([-1, 1], X.shape[1])) for _ in range(families)
+    ]
+    points = np.empty((rows, X.shape[1]), np.float32)
+    for label in np.unique(classes):
+        (order, signs), wanted = turns[label // count], classes == label
+        members = X[y == label % count]
+        points[wanted] = (
+            signs * grown(members, np.zeros(len(members)), wanted.sum(), rng)[0][:, order]
+        )
+    return points, classes
+
+
 def clusters_found(truth, labels):
     """How many true clusters have a match with an F1 score of 0.8 or more."""
     width = labels.max() + 2

@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy, deepcopy
 from dataclasses import asdict, fields, replace
@@ -21,6 +21,8 @@ from sklearn.base import (
 from sklearn.utils.validation import check_is_fitted
 
 from . import pipeline
+from .analysis.editing import Changes, edited, with_exemplars
+from .analysis.tally import Tally
 from .config import Config
 from .io import old_pickles
 from .io.checkpoints import NoCheckpoints
@@ -89,10 +91,14 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     Attributes
     ----------
     labels_ : int32 array of shape (n_samples,)
-        0, 1, ... by falling cluster size; -1 for noise; -2 for a row with a missing value.
+        0, 1, ... by falling cluster size, until edited. -1 for noise, and -2 for a row with a
+        missing value.
     membership_, probabilities_ : float32 array of shape (n_samples,)
         How firmly each row belongs to its cluster, from 0 to 1.
     n_clusters_ : int
+        The count of numbers, with any that a merge has left empty.
+    names_ : array of shape (n_clusters_,)
+        The texts given to `rename`, and "" for the other clusters.
     cluster_centers_ : array of shape (n_clusters_, n_features), in the input's units
     exemplar_indices_ : int64 array of shape (n_clusters_, 5)
         Each cluster's most typical rows, and -1 where it has fewer.
@@ -212,8 +218,7 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         `n_clusters` picks one of `levels_`, or with a warning the nearest.
         """
         check_is_fitted(self)
-        if isinstance(n_clusters, bool) or not isinstance(n_clusters, numbers.Integral | None):
-            raise InputError(f"n_clusters must be a whole number, not {n_clusters!r}")
+        _check_count(n_clusters)
         result = self._result if n_clusters is None else self._result.at_level(int(n_clusters))
         return self._label(X, result).labels
 
@@ -242,6 +247,25 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         labels = self.predict(X)
         return silhouette(prepared_rows(self._result, self._table(X)), labels) or 0.0
 
+    def split(self, label: int, n_clusters: int | None = None) -> Self:
+        """Split a cluster along the tree, in place: in `n_clusters` parts, or else in its stable
+        ones. The largest keeps the number, and the others take the next unused ones.
+        """
+        _check_count(n_clusters)
+        return self._edit(Changes(splits=[(label, n_clusters)]))
+
+    def merge(self, labels: Iterable[int]) -> Self:
+        """Merge any clusters, in place. They take their lowest number; the others stay empty."""
+        if not isinstance(labels, Iterable):
+            raise InputError(f"merge takes a list of clusters, not {labels!r}")
+        return self._edit(Changes(merges=[list(labels)]))
+
+    def rename(self, names: Mapping[int, str]) -> Self:
+        """Name some clusters, in place. An empty name removes one."""
+        if not hasattr(names, "items"):
+            raise InputError(f"rename takes a dict from clusters to names, not {names!r}")
+        return self._edit(Changes(names=dict(names.items())))
+
     @property
     def probabilities_(self) -> ndarray:
         return self.membership_
@@ -250,8 +274,14 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """Write the same HDF5 result as the command does, replacing any file at `path`."""
         check_is_fitted(self)
         check_suffix(Path(path), "HDF5")
+        contents = self._contents()
+        if self._result.tree and not self._result.annotations:
+            (tally := Tally(self._result)).add((0, contents.labelling))
+            contents = replace(
+                contents, result=replace(self._result, annotations=tally.annotations())
+            )
         with new_file(Path(path)) as file:
-            write_contents(file, self._contents())
+            write_contents(file, contents)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -331,6 +361,12 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         with _placed(X, result.config.backend, Communicator()):
             return Predictor(result)(self._table(X))
 
+    def _edit(self, changes: Changes) -> Self:
+        check_is_fitted(self)
+        result, contents = edited(self._result, changes), self._contents()
+        labelling = replace(contents.labelling, labels=result.labels_of(np.asarray(self.leaves_)))
+        return self._adopt(Contents(with_exemplars(result, [(0, labelling)]), labelling, self._ids))
+
     def _contents(self) -> Contents:
         added = (self.leaves_, self.outlier_scores_) if self._result.tree else ()
         return Contents(self._result, Labelling(self.labels_, self.membership_, *added), self._ids)
@@ -358,9 +394,14 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.labels_ = labelling.labels
         self.membership_ = labelling.membership
         self.n_clusters_ = self._n_features_out = len(result.sizes)
-        self.cluster_centers_ = result.centers
+        self.cluster_centers_, self.names_ = result.centers, result.all_names
         self.seed_ = result.config.seed
         return self
+
+
+def _check_count(n_clusters: object) -> None:
+    if isinstance(n_clusters, bool) or not isinstance(n_clusters, numbers.Integral | None):
+        raise InputError(f"n_clusters must be a whole number, not {n_clusters!r}")
 
 
 @contextmanager

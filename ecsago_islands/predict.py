@@ -1,4 +1,4 @@
-"""Labels new rows from a stored result, on one process. It needs no GPU and no MPI."""
+"""Labels new rows from a stored result. It needs no GPU and no MPI."""
 
 from contextlib import closing
 from dataclasses import replace
@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
+from .backends.device import Device
 from .backends.factory import open_backend
 from .backends.loading import copy_rows
 from .io.result import Result
@@ -21,18 +22,20 @@ from .utils.threads import serial_blas
 
 
 class Predictor:
-    """Labels one batch of rows after another, on the result's backend if this machine has it."""
+    """Labels batches of rows on a `device`, or else on the result's backend if that is here."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Result, device: Device | None = None) -> None:
         backend = "auto" if result.config.backend == "cuda" else "cpu"
-        self._result, self._device = result, local_device(replace(result.config, backend=backend))
-        self._rows_done = 0  # so that an error can name a row of the whole input
+        self._result = result
+        self._device = device or local_device(replace(result.config, backend=backend))
 
-    def __call__(self, table: Table, exemplars: Exemplars | None = None) -> Labelling:
+    def __call__(
+        self, table: Table, exemplars: Exemplars | None = None, first: int = 0
+    ) -> Labelling:
+        """`first` is the number of its first row, for an error's message."""
         table, device = colocate(table, self._device)
         if self._result.config.missing == "error":
-            check_complete(table, self._result.preparation.masked(table.values), self._rows_done)
-        self._rows_done += table.shape[0]
+            check_complete(table, self._result.preparation.masked(table.values), first)
         prepared = prepare(self._result.preparation, table, device.threads, device.gpu_if_used)
         backend = open_backend(prepared, device, block_rows(prepared.shape[1]))
         with closing(backend), serial_blas():

@@ -1,5 +1,6 @@
 """Reads a report as a browser would."""
 
+import json
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -10,7 +11,11 @@ class Page(HTMLParser):
         self.elements, self.texts, self.tables = [], [], {}
         self._heading = self._open = None
         self.source = Path(path).read_text()
-        self.feed(self.source)
+        # The scripts at the end are megabytes long. The first holds the explorer's data.
+        markup, _, scripts = self.source.partition('<script type="application/json" id="data">')
+        self.script = scripts.partition("</script>")[0]
+        self.markup, self.data = markup, json.loads(self.script)
+        self.feed(markup)
         self.tags = [tag for tag, _ in self.elements]
         self.attributes = {name for _, attributes in self.elements for name in attributes}
 

@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import ttest_ind
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
 from support import ROOT, blobs, read
@@ -157,11 +158,51 @@ def test_names_that_do_not_fit_are_refused(path):
         table(path, components=2)
 
 
+def batch(labels):
+    return {"labels": labels, "membership": np.ones(len(labels), "f4")}
+
+
+def test_two_cuts_stand_side_by_side(capsys):
+    cells(X_pca=POINTS).write("a.h5ad")
+    for line in (
+        "a.h5ad --seed=0 -o r.h5",
+        "edit r.h5 -o e.h5 --name 0=007 --name 2=007",
+        "predict e.h5 a.h5ad -o b.h5ad --key type",
+        "predict e.h5 b.h5ad -o c.h5ad --key coarse --clusters 2",
+    ):
+        assert main(line.split()) == 0
+    obs = anndata.read_h5ad("c.h5ad").obs
+    assert obs["type"].astype(int).tolist() == Y.tolist() and obs.coarse.nunique() == 2
+    assert obs.type_name.tolist() == np.array(["007", "1", "007"])[Y].tolist()
+    np.testing.assert_allclose(obs.type_membership, read("e.h5", "membership"), 1e-5)
+    for line in ("-o d.h5ad --key a/b", "-o d.h5ad --key _index", "-o d.csv --key type"):
+        assert main(["predict", "e.h5", "a.h5ad", *line.split()]) == 2
+        assert "--key" in capsys.readouterr().err and not [*Path().glob("d.*")]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_markers_are_genes_with_their_symbols_in_the_order_of_welchs_t(form):
+    data = cells(form, X_pca=POINTS)
+    data.var["feature_name"] = pd.Categorical([f"S{i}" for i in range(12)])
+    data.write("a.h5ad")
+    assert main(["a.h5ad", "--seed=0", "-o", "r.h5"]) == 0
+    assert main(["export", "r.h5", "a.h5ad", "-o", "t", "--format=parquet"]) == 0
+    assert pd.read_parquet("t/clusters.parquet").genes.str[:2].tolist() == ["S0", "S1", "S2"]
+    for label, found in pd.read_parquet("t/markers.parquet").groupby("label"):
+        inside = GENES[label == Y]
+        order = np.argsort(-ttest_ind(inside, GENES[label != Y], equal_var=False).statistic)
+        assert [*found.column, *found.symbol] == [f"{kind}{i}" for kind in "gS" for i in order]
+        expected = inside.mean(axis=0), np.median(inside, axis=0), (inside > 0).mean(axis=0)
+        np.testing.assert_allclose(
+            found[["mean", "median", "share_above_zero"]], np.transpose(expected)[order]
+        )
+
+
 def test_labels_go_into_a_copy(path, tmp_path):
     data, labels = cells(X_pca=POINTS), np.arange(250, dtype=np.int32) % 14 - 2
     data.write(path)
     before, first, second = path.read_bytes(), tmp_path / "b.h5ad", tmp_path / "c.h5ad"
-    write_h5ad(first, [{"labels": labels[:100]}, {"labels": labels[100:]}], path)
+    write_h5ad(first, [batch(labels[:100]), batch(labels[100:])], path, "ecsago")
     copy = anndata.read_h5ad(first)
     assert copy.obs["ecsago"].cat.categories.tolist() == [*map(str, range(12)), "-2", "-1"]
     assert np.array_equal(copy.obs["ecsago"].astype(int), labels)
@@ -170,9 +211,9 @@ def test_labels_go_into_a_copy(path, tmp_path):
 
     copy.obs["kind"] = Y
     copy.write(first)
-    write_h5ad(second, [{"labels": Y}], first)
+    write_h5ad(second, [batch(Y)], first, "ecsago")
     again = anndata.read_h5ad(second).obs
-    assert list(again) == ["ecsago", "kind"]
+    assert list(again) == ["ecsago", "ecsago_name", "ecsago_membership", "kind"]
     assert np.array_equal(again["ecsago"].astype(int), Y)
 
 
@@ -183,7 +224,7 @@ def test_only_a_whole_h5ad_is_copied(path, tmp_path):
         file.update({name: h5py.ExternalLink(str(path), name) for name in ("X", "obs", "var")})
     for name, problem in (("a.npy", "is none"), ("linked.h5ad", "refers to another file")):
         with pytest.raises(InputError, match=problem):
-            write_h5ad(tmp_path / "b.h5ad", [{"labels": Y}], tmp_path / name)
+            write_h5ad(tmp_path / "b.h5ad", [batch(Y)], tmp_path / name, "ecsago")
 
 
 def test_the_worked_example(capsys):
@@ -259,7 +300,10 @@ def test_anndata_0_7_gives_its_categories_and_takes_labels():
     old = ROOT / "tests/inputs/anndata-0.7.h5ad"
     assert table(old, truth="type").truth(0, 4).tolist() == ["B", "NK", "T", "B"]
     for source, copy in ((old, "a.h5ad"), (Path("a.h5ad"), "b.h5ad")):
-        write_h5ad(Path(copy), [{"labels": np.arange(60) % 4 - 1}], source)
+        write_h5ad(Path(copy), [batch(np.arange(60) % 4 - 1)], source, "ecsago")
     with warnings.catch_warnings(action="ignore"):
         obs = anndata.read_h5ad("b.h5ad").obs
-    assert obs[:3].to_dict("list") == {"type": ["B", "NK", "T"], "ecsago": ["-1", "0", "1"]}
+    assert obs.iloc[:3, :2].to_dict("list") == {
+        "type": ["B", "NK", "T"],
+        "ecsago": ["-1", "0", "1"],
+    }

@@ -8,7 +8,7 @@ nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs the nvrtc extra
 
 # From the V100 to the RTX 5090. Every width for every card would take twice as long.
 WIDTHS = {70: (1, 18, 1000), 80: (18,), 90: (1, 1000), 120: (18,)}
-FOR_TENSOR_CORES = "shortlist.cu", "tensor.cu"  # used only from sm_80 on
+FOR_TENSOR_CORES = "near_tiles.cu", "shortlist.cu", "tensor.cu"  # used only from sm_80 on
 
 
 def cases():

@@ -16,9 +16,9 @@ from support import COMMAND, blobs, execute, read, run_script
 
 from benchmarks.data import planted
 from ecsago_islands import ECSAGO
+from ecsago_islands.analysis.scores import Agreement
 from ecsago_islands.cli import main
 from ecsago_islands.linking.scores import silhouette
-from ecsago_islands.report.scores import Agreement
 
 X, Y = blobs()
 HOSTILE = '<script>alert("x")</script>'
@@ -147,13 +147,10 @@ def test_mistakes_get_one_line_and_change_no_file(folder, capsys, arguments, tex
 def test_the_report_stands_alone_and_shows_names_as_text():
     assert main(["report", "rows.clusters.h5"]) == 0
     page = Page("rows.clusters.html")
-    assert not {"script", "link", "img"} & set(page.tags)
+    assert not {"link", "img"} & set(page.tags) and HOSTILE not in page.source
     assert not {"src", "href"} & page.attributes
-    assert {HOSTILE, "0 → 1", "mutation", "refine"} <= set(page.texts)
-    prototypes = len(read("rows.clusters.h5", "prototypes/cluster"))
-    assert (
-        page.tags.count("circle") == prototypes + read("rows.clusters.h5", "front/distinct").sum()
-    )
+    assert {"0 → 1", "refine"} <= set(page.texts) and page.data["map"]["axes"] == [HOSTILE, "b"]
+    assert len(page.data["map"]["x"]) == len(X)
 
 
 @pytest.mark.parametrize(
@@ -164,7 +161,7 @@ def test_the_report_stands_alone_and_shows_names_as_text():
 def test_any_result_makes_a_page(rows):
     ECSAGO(random_state=0, generations=0).fit(rows).save("odd.h5")
     assert main(["report", "odd.h5"]) == 0
-    assert not re.search(r"\b(nan|inf)\b", Page("odd.html").source)
+    assert not re.search(r"\b(nan|inf)\b", Page("odd.html").markup)
 
 
 def test_the_report_reads_no_labels():

@@ -1,9 +1,9 @@
 """What a run stores for the report, and what the page makes of it at each level."""
 
+import json
 import re
 import shutil
 from dataclasses import replace
-from itertools import combinations
 from pathlib import Path
 
 import h5py
@@ -19,19 +19,17 @@ from sklearn.metrics import adjusted_rand_score
 from support import COMMAND, ROOT, execute, read, topics
 
 from ecsago_islands import ECSAGO
+from ecsago_islands.analysis import tally, terms
+from ecsago_islands.analysis.scores import Agreement
 from ecsago_islands.cli import main
 from ecsago_islands.io.checksums import flattened
 from ecsago_islands.io.result_file import read_summary
-from ecsago_islands.mixture.model import Labelling, NearestModel
 from ecsago_islands.preprocess.columns import Schema
 from ecsago_islands.preprocess.table import Cells, Sources, Table, held
-from ecsago_islands.report import colours, splits, tally, terms
-from ecsago_islands.report.level import choose_level
-from ecsago_islands.report.page import page
+from ecsago_islands.report import colours
+from ecsago_islands.report.level import Level
 from ecsago_islands.report.profiles import _meaningful, profiles
-from ecsago_islands.report.projection import Projection
-from ecsago_islands.report.scatter import scatter
-from ecsago_islands.report.scores import Agreement
+from ecsago_islands.tree.nodes import under
 
 HOSTILE = '</td><script>alert("x")</script>'
 WORDS = ["apple", "pear", "cello", "viola"]
@@ -87,7 +85,8 @@ def by_file(shown, head):
 
 def test_the_page_describes_each_cluster_and_text_stays_text():
     shown = report("all.h5")
-    assert not {"script", "link", "img"} & set(shown.tags)
+    assert not {"link", "img"} & set(shown.tags) and HOSTILE not in shown.source
+    assert "Warning" not in "".join(shown.texts)
     assert not {"src", "href"} & shown.attributes
     assert (shown.figure("ARI"), shown.figure("NMI")) == ("1.000", "1.000")
     assert "on the file's own UMAP" in shown.source
@@ -108,6 +107,7 @@ def test_the_page_describes_each_cluster_and_text_stays_text():
 @pytest.mark.parametrize("drawn", [2000, 120])
 def test_another_level_is_described_from_the_drawn_rows(monkeypatch, drawn):
     monkeypatch.setattr(tally, "DRAWN_ROWS", drawn)
+    monkeypatch.setattr(tally, "LEAST_DRAWN_ROWS", 0)
     monkeypatch.setattr("ecsago_islands.backends.cpu.backend.PART_ROWS", 384)
     cluster(monkeypatch)
     assert len(read("all.h5", "annotations/drawn/rows")) == pytest.approx(min(drawn, 990), rel=0.2)
@@ -122,12 +122,34 @@ def test_another_level_is_described_from_the_drawn_rows(monkeypatch, drawn):
     assert by_file(shown, "1") == np.bincount(FILE[KNOWN >= 2], minlength=3).tolist()
 
 
-@pytest.mark.parametrize("level", [4, 2])
-def test_clusters_that_do_not_fit_the_table_of_samples_are_summed(monkeypatch, level):
-    monkeypatch.setattr(tally, "SOURCE_COUNTS", 12)
-    cluster(monkeypatch)
-    shown, head = report("all.h5", "--clusters", level), "Others" if level == 4 else "1"
-    assert by_file(shown, head) == np.bincount(FILE[KNOWN >= 2], minlength=3).tolist()
+def test_the_page_follows_edits_and_lists_the_strangest_rows():
+    assert (
+        main(["edit", "all.h5", "-o", "e.h5", "--merge=0,3", "--split=1:2", f"--name=3={HOSTILE}"])
+        == 0
+    )
+    shown, labels, scores = report("e.h5"), read("e.h5", "labels"), read("e.h5", "outlier_scores")
+    assert shown.column("Clusters", "Cluster") == [["0", HOSTILE], ["1"], ["2"], ["4"]]
+    assert shown.column("Clusters", "Words and exemplars")[0][:2] == ["apple", "viola"]
+    assert by_file(shown, "4") == np.bincount(FILE[labels == 4], minlength=3).tolist()
+    assert shown.figure("clusters") == "4" and float(shown.figure("ARI, estimated")) < 0.9
+    strangest = [cell[0] for cell in shown.column("The strangest rows", "Text")]
+    assert strangest == [TEXTS[row] for row in np.argsort(-scores, kind="stable")[:50]]
+
+
+def test_clusters_that_follow_the_files_get_a_warning(capsys):
+    for n, shift in enumerate([0, 500]):
+        np.save(f"{n}.npy", X[10 + n :: 2] + shift)
+    assert main(["0.npy", "1.npy", "-o", "out.h5", "--seed=0"]) == 0
+    assert "follow the input files" in report("out.h5").source
+    assert "batch effect" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("level", "words"), [(4, WORDS), (2, ["fruit", "music"])])
+def test_a_result_of_format_3_is_still_described(level, words):
+    shown = report(ROOT / "tests/formats/result-3-annotated.h5", "--clusters", level)
+    assert [cell[0] for cell in shown.column("Clusters", "Words and exemplars")] == words
+    assert sum(by_file(shown, "0")) == {4: 80, 2: 140}[level]
+    assert shown.data["command"] == ""
 
 
 def test_a_count_that_is_no_level_gets_the_nearest(capsys):
@@ -139,13 +161,6 @@ def test_a_count_that_is_no_level_gets_the_nearest(capsys):
     assert main(["report", str(ROOT / "tests/formats/result-1.h5"), "--clusters", "99"]) == 2
 
 
-def test_the_splits_carry_each_clusters_rows():
-    (table,) = splits.flows(read_summary(Path("all.h5")), [2, 4])
-    assert table == pytest.approx(np.array([[400, 300, 0, 0], [0, 0, 200, 100]]), rel=0.05)
-    ribbons = [a for _, a in report("all.h5").elements if a.get("class") == "flow"]
-    assert len(ribbons) >= 4
-
-
 def test_sharded_ranks_store_what_serves_the_graphs_levels(backend_name):
     rows, y = topics(600, 4)
     frame = pd.DataFrame(rows).add_prefix("dim_").assign(text=[f"{WORDS[k]} x" for k in y])
@@ -154,20 +169,20 @@ def test_sharded_ranks_store_what_serves_the_graphs_levels(backend_name):
     outcome = execute([*COMMAND, "rows.parquet", "-o", "out.h5", *flags], ".", 2)
     assert outcome.returncode == 0, outcome.stderr
     run, fitted = read_summary(Path("out.h5")), ECSAGO.load("out.h5")
-    assert run.annotations["drawn"]["texts"].tolist() == frame["text"].tolist()
-    assert run.anchors
-    for count in run.front.clusters[[1, -1]].tolist():
-        level = choose_level(run, count)
-        assert np.array_equal(level.labels, fitted.predict(frame, n_clusters=count))
-        typical = level.typical.rows
-        assert (level.labels[typical] == np.arange(count)[:, None])[typical >= 0].all()
-    assert {words[0][0] for words in choose_level(run, 4).terms("words")} == set(WORDS)
+    assert run.annotations["noted"]["texts"].tolist() == frame["text"].tolist()
+    assert np.array_equal(run.annotations["drawn"]["leaves"], fitted.leaves_)
+    assert {words[0][0] for words in Level(run, run.at_level(4)).terms("words")} == set(WORDS)
+    nodes, tree = report("out.h5").data["nodes"], run.tree
+    for node in (1, 2, 30, len(tree.parent) - 1):
+        inside = np.flatnonzero(under(tree.parent, [node])[fitted.leaves_] == 0)
+        names = [Page("page.html").data["exemplars"][at][0] for at in nodes["exemplars"][node]]
+        assert {int(name.removeprefix("row ")) for name in names} <= set(inside)
 
 
-def test_a_plain_run_stores_nothing_and_names_no_unnamed_column():
+def test_a_plain_run_stores_no_texts_and_names_no_unnamed_column():
     np.savez("rows.npz", vectors=np.repeat(X[10:], 10, axis=1))
     assert main(["rows.npz", "-o", "out.h5", "--seed", "0", "--clusters", "4"]) == 0
-    assert read_summary(Path("out.h5")).annotations == {}
+    assert read_summary(Path("out.h5")).annotations.keys() == {"drawn", "strangest"}
     shown = report("out.h5")
     assert "<h1>Clusters in rows.npz, dataset vectors</h1>" in shown.source
     assert not re.search(r"column \d", shown.source)
@@ -190,8 +205,8 @@ def test_a_column_that_the_components_leave_out_sets_no_cluster_apart(components
     rows = pd.DataFrame(np.c_[X[10:], noise], columns=list("abcdefgh"))
     ECSAGO(random_state=0, n_components=components, n_clusters=2).fit(rows).save("out.h5")
     shown = report("out.h5")
-    assert ("PC 1" in shown.texts) == (components < 3)
-    apart = np.abs(profiles(choose_level(read_summary(Path("out.h5")), None)).apart)
+    assert ("PC 1" in shown.data["map"]["axes"]) == (components < 3)
+    apart = np.abs(profiles(Level(run := read_summary(Path("out.h5")), run)).apart)
     assert apart[:, 3:].max() < 0.2 < apart[:, 0].min()
 
 
@@ -217,8 +232,9 @@ def test_old_results_make_pages(path):
 
 
 @pytest.mark.parametrize("harm", [np.ravel, lambda a: a[1:], lambda a: np.full(a.shape, -7)])
-def test_damaged_annotations_get_one_line(monkeypatch, capsys, harm):
-    run = read_summary(Path("all.h5"))
+@pytest.mark.parametrize("path", [Path("all.h5"), ROOT / "tests/formats/result-3-annotated.h5"])
+def test_damaged_annotations_get_one_line(monkeypatch, capsys, harm, path):
+    run = read_summary(path)
     for name, array in flattened(run.annotations):
         *groups, last = name.split("/")[1:]
         harmed = harm(array)
@@ -227,7 +243,7 @@ def test_damaged_annotations_get_one_line(monkeypatch, capsys, harm):
         notes = {key: dict(x) if isinstance(x, dict) else x for key, x in run.annotations.items()}
         (notes[groups[0]] if groups else notes)[last] = harmed
         damaged = replace(run, annotations=notes)
-        monkeypatch.setattr("ecsago_islands.cli.report.read_summary", lambda _, r=damaged: r)
+        monkeypatch.setattr("ecsago_islands.cli.outputs.read_summary", lambda _, r=damaged: r)
         assert main(["report", "all.h5"]) == 2, name
         assert re.fullmatch(r".*not a whole result.*annotations.*\n", capsys.readouterr().err)
 
@@ -239,51 +255,35 @@ def test_annotations_that_lack_a_part_get_one_line(capsys):
     assert re.fullmatch(r".*it lacks /annotations/drawn/rows.*\n", capsys.readouterr().err)
 
 
-def test_150_clusters_have_clear_numbers_and_unlike_neighbours():
+def test_150_clusters_have_unlike_neighbours():
     rng = np.random.default_rng(0)
     centers, labels = rng.random((150, 2)), np.arange(3000) % 150
-    rows = centers[labels] + rng.normal(0, 0.01, (3000, 2))
-    picture = scatter(Projection(rows, labels, centers, labels[:150], ("", ""), ""), 150)
-    tags = re.findall(r'font-size="11" x="(\d+)" y="(\d+)">(\d+)<', picture.svg)
-    assert len(tags) == picture.numbered > 140
-    for (x, y, a), (other_x, other_y, b) in combinations(tags, 2):
-        gap = int(other_x) - int(x)  # a bold digit is under 8 pixels wide, and 13 high
-        assert abs(int(y) - int(other_y)) >= 13 or gap >= 8 * len(a) or -gap >= 8 * len(b)
-    chosen = np.array([colours.PALETTE.index(colour) for colour in picture.colours])
+    found = colours.cluster_colours(centers[labels] + rng.normal(0, 0.01, (3000, 2)), labels, 150)
+    chosen = np.array([colours.PALETTE.index(colour) for colour in found])
     nearest = KDTree(centers).query(centers, 4)[1][:, 1:]
     assert colours.distances()[chosen[:, None], chosen[nearest]].min() > 0.15
+    assert len(set(found[:8])) == 8
 
 
-def test_20000_clusters_make_a_small_page():
-    run, count = read_summary(Path("all.h5")), 20_000
-    centers = np.random.default_rng(0).normal(0, 2**28, (count, 3)).astype(np.float32) * [1, 1, 0]
-    model = NearestModel(centers, np.ones(count), np.ones(count), np.arange(count))
-    many = {"model": model, "centers": run.preparation.restore(centers), "sizes": np.full(count, 9)}
-    many |= {"sample_rows": centers[::5], "sample_labels": model.cluster[::5], "rows": 9 * count}
-    run = replace(run, **many, front=None, stability=None, exemplars=None, annotations={})
-    text = page(choose_level(run, None))
-    assert "the largest 300 of 20,000" in text
-    assert len(text) < 800_000
+def test_texts_shrink_to_keep_the_page_within_its_size(monkeypatch):
+    whole = len(json.dumps(report("all.h5").data, separators=(",", ":")))
+    monkeypatch.setattr("ecsago_islands.report.explorer.MOST_BYTES", most := whole * 9 // 10)
+    shown = report("all.h5")
+    assert len(shown.script.encode()) <= most
+    assert all(text.startswith("the ") for _, text in shown.data["exemplars"])
 
 
 @given(st.lists(st.integers(0, 50), min_size=1, max_size=8), st.integers(8, 200))
 def test_the_draw_fills_its_budget_evenly(sizes, total):
-    each = tally._even_share(np.array(sizes), total)
+    each = tally.even_share(np.array(sizes), total)
     assert np.minimum(sizes, each).sum() <= total
     assert each >= max(sizes) or np.minimum(sizes, each + 1).sum() > total
 
 
-def test_of_20000_clusters_those_on_the_page_are_all_drawn():
-    labels = np.random.default_rng(0).permutation(np.arange(600_000, dtype=np.int32) % 20_000)
-    run = replace(read_summary(Path("all.h5")), rows=600_000, skipped=0, sizes=np.full(20_000, 30))
-    counted = tally.Tally(Table(X, "", described=held(labels)), run)
-    assert len(list(counted.watching([(0, Labelling(labels, labels))]))) == 1
-    rows, drawn, weights = counted.drawn()
-    assert np.array_equal(labels[rows], drawn)
-    assert (len(rows), weights.sum()) == pytest.approx((20_000, 600_000), rel=0.02)
-    assert np.bincount(drawn)[:300].min() == 30
+def test_weighted_draws_score_as_all_rows_would():
+    labels, rows = np.arange(600_000) // 30, np.random.default_rng(0).choice(600_000, 20_000, False)
     agreement = Agreement()
-    agreement.add((rows % 2).astype(str), drawn, weights)
+    agreement.add((rows % 2).astype(str), labels[rows], np.full(20_000, 30.0))
     assert agreement.scores()[0] == pytest.approx(0, abs=2e-5)
 
 
@@ -295,20 +295,15 @@ def test_words_are_found_in_any_script():
     assert matrix.sum(axis=1).tolist() == [3, 0, 4]
 
 
-@given(st.integers(0, 999), st.integers(0, 200))
-def test_the_runs_own_genes_outlast_any_pool(seed, entries):
-    rng = np.random.default_rng(seed)
-    values, labels = rng.poisson(0.7, (30, 12)), rng.integers(-1, 3, 30)
-    own = terms.rank("genes", csr_array(values), labels, np.ones(30), 4)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(terms, "POOLED_ENTRIES", entries)
-        group = terms.packed(range(12), csr_array(values), own, [])
-    assert len(group["values"]) <= entries
-    kept = terms.unpacked(group).toarray()
-    assert np.array_equal(kept[:, kept.any(axis=0)], values[:, [*group["names"][kept.any(axis=0)]]])
-    for k, i in zip(*np.nonzero(group["best"] >= 0), strict=True):
-        gene = values[:, group["names"][group["best"][k, i]]]
-        inside, outside = gene[labels == k], gene[(labels != k) & (labels >= 0)]
+@given(st.integers(0, 999))
+def test_each_groups_genes_are_higher_inside_it(seed):
+    rng, groups = np.random.default_rng(seed), np.array([[1, 0, 0], [0, 1, 1], [1, 1, 1]])
+    values, parts = rng.poisson(0.7, (30, 12)), rng.integers(-1, 3, 30)
+    found = terms.rank("genes", csr_array(values), parts, np.ones(30), csr_array(groups))
+    assert (found.best[2] < 0).all() and found.best.max() >= 0
+    for k, i in zip(*np.nonzero(found.best >= 0), strict=True):
+        gene, member = values[parts >= 0, found.best[k, i]], groups[k, parts[parts >= 0]] > 0
+        inside, outside = gene[member], gene[~member]
         assert inside.mean() > outside.mean()
-        shares = group["inside"][k, i], group["outside"][k, i]
-        assert shares == pytest.approx([np.mean(inside > 0), np.mean(outside > 0)])
+        shares = found.inside[k, i], found.outside[k, i]
+        assert shares == pytest.approx([np.mean(inside > 0), np.mean(outside > 0)], abs=1e-6)

@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from ..utils.threads import thread_map
 from .passes import Passes
+from .searches import Searches
 
 ROW_GRAIN = 384  # rows cut at a multiple of this keep their place in every backend's tiles
 PART_ROWS = 2048 * ROW_GRAIN
@@ -70,6 +71,12 @@ class Backend(Passes, ABC):
 
         thread_map(threads, copy, range(0, len(indices), step))
         return rows
+
+    @abstractmethod
+    def first_near(self, searches: Searches, radius2: float) -> ndarray:
+        """For each query, the place in its group of the first member with a d² of at most
+        `radius2`, or -1, as int32. That d² is measured in float64.
+        """
 
     @abstractmethod
     def with_rows(self, rows: ndarray) -> "Backend":

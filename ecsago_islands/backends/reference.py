@@ -28,6 +28,7 @@ from .passes import (
     counting_cut,
     radial_edges,
 )
+from .searches import Searches
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,17 @@ class ReferenceBackend(Backend):
 
     def take(self, indices: ndarray) -> ndarray:
         return self.rows[indices].astype(np.float32)
+
+    def first_near(self, searches: Searches, radius2: float) -> ndarray:
+        found = np.full(len(searches.queries), -1, np.int32)
+        for start, ends in zip(
+            searches.member_starts, pairwise(searches.query_starts), strict=False
+        ):
+            for i in range(*ends):
+                others = self.rows[searches.members[start : start + searches.limits[i]]]
+                near = np.square(others - self.rows[searches.queries[i]]).sum(axis=1) <= radius2
+                found[i] = near.argmax() if near.any() else -1
+        return found
 
     def with_rows(self, rows: ndarray) -> "ReferenceBackend":
         return ReferenceBackend(rows)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy import ndarray
 
 from .device import Backend, RowSource
 from .loading import RowRange
+from .searches import Searches
 
 
 class StreamedBackend(Backend):
@@ -50,6 +52,15 @@ class StreamedBackend(Backend):
 
     def take_many(self, indices: ndarray, threads: int) -> ndarray:
         return self.take(indices)  # each call streams all rows
+
+    def first_near(self, searches: Searches, radius2: float) -> ndarray:
+        found = []
+        for batch in searches.batches(self.block_rows):
+            rows, places = np.unique(np.append(batch.members, batch.queries), return_inverse=True)
+            members, queries = np.split(places, [len(batch.members)])
+            batch = replace(batch, members=members, queries=queries)
+            found.append(self.with_rows(self.take(rows)).first_near(batch, radius2))
+        return np.concatenate(found)
 
     def with_rows(self, rows: ndarray) -> Backend:
         return self._resident.with_rows(rows)

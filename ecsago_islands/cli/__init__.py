@@ -11,12 +11,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..parallel.launcher import Launcher, find_launcher
 from ..utils.collector import paused_collector
 from ..utils.errors import InputError, SharedWriteError, Stopped, WriteError
-from .arguments import PROGRAM, parse_job, parse_predict, parse_report
+from .arguments import PROGRAM, parse_job
+from .commands import COMMANDS
 from .signals import noted_signals
 
 if TYPE_CHECKING:
@@ -26,9 +28,7 @@ log = logging.getLogger("ecsago_islands")
 
 DONE, FAILED, BAD_INPUT, STOPPED = 0, 1, 2, 75
 GRACE_SECONDS = 3
-# The commands that start from a result, each in the module of its name: its parser, and whether
-# ranks can divide its work.
-COMMANDS = {"predict": (parse_predict, True), "report": (parse_report, False)}
+_OUTPUTS = "-o", "--output", "--checkpoint"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -47,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Sequence[str], launcher: Launcher | None, mute: Callable[[], None]) -> int:
-    if arguments and arguments[0] in COMMANDS:
+    if arguments and arguments[0] in COMMANDS and not _is_input(arguments):
         return _from_result(arguments[0], arguments[1:], launcher, mute)
     if launcher and launcher.rank:
         mute()
@@ -72,6 +72,20 @@ def _run(arguments: Sequence[str], launcher: Launcher | None, mute: Callable[[],
 
     with noted_signals(wanted=bool(job and job.checkpoint)) as signalled:
         return _on_all_ranks(_join(launcher), cluster)
+
+
+def _is_input(arguments: Sequence[str]) -> bool:
+    """Whether a command's name stands for an input of that name, as a folder `sample` may."""
+    if arguments[0] in ("predict", "report") or not Path(arguments[0]).exists():
+        return False
+    from ..readers.folders import is_ours
+
+    others = (
+        word
+        for word, before in zip(arguments[1:], arguments, strict=False)
+        if before not in _OUTPUTS
+    )
+    return not any(is_ours(Path(word)) for word in others)
 
 
 def _from_result(

@@ -2,12 +2,12 @@
 
 import argparse
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, dataclass, fields
 from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import __version__
-from ..config import TEXT_SETTINGS, Config, load_config, nearest_name
+from ..config import Config, load_config, nearest_name
 from ..utils.errors import InputError
 
 PROGRAM = "ecsago-islands"
@@ -27,20 +27,7 @@ class ClusterArguments:
     config_file: Path | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class ResultArguments:
-    """Of a command that starts from a result."""
-
-    result: Path
-    output: Path
-    overwrite: bool
-    clusters: int | None  # the level to take
-    inputs: tuple[Path, ...] = ()
-    config: Config = field(default_factory=Config)  # says how to read those
-    twins: bool = False  # whether other tasks of a launch may be running this very command
-
-
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(message)
 
@@ -65,12 +52,16 @@ def _with_codes_attached(arguments: Sequence[str]) -> list[str]:
     return words
 
 
-def _parser() -> _Parser:
-    parser = _Parser(
+def _parser() -> Parser:
+    parser = Parser(
         prog=PROGRAM,
         usage="[mpirun -n N] %(prog)s [INPUT ...] [-o RESULT.h5] [options]\n"
-        "       %(prog)s predict RESULT.h5 INPUT ... [-o LABELS] [--clusters K]\n"
+        "       [mpirun -n N] %(prog)s predict RESULT.h5 INPUT ... [-o LABELS] [--clusters K]\n"
         "       %(prog)s report RESULT.h5 [-o REPORT.html] [--clusters K]\n"
+        "       %(prog)s edit RESULT.h5 -o NEW.h5 [--split 3[:N]] [--merge 4,7] [--name 3=TEXT]\n"
+        "       %(prog)s export RESULT.h5 [INPUT ...] -o FOLDER [--format csv|parquet]\n"
+        "       %(prog)s sample RESULT.h5 --rows N -o FILE\n"
+        "       [mpirun -n N] %(prog)s duplicates RESULT.h5 INPUT ... --similarity S -o FILE\n"
         "       [mpirun -n N] %(prog)s doctor",
         description="Find the clusters in a table, with one evolving island on each MPI rank.",
         epilog="Exit status: 0 done, 2 bad input or options, 75 stopped at a checkpoint, "
@@ -108,11 +99,11 @@ def _parser() -> _Parser:
     add("--ranks", type=int, metavar="N", help="with --dry-run: plan for this many ranks")
     add("--version", action="version", version=f"{PROGRAM} {__version__}")
     group = parser.add_argument_group("settings (also config keys, with _ for -)")
-    _add_settings(group.add_argument, fields(Config))
+    add_settings(group.add_argument, fields(Config))
     return parser
 
 
-def _add_settings(add: Callable[..., object], settings: Iterable[Field[Any]]) -> None:
+def add_settings(add: Callable[..., object], settings: Iterable[Field[Any]]) -> None:
     for setting in settings:
         rule = setting.metadata
         default = "" if setting.default is None else f" (default: {setting.default})"
@@ -131,53 +122,19 @@ def _add_settings(add: Callable[..., object], settings: Iterable[Field[Any]]) ->
         )
 
 
-def _settings(parsed: argparse.Namespace) -> dict[str, Any]:
+def settings_of(parsed: argparse.Namespace) -> dict[str, Any]:
     return {s.name: getattr(parsed, s.name) for s in fields(Config) if s.name in parsed}
 
 
-def _reuse_parser(name: str, description: str, output: str, default: str) -> _Parser:
-    parser = _Parser(prog=f"{PROGRAM} {name}", description=description, allow_abbrev=False)
-    parser.add_argument("result", type=Path, metavar="RESULT.h5")
-    parser.add_argument("-o", "--output", type=Path, metavar=output, help=f"default: {default}")
-    parser.add_argument("--overwrite", action="store_true", help="replace an existing output")
-    parser.add_argument("--clusters", type=int, metavar="K", help="take the level with K clusters")
-    return parser
-
-
-def _shared(parsed: argparse.Namespace, output: Path) -> dict[str, Any]:
-    return {name: getattr(parsed, name) for name in ("result", "overwrite", "clusters")} | {
-        "output": output
-    }
-
-
-def _stem(path: Path) -> str:
+def stem(path: Path) -> str:
     """The name without its extension, or its two for a packed file."""
     path = Path(path.name or "input")
     return Path(path.stem).stem if path.suffix.lower() in (".gz", ".bz2", ".xz") else path.stem
 
 
-def parse_predict(arguments: Sequence[str]) -> ResultArguments:
-    purpose = "Label new rows, prepared as the clustered ones were. Columns are matched by name."
-    parser = _reuse_parser("predict", purpose, "LABELS.csv|.parquet|.h5|.h5ad", "NAME.labels.csv")
-    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT")
-    reading = ("dataset", "id_column", *TEXT_SETTINGS)
-    _add_settings(parser.add_argument, (s for s in fields(Config) if s.name in reading))
-    parsed = parser.parse(arguments)
-    output = parsed.output or Path(f"{_stem(parsed.inputs[0])}.labels.csv")
-    config = Config(**_settings(parsed))
-    return ResultArguments(**_shared(parsed, output), inputs=tuple(parsed.inputs), config=config)
-
-
-def parse_report(arguments: Sequence[str]) -> ResultArguments:
-    purpose = "Show a result as one self-contained page."
-    parsed = _reuse_parser("report", purpose, "REPORT.html", "NAME.html").parse(arguments)
-    output = parsed.output or Path(f"{_stem(parsed.result)}.html")
-    return ResultArguments(**_shared(parsed, output))
-
-
 def parse_job(arguments: Sequence[str]) -> ClusterArguments:
     parsed = _parser().parse(arguments)
-    name = _stem(parsed.inputs[0]) if parsed.inputs else "sample"
+    name = stem(parsed.inputs[0]) if parsed.inputs else "sample"
     if parsed.resume and not parsed.checkpoint:
         raise InputError("--resume needs --checkpoint FILE")
     if not parsed.checkpoint_interval >= 0:
@@ -188,7 +145,7 @@ def parse_job(arguments: Sequence[str]) -> ClusterArguments:
         inputs=tuple(parsed.inputs),
         output=parsed.output or Path(f"{name}.clusters.h5"),
         overwrite=parsed.overwrite,
-        config=load_config(parsed.config, _settings(parsed)),
+        config=load_config(parsed.config, settings_of(parsed)),
         checkpoint=parsed.checkpoint,
         resume=parsed.resume,
         interval=parsed.checkpoint_interval,

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import pipeline
+from ..analysis.tally import Tally
 from ..backends.device import Device
 from ..io.atomic import Draft, check_space, check_writable, removed_afterwards
 from ..io.checkpoints import Checkpoints, NoCheckpoints
@@ -25,7 +26,6 @@ from ..parallel.timer import Timer
 from ..preprocess.table import Table
 from ..readers.builtin_sample import SAMPLE_NAME, noisy_sample
 from ..readers.inputs import read_table
-from ..report.tally import Tally
 from ..tree.diagnosis import more_to_see, overall_stability
 from ..tree.model import TreeModel
 from ..utils.errors import InputError
@@ -76,7 +76,7 @@ def _cluster(
     scratch, errors = Path(comm.allgather(str(draft.scratch))[0]), HeldErrors(comm)
     with ExitStack() as cleanup:
         with pipeline.run(lambda: _read(args, comm), args.config, comm, timer, checkpoints) as run:
-            table, tallied = run.table, Tally(run.table, run.result)
+            table, tallied = run.table, Tally(run.result, run.table)
             cleanup.enter_context(removed_afterwards(scratch))
             with comm.collective_errors():
                 table.files.check()

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from numpy import ndarray
 
+from ..analysis.annotations import check_annotations
 from ..io.atomic import Draft, check_writable
 from ..io.result import Result
-from ..io.result_file import read_summary
-from ..readers.folders import files_among
+from ..io.result_file import FORMAT, read_summary
+from ..io.stored_file import refusing_damage
+from ..readers.folders import files_among, listings
 from ..utils.errors import InputError, WriteError
-from .arguments import ResultArguments
+from .commands import ResultArguments
 
 SIZES_SHOWN = 12
 TWIN_SECONDS = 60  # an output this fresh may be from another task of the same launch
@@ -31,10 +33,31 @@ def check_no_input(output: Path, inputs: Iterable[Path]) -> None:
         raise InputError(f"the output would replace the input {path}; choose another -o")
 
 
+def check_outside(output: Path, inputs: Iterable[Path]) -> None:
+    """For a table, which a later run would take for part of an input folder."""
+    for listing in listings(inputs):
+        if listing.would_take(output):
+            raise InputError(
+                f"{output} would count as a table of the input {listing.folder}; "
+                "choose an -o outside that folder"
+            )
+
+
 def result_and_draft(job: ResultArguments, *inputs: Path) -> tuple[Result, Draft]:
     """For a command that makes one file from a result."""
-    result = read_summary(job.result)
+    result = read_result(job)
     return result, new_draft(job, job.output, result, *inputs)
+
+
+def read_result(job: ResultArguments) -> Result:
+    result = read_summary(job.result)
+    with refusing_damage(f"read {job.result}", FORMAT):
+        check_annotations(result)
+    return result
+
+
+def at_level(result: Result, job: ResultArguments) -> Result:
+    return result if job.clusters is None else result.at_level(job.clusters)
 
 
 def new_draft(job: ResultArguments, output: Path, result: Result, *inputs: Path) -> Draft:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..parallel.communicator import Communicator
 from ..parallel.launcher import SRUN, Launcher, started_by_script
 from ..utils.errors import InputError
-from .arguments import ResultArguments
+from .commands import ResultArguments
 
 
 def sharing_ranks(launcher: Launcher | None, job: ResultArguments | None) -> Communicator:

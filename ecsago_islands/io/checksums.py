@@ -96,14 +96,29 @@ def seal(stream: IO[bytes], rows: tuple[int, int, int] = (0, 0, 0)) -> None:
     stream.write(SEAL.pack(*rows, *sums, MAGIC))
 
 
-def is_sealed(stream: IO[bytes], with_ids: bool) -> bool:
-    """Raises ValueError if the file has a seal and does not match it."""
+def seal_of(stream: IO[bytes]) -> tuple[int, ...] | None:
+    """Its three places and two checksums."""
     end = stream.seek(0, os.SEEK_END) - SEAL.size
     stream.seek(max(end, 0))
     last = stream.read(SEAL.size)
-    if end < 0 or not last.endswith(MAGIC):
+    return SEAL.unpack(last)[:-1] if end >= 0 and last.endswith(MAGIC) else None
+
+
+def reseal(stream: IO[bytes], earlier: tuple[int, ...]) -> None:
+    """As `seal`, for a file whose rows lie where they did, with the same IDs."""
+    start, ids, stop, _, of_ids = earlier
+    end = stream.seek(0, os.SEEK_END)
+    of_summary = _of_bytes(stream, (0, start), (stop, end))
+    stream.seek(end)
+    stream.write(SEAL.pack(start, ids, stop, of_summary, of_ids, MAGIC))
+
+
+def is_sealed(stream: IO[bytes], with_ids: bool) -> bool:
+    """Raises ValueError if the file has a seal and does not match it."""
+    if not (found := seal_of(stream)):
         return False
-    start, ids, stop, of_summary, of_ids, _ = SEAL.unpack(last)
+    start, ids, stop, of_summary, of_ids = found
+    end = stream.seek(0, os.SEEK_END) - SEAL.size
     if (
         not start <= ids <= stop <= end
         or _of_bytes(stream, (0, start), (stop, end)) != of_summary

@@ -1,25 +1,22 @@
 """The files that `predict` writes, a batch at a time."""
 
-from collections.abc import Callable, Iterable
-from itertools import chain
+from collections.abc import Iterable
 from pathlib import Path
 
 import h5py
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet as pq
 from numpy import ndarray
 
 from .hdf5 import TEXT, check_written, output_stream, storable
+from .tables import Columns, id_heading, write_csv, writer_for
 
-Batch = dict[
-    str, ndarray
-]  # "labels", "membership", and perhaps "ids", "source" and "outlier_scores"
+# "labels" and "membership", and perhaps "ids", "source", "outlier_scores" and "name".
+Batch = dict[str, ndarray]
 
 CHUNK_ROWS = 1 << 13
-_FORMULA = r"^(\s*[-+=@＋－＝＠]|[\t\r\n])"  # noqa: RUF001 (some spreadsheets take the wide forms)
+CSV_DECIMALS = 4
+_HEADINGS = {"labels": "label", "membership": "membership", "source": "source"}
+_HEADINGS |= {"outlier_scores": "outlier_score", "name": "name"}
 
 
 def write_hdf5(path: Path, batches: Iterable[Batch], id_name: str) -> None:
@@ -38,34 +35,14 @@ def write_hdf5(path: Path, batches: Iterable[Batch], id_name: str) -> None:
             file["ids"].attrs["name"] = id_name
 
 
-def write_csv(path: Path, batches: Iterable[Batch], id_name: str) -> None:
-    with path.open("wb") as file:
-        for number, batch in enumerate(batches):
-            rounded = batch | {n: np.round(a, 4) for n, a in batch.items() if a.dtype.kind == "f"}
-            options = pyarrow.csv.WriteOptions(include_header=not number)
-            pyarrow.csv.write_csv(_columns(rounded, id_name, _inert), file, options)
+def write_table(path: Path, batches: Iterable[Batch], id_name: str, like: Path) -> None:
+    """In the format that the suffix of `like` names."""
+    write = writer_for(like)
 
+    def columns(batch: Batch) -> Columns:
+        found = {heading: batch[name] for name, heading in _HEADINGS.items() if name in batch}
+        if write is write_csv:
+            found |= {n: np.round(a, CSV_DECIMALS) for n, a in found.items() if a.dtype.kind == "f"}
+        return ({id_heading(id_name, found): batch["ids"]} if "ids" in batch else {}) | found
 
-def write_parquet(path: Path, batches: Iterable[Batch], id_name: str) -> None:
-    tables = (_columns(batch, id_name, _exact) for batch in batches)
-    first = next(tables)
-    with path.open("wb") as file, pq.ParquetWriter(file, first.schema) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
-
-
-def _columns(batch: Batch, id_name: str, text: Callable[[Iterable[str]], pa.Array]) -> pa.Table:
-    columns = {"label": batch["labels"], "membership": batch["membership"]}
-    columns |= {"source": text(batch["source"])} if "source" in batch else {}
-    columns |= {"outlier_score": batch["outlier_scores"]} if "outlier_scores" in batch else {}
-    heading = text([id_name + "_id" * (id_name in columns)])[0].as_py()
-    return pa.table(({heading: text(batch["ids"])} if "ids" in batch else {}) | columns)
-
-
-def _exact(texts: Iterable[str]) -> pa.Array:
-    return pa.array(texts, pa.string())
-
-
-def _inert(texts: Iterable[str]) -> pa.Array:
-    """An apostrophe before what a spreadsheet would take for a formula."""
-    return pc.replace_substring_regex(_exact(texts), _FORMULA, r"'\1")
+    write(path, map(columns, batches))

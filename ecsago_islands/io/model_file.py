@@ -8,7 +8,7 @@ import numpy as np
 from ..backends.passes import Anchors, Voters
 from ..mixture.model import BaseModel, MixtureModel, NearestModel
 from ..mixture.parameters import Mixture
-from ..tree.model import Forks, Tree, TreeAnchors, TreeModel
+from ..tree.model import Edits, Forks, Tree, TreeAnchors, TreeModel
 
 
 def model_contents(model: BaseModel) -> dict[str, Any]:
@@ -46,13 +46,15 @@ def model_from(stored: Mapping[str, Any]) -> BaseModel:
 
 
 def tree_contents(model: TreeModel) -> dict[str, Any]:
-    """The groups /tree and /descent."""
+    """The groups /tree, /descent and any /edits."""
     descent: dict[str, Any] = {**vars(model.forks), "leaf": model.leaf, "owned": model.owned}
     if model.anchors:
         own = dict(vars(model.anchors))
         voters = dict(vars(own.pop("voters")))
         descent["anchors"] = vars(voters.pop("anchors")) | voters | own
-    return {"tree": vars(model.tree), "descent": descent}
+    return {"tree": vars(model.tree), "descent": descent} | (
+        {"edits": vars(model.edits)} if model.edits else {}
+    )
 
 
 def tree_from(groups: Mapping[str, Any], base: BaseModel) -> TreeModel:
@@ -63,6 +65,6 @@ def tree_from(groups: Mapping[str, Any], base: BaseModel) -> TreeModel:
         names = "sigma2", "rows", "judging", "ends", "weights"
         anchors = TreeAnchors(voters, *(stored[name] for name in names))
     forks = Forks(descent["parent"], descent["start"])
-    return TreeModel(
-        base, descent["owned"], forks, anchors, descent["leaf"], Tree(**groups["tree"])
-    )
+    edits = Edits(int(stored["level"]), stored["home"]) if (stored := groups.get("edits")) else None
+    tree = Tree(**groups["tree"])
+    return TreeModel(base, descent["owned"], forks, anchors, descent["leaf"], tree, edits)

@@ -8,6 +8,7 @@ from numpy import inf, ndarray
 
 from ..mixture.model import NOISE
 from ..preprocess.preparation import SKIPPED
+from ..tree.model import TreeModel
 from .checksums import flattened
 from .result import Result
 from .stored_file import Stored
@@ -50,6 +51,7 @@ _ALWAYS = {
 _IF_PRESENT = {
     "/clusters/stability": Rule("real", "clusters", 0, 1.001),
     "/clusters/exemplars": Rule("whole", "clusters exemplars", -1),
+    "/clusters/names": Rule("text", "clusters"),
     "/sources/names": Rule("text", "sources"),
     "/sources/rows": Rule("whole", "sources", 0),
     "/input/paths": Rule("text", "paths"),
@@ -136,7 +138,8 @@ def check_result(result: Result, stored: Stored) -> None:
     """The file holds the prototypes twice, so even without checksums one copy checks the other."""
     model, shown = result.model, stored.contents["prototypes"]
     same = np.array_equal(model.cluster, shown["cluster"])
-    require(same and model.cluster.max() + 1 == len(result.sizes), "its clusters do not tally")
+    count = len(model.homes) if isinstance(model, TreeModel) else model.cluster.max() + 1
+    require(same and count == len(result.sizes), "its clusters do not tally")
     if "checksums" not in stored.attributes:
         with np.errstate(all="ignore"):
             centers = result.prototype_centers

@@ -33,7 +33,7 @@ from .stored_file import Format, Stored, read_stored, refusing_damage
 
 _GROUPS = (
     *("clusters", "prototypes", "preparation", "front", "sample", "sources", "annotations"),
-    *("input", "tree", "descent", "history", "migrations", "timings", "rank_timings"),
+    *("input", "edits", "tree", "descent", "history", "migrations", "timings", "rank_timings"),
 )
 _OF_CLUSTERS = "centers", "sizes", "stability", "exemplars"
 _PER_ROW = {
@@ -156,7 +156,7 @@ def _write_ids(stream: Stream, dataset: h5py.Dataset, ids: Texts) -> int:
 
 def write_summary(stream: Stream, result: Result, rows: WrittenRows) -> None:
     """Finish the file."""
-    contents = _summary(result)
+    contents = summary_contents(result)
     attributes = {
         FORMAT.version_name: FORMAT.version if result.tree else TREELESS_VERSION,
         "package_version": __version__,
@@ -174,13 +174,14 @@ def write_summary(stream: Stream, result: Result, rows: WrittenRows) -> None:
     seal(stream, rows.places)
 
 
-def _summary(result: Result) -> dict[str, Any]:
+def summary_contents(result: Result) -> dict[str, Any]:
     model, preparation, front = result.model, result.preparation, result.front
     unit2 = preparation.unit**2
     steps = dict(vars(preparation))
     if principal := steps.pop("principal"):
         steps["principal"] = vars(principal)
     clusters = {name: getattr(result, name) for name in _OF_CLUSTERS}
+    clusters["names"] = np.array(result.all_names, TEXT) if result.names else None
     optional = {
         "front": front.stored() if isinstance(front, OldLevels) else front and vars(front),
         "sources": result.sources
@@ -268,6 +269,7 @@ def _result(stored: Stored) -> Result:
         sources=sources and Sources(tuple(sources["names"]), sources["rows"]),
         route=attributes["route"] if isinstance(model, TreeModel) else None,
         annotations=groups.get("annotations", {}),
+        names=tuple(groups["clusters"].get("names", ())),
         input_paths=tuple(groups.get("input", {}).get("paths", ())),
         axes=tuple(map(int, groups.get("input", {}).get("axes", ()))),
     )

@@ -24,6 +24,7 @@ _TREE = {
     "/descent/leaf": Rule("whole", "tips", 0),
     "/descent/owned": Rule("real", "components", 0),
 }
+_EDITS = {"/edits/level": Rule("whole", "", 1), "/edits/home": Rule("whole", "clusters", 0)}
 _ANCHORS = {
     "/descent/anchors/centers": Rule("real", "anchors columns"),
     "/descent/anchors/starts": Rule("whole", "ends", 0),
@@ -39,7 +40,8 @@ _ANCHORS = {
 
 
 def tree_rules(contents: Mapping[str, Any]) -> dict[str, Rule]:
-    return _TREE | (_ANCHORS if "anchors" in contents["descent"] else {})
+    anchors = _ANCHORS if "anchors" in contents["descent"] else {}
+    return _TREE | anchors | (_EDITS if "edits" in contents else {})
 
 
 def check_tree(contents: Mapping[str, Any]) -> None:
@@ -47,20 +49,16 @@ def check_tree(contents: Mapping[str, Any]) -> None:
     tree, descent, front = Tree(**contents["tree"]), contents["descent"], contents["front"]
     require(_is_tree(tree.parent), "/tree/parent is no tree")
     require(_is_tree(descent["parent"]), "/descent/parent is no tree")
-    levels, leaves, sizes = (
-        len(front["clusters"]),
-        len(tree.parent) // 2 + 1,
-        contents["clusters"]["sizes"],
-    )
+    levels, leaves = len(front["clusters"]), len(tree.parent) // 2 + 1
+    sizes, edits = contents["clusters"]["sizes"], contents.get("edits")
+    own = edits["level"] if edits else len(sizes)
     every = np.array_equal(front["clusters"], np.arange(1, levels + 1))
     require(
-        every and max(len(sizes), front["rival"]) <= levels <= leaves,
-        "its levels do not fit its tree",
+        every and max(own, front["rival"]) <= levels <= leaves, "its levels do not fit its tree"
     )
-    cut = np.array_equal(tree.label, tree.cut(len(sizes)).label)
-    require(
-        cut and np.array_equal(tree.size[tree.clusters], sizes), "its clusters do not fit its tree"
-    )
+    cut = _is_cut(tree, edits["home"]) if edits else np.array_equal(tree.label, tree.cut(own).label)
+    fits = cut and np.array_equal(tree.by_cluster(tree.size, len(sizes)), sizes)
+    require(fits, "its clusters do not fit its tree")
 
     tips, regions = (
         len(descent["parent"]) // 2 + 1,
@@ -85,6 +83,15 @@ def check_sets(anchors: Mapping[str, ndarray]) -> None:
     starts = anchors["starts"]
     spanning = len(starts) > 1 and (starts[0], starts[-1]) == (0, len(anchors["centers"]))
     require(spanning and np.diff(starts).min() >= NEAREST_ANCHORS, "its anchors' sets clash")
+
+
+def _is_cut(tree: Tree, home: ndarray) -> bool:
+    """Whether every leaf is in a cluster that is no other's part, and every fork follows them."""
+    label, forks = tree.label, tree.parent[1::2]
+    agreed = np.where(label[1::2] == label[2::2], label[1::2], -1)
+    used = np.unique(np.delete(label, forks))
+    kept = np.array_equal(used, np.unique(home)) and used[-1] < len(home)
+    return kept and np.array_equal(home[used], used) and np.array_equal(label[forks], agreed)
 
 
 def _is_tree(parent: ndarray) -> bool:

@@ -9,7 +9,7 @@ from itertools import compress, takewhile
 from typing import Any
 
 from ..config import Config, nearest_name
-from ..utils.errors import InputError
+from ..utils.errors import InputError, NoColumns
 from ..utils.limits import check_shape
 from .unread_vectors import unread_form
 from .vectors import columns_of, elements
@@ -17,7 +17,9 @@ from .vectors import columns_of, elements
 log = logging.getLogger(__name__)
 
 NAMES_SHOWN = 8
-_UNNAMED = re.compile(r"|\.\d+|Unnamed: \d+")  # as `distinct` and pandas call such columns
+_UNNAMED = re.compile(
+    r"|\.\d+|Unnamed: \d+|__index_level_\d+__"
+)  # as `distinct` and pandas call such columns
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Request:
     earlier: Config | None = None  # the run's settings, which hold where they suit this input
     axes: tuple[int, ...] = ()  # the marks of the run's `Embedding`, if it kept any
     old_release: bool = False  # whether the result is of format 3 or earlier
+    every: bool = False  # whether to take every column of plain numbers, and no vectors
 
 
 @dataclass(frozen=True)
@@ -143,12 +146,15 @@ def assign_roles(
             notice = "only one of the result and %s names its columns, so their order counts"
             log.warning(notice, source)
         features = list(fitted.positions) if width == fitted.width and not vectors else by_default()
+    elif request.every:
+        plain = (i for i in range(width) if i not in unwanted and i not in vectors)
+        features = [i for i in plain if not _UNNAMED.fullmatch(labels[i]) and numeric(i)]
     elif config.columns:
         features = [i for i in find_all(config.columns, "--columns") if i not in unwanted]
     else:
         features = by_default()
     if not features:
-        raise InputError(f"{source} has no numeric column to cluster by, among {listing(labels)}")
+        raise NoColumns(f"{source} has no numeric column to cluster by, among {listing(labels)}")
     check_readable(features)
     lengths = {i: vectors[i]() for i in features if i in vectors}
     if text := [labels[i] for i in features if not (i in vectors or numeric(i) or empty(i))]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,11 @@ class Cells:
     genes: tuple[str, ...] = ()
     expression: Callable[[ndarray], Any] | None = None  # gives a SciPy CSR array, rows by genes
     umap: Callable[[ndarray], ndarray] | None = None  # gives an array of shape (rows, 2)
+    symbols: tuple[str, ...] = ()  # of the genes, where those go by accessions
+
+    @property
+    def titles(self) -> tuple[str, ...]:
+        return tuple(a or b for a, b in zip_longest(self.symbols, self.genes))
 
 
 @dataclass(frozen=True)
@@ -116,18 +122,18 @@ class Table:
         start, stop = (len(self.values) * end // ranks for end in (rank, rank + 1))
         return start, stretch(self.values, start, stop)
 
-    def batches(self, rows: int) -> Iterator["Table"]:
-        """The table in parts of so many rows, each read into memory when it is reached.
+    def batches(self, rows: int, first: int, last: int) -> Iterator[tuple[int, "Table"]]:
+        """A stretch in parts of so many rows, each with its start, and read when it is reached.
 
         Of sparse rows, a part has as many more as take that memory.
         """
         rows *= (self.shape[1] + 64) // (min(row_values(self.values), self.shape[1]) + 64)
-        for start in range(0, self.shape[0], rows):
-            stop = min(start + rows, self.shape[0])
+        for start in range(first, last, rows):
+            stop = min(start + rows, last)
             ids = self.ids and held(self.ids(start, stop))
             part = Table(self.values[start:stop], self.source, self.chosen, ids, None, self.id_name)
             sources = self.sources and self.sources.stretch(start, stop)
-            yield replace(part, files=self.files, sources=sources)
+            yield start, replace(part, sources=sources)
 
 
 def held(texts: ndarray) -> Texts:

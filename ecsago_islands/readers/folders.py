@@ -171,7 +171,7 @@ def _is_visible(name: str) -> bool:
 def _kind(file: Path) -> str:
     """Empty for no table. A damaged file goes by its name, so that it is refused, not missed."""
     kind = format_of(file)
-    if kind == "HDF5" and _is_ours(file):
+    if kind == "HDF5" and is_ours(file):
         return ""
     return _kind_by_name(file) if kind in ("text", "npz") else kind  # many formats are zipped
 
@@ -182,7 +182,7 @@ def _kind_by_name(file: Path) -> str:
     return SUFFIXES.get(name.suffix) or _BY_SUFFIX.get(text, "")
 
 
-def _is_ours(file: Path) -> bool:
+def is_ours(file: Path) -> bool:
     """Whether it is a result or a checkpoint."""
     with suppress(OSError), h5py.File(file, "r", locking=False) as opened:
         versioned = "format_version" in opened.attrs or "checkpoint_version" in opened.attrs

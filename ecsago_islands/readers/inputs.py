@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tokenize import TokenError
 
@@ -30,11 +31,16 @@ from .numpy_files import read_npy, read_npz
 log = logging.getLogger(__name__)
 
 BATCH_VALUES = 1 << 23
+TURN_ROWS = 1 << 20  # as in the largest usual row group of Parquet, which is decoded whole
 # What the libraries raise on a damaged file.
 _DAMAGE = (
     *(OSError, ValueError, EOFError, LookupError, RuntimeError, TypeError, OverflowError),
     *(SyntaxError, TokenError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, ZeroDivisionError),
 )
+
+
+# Gives some batches, each with the number in its file of its first row.
+Turn = Callable[[], Iterator[tuple[int, Table]]]
 
 
 @dataclass(frozen=True)
@@ -47,11 +53,14 @@ class _Input:
 
 
 def read_table(
-    inputs: Path | Sequence[Path], config: Config, comm: Communicator | None = None
+    inputs: Path | Sequence[Path],
+    config: Config,
+    comm: Communicator | None = None,
+    every: bool = False,
 ) -> Table:
     """The values stay in their files if the format allows reading any range of rows.
 
-    Every rank of `comm` calls this.
+    Every rank of `comm` calls this. `every` is as in `Request`.
     """
     comm = comm or Communicator()
     with comm.collective_errors():
@@ -63,12 +72,13 @@ def read_table(
             raise InputError(f"all ranks need the same files, but they differ in {found.name}")
 
     def open_file(path: Path, config: Config) -> Table:
+        request = Request(config, every=every and not config.columns)
         with _explained(_subject(found, path), found.watch):
             if found.kind == "text":
                 from .text.reader import read_text
 
-                return read_text(path, Request(config))
-            table = _open(found, path, Request(config))
+                return read_text(path, request)
+            table = _open(found, path, request)
             return replace(table, values=table.values[:]) if found.kind == "npz" else table
 
     paths = _separate(found)
@@ -81,33 +91,60 @@ def read_table(
 
 def read_batches(inputs: Path | Sequence[Path], request: Request) -> Iterator[Table]:
     """The rows in order, a bounded number at a time. Trust them only once all are read."""
+    return (batch for turn in read_turns(inputs, request, 1) for _, batch in turn())
+
+
+def read_turns(
+    inputs: Path | Sequence[Path], request: Request, ranks: int, scale: int = 1
+) -> Iterator[Turn]:
+    """The input in order, cut up for so many `ranks` to take in turn. Little is read for a turn
+    that is not called, unless the input is one text file. A batch holds `scale` times BATCH_VALUES.
+    """
     found = _find(inputs, request.config)
-    paths, empty = _separate(found), []
-    for path in paths:
-        try:
-            for batch in _batches(found, path, request):
+    paths, empty = _separate(found), list[Path]()
+
+    def batches(path: Path, numbered: Iterable[tuple[int, Table]]) -> Iterator[tuple[int, Table]]:
+        with _explained(_subject(found, path), found.watch), _noting_empty(path, paths, empty):
+            for first, batch in numbered:
                 own = Sources((source_name(path),), np.array(batch.shape[:1]))
                 sources = batch.sources or (own if len(found.named) > 1 else None)
-                yield replace(batch, files=found.watch, sources=sources)
+                yield first, replace(batch, files=found.watch, sources=sources)
                 found.watch.check_now_and_then()
-        except EmptyInput:
-            empty.append(path)
-            if empty == paths:
-                raise
-    warn_of_empty(empty)
-    found.watch.check()
 
-
-def _batches(found: _Input, path: Path, request: Request) -> Iterator[Table]:
-    with _explained(_subject(found, path), found.watch):
+    for path in paths:
         if found.kind == "text":
             from .text.reader import text_batches
 
-            yield from text_batches(path, request)
-        else:
+            chunks = batches(path, _numbered(text_batches(path, request)))
+            whole = len(paths) >= ranks
+            yield from [partial(iter, chunks)] if whole else (partial(iter, [c]) for c in chunks)
+            continue
+        with _explained(_subject(found, path), found.watch), _noting_empty(path, paths, empty):
             table = _open(found, path, request)
             check_axes(table, request)
-            yield from table.batches(max(1, BATCH_VALUES // (table.schema.width + 8)))
+            rows, step = table.shape[0], max(1, scale * BATCH_VALUES // (table.schema.width + 8))
+            length = min(TURN_ROWS, -(-rows // ranks)) if ranks > 1 else rows
+            for start in range(0, rows, length):
+                yield partial(batches, path, table.batches(step, start, min(start + length, rows)))
+    found.watch.check()
+
+
+def _numbered(tables: Iterable[Table]) -> Iterator[tuple[int, Table]]:
+    first = 0
+    for table in tables:
+        yield first, table
+        first += table.shape[0]
+
+
+@contextmanager
+def _noting_empty(path: Path, paths: list[Path], empty: list[Path]) -> Iterator[None]:
+    try:
+        yield
+    except EmptyInput:
+        empty.append(path)
+        if empty == paths:
+            raise
+        warn_of_empty([path])
 
 
 def _find(inputs: Path | Sequence[Path], config: Config) -> _Input:

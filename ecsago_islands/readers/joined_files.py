@@ -124,7 +124,7 @@ def join_files(
     with comm.collective_errors():
         skipped = comm.rank or entries
         top = np.array([] if skipped else files[numbers[0]].values[:FINGERPRINT_ROWS], dtype)
-        genes = _shared_genes(files, matched)
+        shared = _shared_genes(files, matched)
     top = comm.broadcast_value(top)
 
     def parts(start: int, stop: int) -> Iterator[tuple[Table, int, int]]:
@@ -162,7 +162,9 @@ def join_files(
     if entries:
         values = SparseRows(read, shape, dtype, row_values=entries // shape[0] + 1)
     table = Table(values, source, first.schema, ids, truth, first.id_name, first.read_as)
-    cells = Cells(genes, expression) if genes else None  # each file's UMAP has its own axes
+    cells = shared and replace(
+        shared, expression=expression, umap=None
+    )  # each file's UMAP has its own axes
     sources = Sources(tuple(map(source_name, paths)), rows)
     table = replace(table, sources=sources, described=described, cells=cells)
     return replace(table, embedding=embedding, aliases=first.aliases)
@@ -174,12 +176,11 @@ def _stacked(blocks: list[Any]) -> Csr:
     return vstack(list(map(csr_array, blocks)), format="csr")
 
 
-def _shared_genes(files: _Files, outlines: dict[int, Outline]) -> tuple[str, ...]:
+def _shared_genes(files: _Files, outlines: dict[int, Outline]) -> Cells | None:
     found = {outline.genes for outline in outlines.values()}
     if len(found) > 1:
         log.info("the files differ in their genes, so the report will name no marker genes")
-    cells = files[min(outlines)].cells if len(found) == 1 and None not in found else None
-    return cells.genes if cells else ()
+    return files[min(outlines)].cells if len(found) == 1 and None not in found else None
 
 
 def _matched_outlines(files: _Files, source: str, comm: Communicator) -> dict[int, Outline]:

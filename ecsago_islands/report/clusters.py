@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy import ndarray
 
-from ..preprocess.preparation import SKIPPED
 from ..utils.geometry import distances2
 from .level import Level, Typical
 from .markup import name, number, shaded, swatch, table, text
@@ -13,53 +13,56 @@ from .profiles import Profiles, units
 TELLING_COLUMNS, NEAREST_CLUSTERS = 3, 3
 UNSCROLLED = 30  # clusters
 HEAT_COLUMNS, FULL_SHADE = 60, 2.5  # standard deviations
-MOST_SOURCES, SOURCE_CELLS = 1000, 20_000
 
 Column = tuple[str, str, Sequence[str]]  # its head, a sentence about it, and each cluster's cell
 
 
 def listing(level: Level, profiles: Profiles, marks: Sequence[str]) -> str:
-    """`marks` are the clusters' numbers, with their colours."""
-    result, sizes = level.result, level.sizes[: level.shown]
+    """`marks` are all clusters' numbers, with their colours and names."""
+    result, sizes = level.result, level.sizes[level.shown]
     columns: list[Column] = [
-        ("Cluster", "", marks),
+        ("Cluster", "", [marks[k] for k in level.shown]),
         ("Rows", "", [f"{size:,}" for size in sizes]),
         ("Share", "", [f"{size / result.rows:.1%}" for size in sizes]),
     ]
     if result.stability is not None:
-        columns += [("Stability", "", [f"{x:.2f}" for x in result.stability[: level.shown]])]
+        columns += [("Stability", "", [f"{x:.2f}" for x in result.stability[level.shown]])]
     columns += _classes(level)
     about = _genes(level) + _topics(level)
     columns += about or _telling(level, profiles) or _nearest(level, marks)
     if level.typical and level.typical.texts is None:
         columns += [_exemplars(level.typical, level.shown)]
     heads, notes, cells = zip(*columns, strict=True)
-    cut = f"These are the largest {level.shown} of {level.count:,}." * (level.count > level.shown)
-    long = level.shown > UNSCROLLED
+    cut = f"These are the largest {len(sizes)} of {level.count:,}." * (level.count > len(sizes))
+    long = len(sizes) > UNSCROLLED
     note = " ".join(filter(None, [*notes, cut, "The table scrolls." * long]))
     rows = zip(*cells, strict=True)
     return f"<h2>Clusters</h2><p>{note}</p>{table(heads, rows, 'long' if long else 'whole')}"
 
 
-def marks(colours: Sequence[str]) -> list[str]:
-    return [f"<span>{swatch(colour)}{cluster}</span>" for cluster, colour in enumerate(colours)]
+def marks(colours: Sequence[str], names: Sequence[str]) -> list[str]:
+    return [
+        f"<span>{swatch(colour)}{cluster}{' ' + name(own) if own else ''}</span>"
+        for cluster, (colour, own) in enumerate(zip(colours, names, strict=True))
+    ]
 
 
 def _classes(level: Level) -> list[Column]:
     if not level.classes:
         return []
-    found = map(level.classes.get, range(level.shown))
+    found = map(level.classes.get, level.shown.tolist())
     cells = [f"{name(one[0])} <small>{one[1]:.0%}</small>" if one else "" for one in found]
     return [("Commonest class", "", cells)]
 
 
 def _genes(level: Level) -> list[Column]:
+    genes = level.terms("genes")
     cells = [
         "".join(
             f"<span><b>{name(gene)}</b> <small>{inside:.0%}·{outside:.0%}</small></span> "
-            for gene, inside, outside in genes
+            for gene, inside, outside in genes[cluster]
         )
-        for genes in level.terms("genes")
+        for cluster in (level.shown if genes else ())
     ]
     note = (
         "After each marker gene are the shares of the cells that express it, in the cluster and in "
@@ -71,8 +74,8 @@ def _genes(level: Level) -> list[Column]:
 def _topics(level: Level) -> list[Column]:
     if not (typical := level.typical) or typical.texts is None:
         return []
-    cells, words = [], level.terms("words") or [[]] * level.shown
-    for cluster in range(level.shown):
+    cells, words = [], level.terms("words") or [[]] * len(level.sizes)
+    for cluster in level.shown.tolist():
         items = "".join(
             f"<li><q>{text(typical.texts[cluster, i])}</q> "
             f"<small>{_row_name(typical, cluster, i)}</small></li>"
@@ -87,10 +90,10 @@ def _topics(level: Level) -> list[Column]:
     return [("Words and exemplars", note, cells)]
 
 
-def _exemplars(typical: Typical, shown: int) -> Column:
+def _exemplars(typical: Typical, shown: ndarray) -> Column:
     cells = [
         " ".join(_row_name(typical, cluster, i, "") for i in np.flatnonzero(rows >= 0).tolist())
-        for cluster, rows in enumerate(typical.rows[:shown])
+        for cluster, rows in zip(shown.tolist(), typical.rows[shown], strict=True)
     ]
     cells = [f'<div class="terms"><small>{cell}</small></div>' for cell in cells]
     return (
@@ -134,10 +137,10 @@ def _telling(level: Level, profiles: Profiles) -> list[Column]:
 def _nearest(level: Level, marks: Sequence[str]) -> list[Column]:
     """For columns that mean nothing one by one."""
     centers = level.result.prepared_centers
-    d2 = distances2(centers[: level.shown], centers)
-    np.fill_diagonal(d2, np.inf)
+    d2 = distances2(centers[level.shown], centers)
+    d2[np.arange(len(d2)), level.shown] = d2[:, level.sizes == 0] = np.inf
     nearest = np.argsort(d2, axis=1)[:, : min(NEAREST_CLUSTERS, level.count - 1)]
-    cells = [" ".join(marks[k] if k < len(marks) else str(k) for k in row) for row in nearest]
+    cells = [" ".join(marks[k] for k in row) for row in nearest]
     note = (
         "The columns are a vector's elements. If the input has a column of text, cluster with "
         "<code>--describe COLUMN</code> to see each cluster's words."
@@ -154,12 +157,12 @@ def heat_map(level: Level, profiles: Profiles, marks: Sequence[str]) -> str:
         ranked = np.argsort(-np.abs(apart), axis=1)[:, :HEAT_COLUMNS].T.ravel()
         columns = np.array(list(dict.fromkeys(ranked.tolist()))[:HEAT_COLUMNS])
     rows = (
-        [mark]
+        [marks[cluster]]
         + [
             shaded(number(center[i], profiles.deviation[i], 1), far[i] / FULL_SHADE)
             for i in columns
         ]
-        for mark, center, far in zip(marks, profiles.centers, apart, strict=True)
+        for cluster, center, far in zip(level.shown, profiles.centers, apart, strict=True)
     )
     cut = f" These are the {len(columns)} of {total:,} columns that set the clusters apart most."
     return (
@@ -167,40 +170,4 @@ def heat_map(level: Level, profiles: Profiles, marks: Sequence[str]) -> str:
         f"mean of all rows and blue below, in full from {FULL_SHADE} standard deviations."
         f"{cut * (total > len(columns))}</p>"
         + table(["Cluster", *(name(profiles.names[i]) for i in columns)], rows, "heat upright long")
-    )
-
-
-def samples(level: Level, marks: Sequence[str]) -> str:
-    if not (sources := level.run.sources) or "sources" not in level.run.annotations:
-        return ""
-    counts = level.by_source()[:MOST_SOURCES]
-    clusters = counts[:, -SKIPPED:]
-    kept = min(level.shown, SOURCE_CELLS // len(counts))
-    kept = min(kept, clusters.shape[1] - (clusters.shape[1] < level.count))
-    rest = {
-        "Others": clusters[:, kept:].sum(axis=1),
-        "Noise": counts[:, 1],
-        "Skipped": counts[:, 0],
-    }
-    rest = {head: column for head, column in rest.items() if column.any()}
-    counts = np.column_stack([clusters[:, :kept], *rest.values()])
-    shares = counts / np.maximum(sources.rows[: len(counts), None], 1)
-    usual = counts.sum(axis=0) / max(counts.sum(), 1)
-    # A few rows more or less in a rare cluster are chance, and get no colour.
-    expected = np.outer(sources.rows[: len(counts)], usual)
-    strength = np.log2((counts + 10) / (expected + 10)) / 2
-    rows = (
-        [name(source), f"{total:,}"]
-        + [shaded(f"{p:.1%}<br><small>{n:,}</small>", x) for n, p, x in zip(*cells, strict=True)]
-        for source, total, *cells in zip(
-            sources.names, sources.rows, counts, shares, strength, strict=False
-        )
-    )
-    cut = f" These are the first {len(counts):,} of {len(sources.names):,}."
-    return (
-        "<h2>Samples by clusters</h2><p>Each file's rows in each cluster, as a share and "
-        f"{'a count' if level.own else 'an estimated count'}. Red is more than that cluster's "
-        "share of all files and blue less, in full at four times or a quarter."
-        f"{cut * (len(sources.names) > len(counts))}</p>"
-        + table(["Sample", "Rows", *marks[:kept], *rest], rows, "heat")
     )

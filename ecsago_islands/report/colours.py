@@ -11,11 +11,8 @@ PALETTE = (
     *("#f58fd0", "#14306e", "#8fd130", "#8e0f1e", "#a99bff", "#0b5a42", "#e03be0", "#262626"),
 )
 LIKE = 0.2  # the distance in Oklab within which two colours are easily confused
+UNLIKE = 8  # of many clusters, the first so many never share a colour
 NEAR_DOTS, NEAR_CLUSTERS = 8, 8
-
-
-def colour(number: int) -> str:
-    return GREY if number < 0 else PALETTE[number % len(PALETTE)]
 
 
 def cluster_colours(points: ndarray, labels: ndarray, count: int) -> list[str]:
@@ -32,6 +29,9 @@ def cluster_colours(points: ndarray, labels: ndarray, count: int) -> list[str]:
             cost = closeness.data[near] @ likeness[picks[closeness.indices[near]]]
             if count <= len(PALETTE):  # the first colours are the best, so use only those
                 cost += np.where(used + (np.arange(len(used)) >= count), np.inf, 0)
+            elif one < UNLIKE:
+                others = np.delete(picks[:UNLIKE], one)
+                cost[others[others >= 0]] = np.inf
             picks[one] = np.argmin(cost + 0.01 * used / (1 + used.mean()))
             used[picks[one]] += 1
         chosen[present] = picks

@@ -1,22 +1,18 @@
-"""What the page knows of the level that it shows. At another than the run's own, all but the sizes
-is estimated from the stored samples.
-"""
+"""What the page knows of the cut that it shows."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ..backends.device import Backend, Device
-from ..backends.factory import open_backend
+from ..analysis.annotations import MOST_CLUSTERS
+from ..analysis.notes import Terms, cluster_terms, noted_texts
+from ..analysis.scores import Agreement
 from ..io.result import Result
-from ..mixture.exemplars import EXEMPLARS, Candidates, exemplar_table
-from ..preprocess.preparation import SKIPPED
-from . import places, terms
-from .annotations import MOST_CLUSTERS
-from .scores import Agreement
 
 
 @dataclass(frozen=True)
@@ -30,43 +26,53 @@ class Typical:
 
 @dataclass(frozen=True)
 class Level:
+    """Of a result with a tree. `OldLevel` estimates what earlier formats lack."""
+
     run: Result
-    result: Result  # at this level, with the sample's labels
+    result: Result  # at this cut, with the sample's labels
+    count_rows: Callable[[], ndarray] | None = None  # by source, as `by_source` has them
 
     @property
     def own(self) -> bool:
+        """Whether it is the cut in the file."""
         return self.result is self.run
 
     @property
+    def exact(self) -> bool:
+        """Whether its sizes and its counts by file are."""
+        return True
+
+    @property
+    def scored(self) -> bool:
+        """Whether it is the cut that the run scored against the known classes."""
+        return self.own and not self.run.tree_model("this").edits
+
+    @property
     def count(self) -> int:
-        return len(self.result.sizes)
+        return int(np.count_nonzero(self.sizes))
+
+    @cached_property
+    def shown(self) -> ndarray:
+        """The numbers of the largest clusters, ascending."""
+        return np.sort(np.argsort(-self.sizes, kind="stable")[: min(self.count, MOST_CLUSTERS)])
 
     @property
-    def shown(self) -> int:
-        return min(self.count, MOST_CLUSTERS)
-
-    @property
-    def drawn(self) -> places.Places:
+    def drawn(self) -> dict[str, ndarray]:
         return self.run.annotations.get("drawn", {})
 
     @cached_property
     def labels(self) -> ndarray:
         """Of the drawn rows."""
-        return self.drawn["labels"] if self.own else places.labels_at(self.result.model, self.drawn)
+        return self.result.labels_of(self.drawn["leaves"])
 
     @cached_property
     def sizes(self) -> ndarray:
-        """With no tree they are estimates, and if most rows were drawn, those give the best."""
-        few = not self.drawn or 2 * len(self.labels) < self.run.rows - self.run.skipped
-        if self.own or self.run.tree or few:
-            return self.result.sizes
-        sizes = np.bincount(self.labels + 1, self.drawn["weights"], self.count + 1)
-        return np.rint(sizes[1:]).astype(np.int64)
+        return self.result.sizes
 
     @cached_property
-    def scores(self) -> tuple[float, float] | None:
-        """The ARI and the NMI."""
-        if self.own:
+    def scores(self) -> Any:
+        """The ARI and the NMI, or None."""
+        if self.scored:
             return self.run.annotations.get("scores")
         return self._agreement.scores() if self._agreement.pairs else None
 
@@ -87,67 +93,15 @@ class Level:
 
     @cached_property
     def typical(self) -> Typical | None:
-        notes, drawn = self.run.annotations, self.drawn
-        if self.own and self.run.exemplars is not None:
-            return Typical(self.run.exemplars, *map(notes.get, ("exemplar_ids", "exemplar_texts")))
-        if not drawn:
+        if (rows := self.result.exemplars) is None:
             return None
-        members = np.flatnonzero(self.labels >= 0)
-        misfit = places.misfit(self.result, drawn, self.labels)[members]
-        best = np.full((self.count, EXEMPLARS), -1)
-        if len(members):
-            best = exemplar_table([Candidates(members, self.labels[members], misfit)], self.count)
-        ids, texts = (drawn[name][best] if name in drawn else None for name in ("ids", "texts"))
-        return Typical(np.where(best < 0, -1, drawn["rows"][best]), ids, texts)
+        return Typical(rows, *(noted_texts(self.run, name, rows) for name in ("ids", "texts")))
 
-    def terms(self, kind: str) -> list[list[tuple[str, float, float]]]:
-        """Each shown cluster's words or genes, with their shares inside and outside it."""
-        if not (group := self.run.annotations.get(kind)):
-            return []
-        ranking = terms.Ranking(group["best"], group["inside"], group["outside"])
-        if not self.own:
-            matrix, weights = terms.unpacked(group), self.drawn["weights"]
-            ranking = terms.rank(kind, matrix, self.labels, weights, self.count)
-        return [
-            [(group["names"][term], p, q) for term, p, q in zip(*row, strict=True) if term >= 0]
-            for row in zip(*vars(ranking).values(), strict=True)
-        ]
+    def terms(self, kind: str) -> list[Terms]:
+        """Each cluster's words or genes, or none if the run had none."""
+        return cluster_terms(self.result, kind) if kind in self.run.annotations else []
 
-    def by_source(self) -> ndarray:
-        """Sources by skipped rows, noise and clusters. The last column takes any further ones.
-
-        At another level, a source's rows in each of the run's clusters are divided as its drawn
-        rows there are, or as that cluster's are if it has none.
-        """
-        assert self.run.sources
-        counts = self.run.annotations["sources"]
-        if self.own:
-            return counts
-        drawn, strata = self.drawn, counts.shape[1]
-        width = min(self.count, MOST_CLUSTERS + 1) - SKIPPED
-        source = np.searchsorted(np.cumsum(self.run.sources.rows), drawn["rows"], "right")
-        old = np.minimum(drawn["labels"] - SKIPPED, strata - 1)
-        new = np.minimum(self.labels - SKIPPED, width - 1)
-        seen, usual = np.zeros(counts.shape), np.zeros((strata, width))
-        np.add.at(seen, (source, old), drawn["weights"])
-        np.add.at(usual, (old, new), drawn["weights"])
-        usual[:-SKIPPED, :-SKIPPED] = np.eye(-SKIPPED)
-        usual[~usual.any(axis=1), -1] = 1
-        found = (counts * (seen == 0)) @ (usual / usual.sum(axis=1, keepdims=True))
-        np.add.at(found, (source, new), drawn["weights"] * counts[source, old] / seen[source, old])
-        return np.rint(found).astype(np.int64)
-
-
-def choose_level(run: Result, clusters: int | None) -> Level:
-    """That with so many clusters, or the nearest. By default, the run's own."""
-    if clusters in (None, len(run.sizes)):
-        return Level(run, run)
-    assert clusters is not None
-    if len((level := run.at_level(clusters)).sizes) == len(run.sizes):
-        return Level(run, run)
-    labels = level.model.label(on_cpu(run.sample_rows)).labels
-    return Level(run, replace(level, sample_labels=labels))
-
-
-def on_cpu(rows: ndarray) -> Backend:
-    return open_backend(np.array(rows, np.float32, order="C"), Device("cpu"))
+    @cached_property
+    def by_source(self) -> ndarray | None:
+        """Sources by skipped rows, noise and clusters. A last column may take any further ones."""
+        return self.count_rows() if self.run.sources and self.count_rows else None

@@ -1,8 +1,10 @@
-"""HTML's small parts. A user's text reaches the page only through `text`."""
+"""HTML's small parts. A user's text reaches the page only through `text` or `as_script`."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from html import escape
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +14,19 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 
 def text(words: str, most: int = 300) -> str:
     """Escaped, on one line, and without the controls that would reverse the text after it."""
+    return escape(plain(words, most))
+
+
+def plain(words: str, most: int = 300) -> str:
+    """As `text`, but not escaped."""
     words = _UNPRINTABLE.sub(" ", words)
-    return escape(words if len(words) <= most else words[: most - 1] + "…")
+    return words if len(words) <= most else words[: most - 1] + "…"
+
+
+def as_script(value: Any) -> str:
+    """JSON that cannot end the script element that holds it."""
+    found = json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    return found.replace("<", "\\u003c")
 
 
 def name(words: str) -> str:

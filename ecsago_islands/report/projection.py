@@ -1,83 +1,89 @@
-"""Lays the sampled rows and the prototypes out in two dimensions."""
+"""Lays the sampled rows out in two dimensions."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy import ndarray
+from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
-from ..mixture.model import Model
-from ..utils.geometry import squared_norms
-from .annotations import MOST_CLUSTERS
+from ..analysis.annotations import MOST_CLUSTERS
 from .level import Level
 from .profiles import units
 
 FAITHFUL = 0.75  # of the variance between clusters, that a plane must keep
-NEIGHBOUR_ROWS, NEIGHBOUR_AXES = 1500, 50  # t-SNE is slow
-MOST_PROTOTYPES = 300  # more would hide the rows
+NEIGHBOUR_ROWS, NEIGHBOUR_AXES = 1500, 50  # t-SNE is slow, so other rows go beside those
+NEIGHBOURS = 3
 UMAP_ROWS = 8000
+MOST_CENTERS = 12_000  # of clusters that have no sampled row
 
 
 @dataclass(frozen=True)
 class Projection:
-    rows: ndarray  # (rows, 2)
+    points: ndarray  # (points, 2)
+    nodes: ndarray  # of the tree, or the clusters of a result with none; -1 for noise
     labels: ndarray
-    prototypes: ndarray  # (prototypes, 2)
-    clusters: ndarray  # of the prototypes
     axes: tuple[str, str]  # their names; empty where the units mean nothing
     method: str
 
 
 def project(level: Level) -> Projection:
+    result, tree = level.result, level.result.tree
     if "umap" in level.drawn:
         shown = np.random.default_rng(0).permutation(len(level.labels))[:UMAP_ROWS]
-        rows, labels = level.drawn["umap"][shown].astype(float), level.labels[shown]
-        return Projection(rows, labels, rows[:0], labels[:0], ("", ""), "on the file's own UMAP")
-    result = level.result
-    rows, labels, model = result.sample_rows.astype(float), result.sample_labels, result.model
-    drawn = _drawn_prototypes(model, result.prepared_centers)
-    centers, clusters = model.centers[drawn], model.cluster[drawn]
+        nodes, points = level.drawn["leaves"] if tree else level.labels, level.drawn["umap"]
+        method = f"{len(shown):,} of the rows, on the file's own UMAP"
+        return Projection(points[shown], nodes[shown], level.labels[shown], ("", ""), method)
+
+    rows, labels, centers = result.sample_rows, result.sample_labels, result.prepared_centers
+    unseen = np.setdiff1d(np.flatnonzero(level.sizes), labels)[:MOST_CENTERS]
+    nodes = np.append(labels, unseen)
+    if tree:
+        root = np.zeros(len(centers), int)
+        root[tree.label[tree.roots]] = tree.roots
+        nodes = np.append(level.run.sample_leaves, root[unseen])
+    points, axes, method = _laid_out(level, np.vstack([rows, centers[unseen]]).astype(float))
+    added = f" and the centres of {len(unseen):,} clusters" * bool(len(unseen))
+    method = f"{len(rows):,} of the rows{added}, {method}"
+    return Projection(points, nodes, np.append(labels, unseen), axes, method)
+
+
+def _laid_out(level: Level, rows: ndarray) -> tuple[ndarray, tuple[str, str], str]:
+    result, rng = level.result, np.random.default_rng(0)
     if rows.shape[1] <= 2:
         principal = result.preparation.principal
         names = principal.names if principal else result.schema.titles
-        rows, centers = map(result.preparation.restore_clustered, (rows, centers))
+        rows = result.preparation.restore_clustered(rows)
         if len(names) == 2:
             method = "on their principal components" if principal else units(level)
-            return Projection(rows, labels, centers, clusters, (names[0], names[1]), method)
-        rows = np.column_stack([rows, np.random.default_rng(0).random(len(rows))])
-        centers = np.column_stack([centers, np.full(len(centers), 0.5)])
-        return Projection(
-            rows, labels, centers, clusters, (names[0], ""), "spread upwards at random"
+            return rows, (names[0], names[1]), method
+        return (
+            np.column_stack([rows, rng.random(len(rows))]),
+            (names[0], ""),
+            "spread upwards at random",
         )
 
-    mean = rows.mean(axis=0)
-    rows, centers = (rows - mean) / 2**30, (centers - mean) / 2**30
-    between = result.prepared_centers[:MOST_CLUSTERS] / 2**30
+    rows = (rows - rows.mean(axis=0)) / 2**30
+    between = result.prepared_centers[level.shown[:MOST_CLUSTERS]] / 2**30
     between -= between.mean(axis=0)
     plane = _axes(between, rows, 2)
     if np.square(between @ plane).sum() >= FAITHFUL * np.square(between).sum() or len(rows) < 50:
-        method = "on the plane that parts the clusters' centres best"
-        return Projection(rows @ plane, labels, centers @ plane, clusters, ("", ""), method)
+        return rows @ plane, ("", ""), "on the plane that parts the clusters' centres best"
 
     from sklearn.manifold import TSNE
 
-    shown = np.random.default_rng(0).permutation(len(rows))[:NEIGHBOUR_ROWS]
+    rows = rows @ _axes(between, rows, NEIGHBOUR_AXES)
+    first = rng.permutation(len(rows))[:NEIGHBOUR_ROWS]
     layout = TSNE(perplexity=15, max_iter=400, angle=0.8, random_state=0)
-    axes = _axes(between, rows, NEIGHBOUR_AXES)
     with threadpool_limits(1):  # on a busy machine, OpenMP's threads spend their time waiting
-        points = layout.fit_transform(np.vstack([rows[shown], centers]) @ axes)
-    method = "by t-SNE, which keeps neighbours together but not distances or sizes"
-    return Projection(
-        points[: len(shown)], labels[shown], points[len(shown) :], clusters, ("", ""), method
-    )
-
-
-def _drawn_prototypes(model: Model, centers: ndarray) -> ndarray:
-    """All, if they are few. Or else the most central one of each of the larger clusters."""
-    if len(model.cluster) <= MOST_PROTOTYPES and np.array_equal(model.centers, model.base.centers):
-        return np.arange(len(model.cluster))
-    order = np.argsort(squared_norms(model.centers - centers[model.cluster]), kind="stable")
-    return order[np.unique(model.cluster[order], return_index=True)[1]][:MOST_CLUSTERS]
+        placed = layout.fit_transform(rows[first])
+    distances, nearest = KDTree(rows[first]).query(rows, NEIGHBOURS)
+    around = placed[nearest] - placed[nearest[:, :1]]
+    # Towards the other neighbours, but not far, as they may lie in another cluster.
+    gap = np.median(KDTree(placed).query(placed, NEIGHBOURS)[0][:, -1])
+    shift = (around.mean(axis=1)).clip(-gap, gap) + rng.normal(0, gap / 3, (len(rows), 2))
+    points = placed[nearest[:, 0]] + shift * (distances[:, :1] > 0)
+    return points, ("", ""), "by t-SNE, which keeps neighbours together but not distances or sizes"
 
 
 def _axes(between: ndarray, rows: ndarray, count: int) -> ndarray:

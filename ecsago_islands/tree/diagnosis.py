@@ -27,18 +27,26 @@ def overall_stability(stability: ndarray, sizes: ndarray) -> float:
     return float(np.average(stability, weights=sizes))
 
 
+def stable_nodes(model: TreeModel) -> ndarray:
+    """Whether each counts as a stable part of its cluster. The mixture's clusters always do."""
+    tree, by_graph = model.tree, model.anchors and model.anchors.judging.any()
+    stable = tree.stability >= (STABLE_PART if by_graph else STABLE_IN_MIXTURE)
+    stable &= (_shares(model) >= LEAST_SHARE) & (tree.size >= LEAST_ROWS)
+    return stable | (np.arange(len(stable)) < 2 * len(model.forks.start) - 1)
+
+
 def with_stable_parts(model: TreeModel, levels: Levels) -> ndarray:
-    """The clusters in which some level has a stable part, of up to half of their rows. A cluster
-    of the mixture is always one.
-    """
-    tree, nodes = model.tree, np.arange(2 * levels.clusters[-1] - 1)
-    nodes = nodes[tree.label[nodes] >= 0]
-    share = tree.weight[nodes] / tree.weight[tree.clusters[tree.label[nodes]]]
-    by_graph = model.anchors and model.anchors.judging.any()
-    stable = tree.stability[nodes] >= (STABLE_PART if by_graph else STABLE_IN_MIXTURE)
-    stable &= (share >= LEAST_SHARE) & (tree.size[nodes] >= LEAST_ROWS)
-    found = (stable | (nodes < 2 * len(model.forks.start) - 1)) & (share <= 0.5)
-    return np.unique(tree.label[nodes[found]])
+    """The clusters in which some level has a stable part, of up to half of their rows."""
+    found = stable_nodes(model) & (_shares(model) <= 0.5) & (model.tree.label >= 0)
+    return np.unique(model.tree.label[np.flatnonzero(found[: 2 * levels.clusters[-1] - 1])])
+
+
+def _shares(model: TreeModel) -> ndarray:
+    """Each node's, of its cluster's rows."""
+    tree = model.tree
+    return (
+        tree.weight / np.maximum(tree.by_cluster(tree.weight, len(model.homes)), 1e-300)[tree.label]
+    )
 
 
 def more_to_see(model: TreeModel, levels: Levels) -> dict[str, str]:
@@ -49,7 +57,7 @@ def more_to_see(model: TreeModel, levels: Levels) -> dict[str, str]:
             len(parted) > NAMED
         )
         lines["parts"] = f"stable ones in cluster{'s' * (len(parted) > 1)} {named}"
-    if levels.rival not in (0, len(model.tree.clusters)):
+    if levels.rival not in (0, len(model.homes)):
         lines["rival"] = f"the level of {levels.rival:,} is nearly as good as the default"
     return lines
 

@@ -29,10 +29,19 @@ class Tree:
     label: ndarray  # int32: the cluster that it is part of, or -1 above them
 
     @property
+    def roots(self) -> ndarray:
+        """The highest nodes that are in a cluster. Only a merged cluster has several."""
+        return np.flatnonzero((self.label >= 0) & np.append(True, self.label[self.parent[1:]] < 0))
+
+    @property
     def clusters(self) -> ndarray:
-        """The node of each."""
-        nodes = np.flatnonzero((self.label >= 0) & np.append(True, self.label[self.parent[1:]] < 0))
-        return nodes[np.argsort(self.label[nodes])]
+        """The node of each, in a cut with no merges."""
+        return self.roots[np.argsort(self.label[self.roots])]
+
+    def by_cluster(self, values: ndarray, count: int) -> ndarray:
+        """The sum of the nodes' `values` over each cluster's roots."""
+        roots = self.roots
+        return np.bincount(self.label[roots], values[roots], count).astype(values.dtype)
 
     def cut(self, clusters: int) -> "Tree":
         """At the level of so many."""
@@ -40,6 +49,10 @@ class Tree:
         return replace(
             self, label=under(self.parent, nodes[np.argsort(-self.weight[nodes], kind="stable")])
         )
+
+    def labels_of(self, leaves: ndarray) -> ndarray:
+        """Of rows with those leaves, which are -1 for noise and -2 for a skipped row."""
+        return np.append(self.label, np.array([-2, -1], np.int32)).take(leaves)
 
     def recounted(self, leaves: ndarray) -> "Tree":
         """With the sizes of other rows, and the same numbering."""
@@ -79,6 +92,14 @@ class Forks:
 
 
 @dataclass(frozen=True)
+class Edits:
+    """What a cut that is not the run's own needs beside `Tree.label`."""
+
+    level: int  # the run's own, at which memberships are still measured
+    home: ndarray  # int32: for each number, itself, or the cluster that it was merged into
+
+
+@dataclass(frozen=True)
 class TreeModel:
     """At the cut of `tree.label`. A region that this leaves whole has the base model's prototypes
     and memberships. One that it splits has its anchors'.
@@ -90,6 +111,15 @@ class TreeModel:
     anchors: TreeAnchors | None
     leaf: ndarray  # of each of the forks' tips, as a node of the tree
     tree: Tree
+    edits: Edits | None = None
+
+    @cached_property
+    def homes(self) -> ndarray:
+        return self.edits.home if self.edits else np.arange(len(self.tree.roots), dtype=np.int32)
+
+    @property
+    def fitted_level(self) -> int:
+        return self.edits.level if self.edits else len(self.homes)
 
     @property
     def centers(self) -> ndarray:
@@ -108,13 +138,21 @@ class TreeModel:
         return self.prototypes.cluster
 
     def at_level(self, clusters: int) -> "TreeModel":
-        return replace(self, tree=self.tree.cut(clusters))
+        return replace(self, tree=self.tree.cut(clusters), edits=None)
 
     def label(self, rows: Passes) -> Labelling:
+        if self.edits:
+            found = self._unedited.label(rows)
+            assert found.leaves is not None
+            return replace(found, labels=self.tree.labels_of(found.leaves))
         found = Labelling(*rows.place(self.descent, self._cut))
         if isinstance(self.base, NearestModel):
             return replace(found, membership=self.base.label(rows).membership)
         return found
+
+    @cached_property
+    def _unedited(self) -> "TreeModel":
+        return self.at_level(self.fitted_level)
 
     @cached_property
     def descent(self) -> Descent:

@@ -9,6 +9,10 @@ class EmptyInput(InputError):
     """A file with no rows. Among several files, that is only worth a warning."""
 
 
+class NoColumns(InputError):
+    """An input with no column of numbers, beside those that have another role."""
+
+
 class WriteError(OSError):
     """A file could not be written. The command shows the message alone and exits with status 1."""
 

@@ -27,11 +27,13 @@ from ..passes import (
     counting_cut,
     unit_lengths,
 )
+from ..searches import Searches
 from . import anchors as anchor_kernels
 from . import balls, mixtures
 from .descent import place
 from .distances import PANEL
 from .projection import CpuProjection, project
+from .searches import first_near
 from .slabs import Slabs
 
 
@@ -59,6 +61,9 @@ class CpuBackend(Backend):
 
     def take(self, indices: ndarray) -> ndarray:
         return self.rows.take(indices, axis=0)
+
+    def first_near(self, searches: Searches, radius2: float) -> ndarray:
+        return first_near(self.rows, searches, radius2, self.slabs.pool)
 
     def with_rows(self, rows: ndarray) -> "CpuBackend":
         return CpuBackend(rows, self.slabs.pool)

@@ -19,6 +19,7 @@ from ..passes import (
     Moments,
     Nearest,
 )
+from ..searches import Searches
 from .anchors import CudaAnchors
 from .balls import CudaBalls
 from .descent import place, tip_counts
@@ -28,6 +29,7 @@ from .mixtures import Ranked, mixture_sums, nearest_moments, owners
 from .projection import CudaProjection, project
 from .ranking import Wanted
 from .runtime import download, round_up, upload
+from .searches import first_near
 
 
 def open_cuda(rows: RowSource, device: Device) -> "CudaBackend":
@@ -46,6 +48,10 @@ class CudaBackend(Backend):
             return np.empty((0, self.shape[1]), np.float32)
         with using(self._place.gpu):
             return self.rows.take(upload(indices, np.int64), axis=0).get()
+
+    def first_near(self, searches: Searches, radius2: float) -> ndarray:
+        with using(self._place.gpu):
+            return first_near(self.rows, searches, radius2)
 
     def with_rows(self, rows: ndarray) -> "CudaBackend":
         return open_cuda(rows, self._place)

@@ -1,6 +1,7 @@
 """What is particular to AnnData: which matrix to cluster, and what else the report can show."""
 
 import logging
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -18,12 +19,13 @@ from ...utils.errors import InputError
 from ...utils.watch import Watch
 from ..arrays import Entry
 from ..embeddings import LOADINGS, MARKED_ROWS, VARIANCES
-from .datasets import compressed, dense_rows, index_texts, is_sparse_group
+from .datasets import compressed, dense_rows, index_texts, is_sparse_group, vector_texts
 
 log = logging.getLogger(__name__)
 
 PCA, UMAP = "obsm/X_pca", "obsm/X_umap"
 USE_REP = "uns/neighbors/params/use_rep"
+_SYMBOLS = re.compile(r"(?i)((gene|hgnc|mgi)[_. ]?)?symbols?|(gene|feature)[_. ]?(short_)?names?")
 _EXPRESSION = {"raw/X": "raw/var", "X": "var"}  # in scanpy's order, as X is often scaled
 
 
@@ -66,10 +68,12 @@ def fit_of(file: h5py.File) -> ndarray | None:
 def cells_of(file: h5py.File, rows: int, path: Path, watch: Watch) -> Cells:
     """The clusters do not depend on these, so a matrix that does not fit only gets a warning."""
     genes: tuple[str, ...] = ()
+    symbols: tuple[str, ...] = ()
     expression = umap = None
     if name := next((name for name in _EXPRESSION if file.get(name) is not None), None):
         try:
             genes, expression = _expression(file, name, rows, path, watch)
+            symbols = _symbols(file[_EXPRESSION[name]], len(genes), path, watch)
         except InputError as error:
             log.warning("the report will name no marker genes: %s", error)
     plane = file.get(UMAP)
@@ -77,7 +81,14 @@ def cells_of(file: h5py.File, rows: int, path: Path, watch: Watch) -> Cells:
     if len(shape) == 2 and shape[0] == rows and shape[1] > 1 and plane.dtype.kind in "iuf":
         points = dense_rows(plane, path, watch)
         umap = _explaining(lambda chosen: pick(points, chosen)[:, :2], UMAP, path)
-    return Cells(genes, expression, umap)
+    return Cells(genes, expression, umap, symbols)
+
+
+def _symbols(var: h5py.Group, genes: int, path: Path, watch: Watch) -> tuple[str, ...]:
+    columns = (
+        vector_texts(var[name], genes, path, watch) for name in var if _SYMBOLS.fullmatch(name)
+    )
+    return next((tuple(texts(0, genes)) for texts in columns if texts), ())
 
 
 def _expression(

@@ -3,15 +3,18 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy import ndarray
 from scipy.sparse import csr_array
 
-from .annotations import MOST_CLUSTERS
+from ..tree.model import Tree
+from ..tree.nodes import layout, under
 
 BEST = 8  # terms of a cluster
-POOLED_ENTRIES, POOLED_TERMS = 1 << 20, 30_000  # of the matrix that is kept for other levels
+DESCRIBED_LEVEL = 2048  # or twice the run's clusters
+GROUPS_AT_ONCE = 256
 COMMON_WORD = 0.1  # of the other clusters' texts; such a word must be thrice as common inside
 LONGEST_WORD = 30
 COUNTS_PER_CELL = 10_000
@@ -30,7 +33,7 @@ _WORD = re.compile(rf"({_LETTER}(?:{_LETTER}|\d|'(?={_LETTER}))+)|(?=([{_UNSPACE
 
 @dataclass(frozen=True)
 class Ranking:
-    """Each array is clusters by BEST."""
+    """Each array is groups of rows by BEST."""
 
     best: ndarray  # the terms' numbers, or -1
     inside: ndarray  # the share of the cluster's rows that have the term
@@ -84,69 +87,85 @@ def word_matrix(texts: Iterable[str]) -> tuple[list[str], csr_array]:
     return list(numbers), _matrix(np.ones(len(terms)), np.array(terms, int), counts, len(numbers))
 
 
+def are_counts(values: ndarray) -> bool:
+    return bool((values >= 0).all() and (values == np.rint(values)).all())
+
+
 def logged(expression: csr_array) -> csr_array:
     """Counts become log(1 + count per COUNTS_PER_CELL). Other values are taken to be normalised."""
     matrix = csr_array(expression, dtype=np.float32, copy=True)
     matrix.sum_duplicates()
     values = np.nan_to_num(matrix.data, copy=False, posinf=0, neginf=0).clip(-1e18, 1e18)
-    if (values >= 0).all() and (values == np.rint(values)).all():
+    if are_counts(values):
         totals = np.repeat(np.maximum(matrix.sum(axis=1), 1), np.diff(matrix.indptr))
         values = np.log1p(values * (COUNTS_PER_CELL / totals))
     matrix.data = values
+    matrix.eliminate_zeros()
     return matrix
 
 
-def rank(kind: str, matrix: csr_array, labels: ndarray, weights: ndarray, count: int) -> Ranking:
-    """For the first of the `count` clusters. Noise is in no cluster, nor in the rest."""
-    shape, weights = (min(count, MOST_CLUSTERS), BEST), weights * (labels >= 0)
-    found = Ranking(np.full(shape, -1, np.int32), np.zeros(shape), np.zeros(shape))
+def rank(
+    kind: str, matrix: csr_array, parts: ndarray, weights: ndarray, groups: csr_array
+) -> Ranking:
+    """Each row is in one of some `parts`, and `groups` says which parts make each group. Noise is
+    in part -1, and so neither inside a group nor outside it.
+    """
+    shape, rows = (groups.shape[0], BEST), np.flatnonzero(parts >= 0)
+    found = Ranking(np.full(shape, -1, np.int32), *np.zeros((2, *shape), np.float32))
+    members = csr_array((weights[rows], (parts[rows], rows)), (groups.shape[1], len(parts)))
+    counts, totals = groups @ np.diff(members.indptr), groups @ members.sum(axis=1)
 
-    def sums(rows: csr_array, weights: ndarray) -> ndarray:
-        each = np.repeat(weights, np.diff(rows.indptr))
-        powers = rows.data > 0, rows.data, np.square(rows.data, dtype=float)
-        return np.array([np.bincount(rows.indices, each * x, rows.shape[1]) for x in powers], float)
+    def by_part(values: ndarray) -> csr_array:
+        """The squares ride along as imaginary parts, so every sum keeps the same entries."""
+        both = values + 1j * np.square(matrix.data, dtype=float)
+        return members @ csr_array((both, matrix.indices, matrix.indptr), matrix.shape)
 
-    whole = sums(matrix, weights)
-    for cluster in range(shape[0]):
-        members = np.flatnonzero(labels == cluster)
-        if len(members) in (0, np.count_nonzero(weights)):
-            continue
-        own, weight = sums(matrix[members], weights[members]), weights[members].sum()
-        terms = np.flatnonzero(own[0])
-        inside = Moments(*own[:, terms] / weight)
-        outside = Moments(*(whole - own)[:, terms] / (weights.sum() - weight))
-        scores = _SCORES[kind](inside, outside, len(members))
-        best = np.argsort(-scores, kind="stable")[: min(BEST, np.count_nonzero(scores > 0))]
-        chosen = terms[best], inside.share[best], outside.share[best].clip(0, 1)
-        for table, values in zip(vars(found).values(), chosen, strict=True):
-            table[cluster, : len(best)] = values
+    def moments(shares: ndarray, values: ndarray, weight: float) -> Moments:
+        return Moments(shares.real / weight, values.real / weight, values.imag / weight)
+
+    sums = [by_part(matrix.data > 0), *([by_part(matrix.data)] if kind == "genes" else [])]
+    whole, all_weight = [one.sum(axis=0) for one in sums], weights[rows].sum()
+    for first in range(0, shape[0], GROUPS_AT_ONCE):
+        chunk = [groups[first : first + GROUPS_AT_ONCE] @ one for one in sums]
+        for group, (start, stop) in enumerate(pairwise(chunk[0].indptr.tolist()), first):
+            if counts[group] in (0, len(rows)):
+                continue
+            terms, own = chunk[0].indices[start:stop], [one.data[start:stop] for one in chunk]
+            rest = [total[terms] - part for total, part in zip(whole, own, strict=True)]
+            inside = moments(own[0], own[-1], totals[group])
+            outside = moments(rest[0], rest[-1], all_weight - totals[group])
+            scores = _SCORES[kind](inside, outside, counts[group])
+            best = np.flatnonzero(scores > 0)
+            if len(best) > BEST:
+                best = best[scores[best] >= np.partition(scores[best], -BEST)[-BEST]]
+            best = best[np.lexsort((terms[best], -scores[best]))[:BEST]]
+            chosen = terms[best], inside.share[best], outside.share[best].clip(0, 1)
+            for table, values in zip(vars(found).values(), chosen, strict=True):
+                table[group, : len(best)] = values
     return found
 
 
-def packed(
-    names: Sequence[str], matrix: csr_array, own: Ranking, others: Sequence[Ranking]
-) -> dict[str, ndarray]:
-    """The run's `own` ranking, and the matrix of as many terms as fit, the best ranked first."""
-    ranked = np.vstack([ranking.best for ranking in (own, *others)]).T.ravel()
-    frequency = np.bincount(matrix.indices, minlength=len(names))
-    rest = np.argsort(-frequency, kind="stable")[: np.count_nonzero(frequency > 1)]
-    wanted = np.append(ranked[ranked >= 0], rest)
-    wanted = wanted[np.sort(np.unique(wanted, return_index=True)[1])][:POOLED_TERMS]
-    pool = wanted[np.cumsum(frequency[wanted]) <= POOLED_ENTRIES]
-    named = np.append(pool, np.setdiff1d(own.best[own.best >= 0], pool))
-    place = np.full(len(names) + 1, -1, np.int32)
-    place[named] = np.arange(len(named))
-    kept = matrix[:, pool]
-    return vars(own) | {
-        "best": place[own.best],
-        "names": np.array([names[term] for term in named], object),
-        "values": kept.data.astype(np.float32),
-        "terms": kept.indices.astype(np.int16),
-        "counts": np.diff(kept.indptr),
-    }
+def described_nodes(tree: Tree) -> int:
+    """How many of the first nodes get terms, and a place in the report."""
+    return min(len(tree.parent), 2 * max(DESCRIBED_LEVEL, 2 * len(tree.roots)) - 1)
+
+
+def rank_nodes(
+    kind: str, matrix: csr_array, tree: Tree, leaves: ndarray, weights: ndarray
+) -> Ranking:
+    """For the `described_nodes`, from rows with those `leaves`."""
+    count = described_nodes(tree)
+    places = layout(tree.parent[:count])
+    tips = np.append(places.first_tip[under(tree.parent, np.arange(count))], -1)
+    starts = np.append(0, np.cumsum(places.end_tip - places.first_tip, dtype=np.int64))
+    within = np.arange(starts[-1]) - np.repeat(starts[:-1] - places.first_tip, np.diff(starts))
+    return rank(
+        kind, matrix, tips[leaves], weights, csr_array((np.ones(len(within)), within, starts))
+    )
 
 
 def unpacked(group: Mapping[str, ndarray]) -> csr_array:
+    """The drawn rows' terms, as result format 3 keeps them."""
     return _matrix(group["values"], group["terms"], group["counts"], len(group["names"]))
 
 

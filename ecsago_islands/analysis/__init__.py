@@ -1,0 +1,1 @@
+"""What is made of a result and its tree: edits, tables, words, samples and duplicates."""

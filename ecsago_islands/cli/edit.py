@@ -1,0 +1,27 @@
+"""Writes a copy of a result with its clusters split, merged or named."""
+
+import numpy as np
+
+from ..analysis.editing import Changes, edited, with_exemplars
+from ..io.atomic import check_space
+from ..io.result_rows import ResultRows
+from ..io.suffixes import check_suffix
+from .commands import EditArguments
+from .outputs import listed, print_lines, result_and_draft, tally
+
+
+def edit_job(job: EditArguments) -> None:
+    before, draft = result_and_draft(job)
+    check_suffix(job.output, "HDF5")
+    result = edited(before, Changes(job.clusters, job.splits, job.merges, job.names))
+    check_space(job.output, job.result.stat().st_size)
+    result = with_exemplars(result, ResultRows(job.result, result).blocks("outlier_scores"))
+    with draft.writing() as scratch:
+        ResultRows(job.result, result).copy(scratch)
+
+    lines = tally(result.sizes, result.noise, result.skipped)
+    lines["clusters"] = f"{np.count_nonzero(result.sizes):,}"
+    known = len(before.sizes) if job.clusters is None else len(result.sizes)
+    if new := [f"{k} ({result.sizes[k]:,})" for k in range(known, len(result.sizes))]:
+        lines["new"] = listed(new)
+    print_lines(lines | {"result": str(draft.path)})
