@@ -235,6 +235,7 @@ def test_the_worked_example(capsys):
         read("texts.clusters.h5", "labels"),
     )
     assert min(adjusted_rand_score(names["kind"], labels) for labels in found) > 0.95
+    assert names["labelled"].groupby("coarse_name", observed=True).fine.nunique().tolist() == [1, 2]
     assert "GENE25" in Path("cells.clusters.html").read_text()
 
 

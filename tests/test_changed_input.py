@@ -62,7 +62,7 @@ def replace(path):
 
 def before(monkeypatch, owner, name, action):
     original = getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *arguments: (action(), original(*arguments))[1])
+    monkeypatch.setattr(owner, name, lambda *a, **named: (action(), original(*a, **named))[1])
 
 
 def assert_ended(status, error, name):
@@ -82,7 +82,7 @@ def result(tmp_path_factory):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_run_and_predict_end_in_every_format(result, name, change, monkeypatch, capsys):
     path = save(name, FRAME)
-    before(monkeypatch, predict, "Predictor", lambda: change(path))
+    before(monkeypatch, predict.Predictor, "__call__", lambda: change(path))
     assert_ended(main(["predict", result, path.parts[0], "-o", "out.csv"]), error(capsys), name)
 
     before(monkeypatch, pipeline, "make_preset", lambda: change(path))

@@ -99,7 +99,7 @@ def test_each_rank_keeps_to_its_own_gpu(tmp_path):
         own, mirrored, with_zero = [rank], [2 - rank], sorted({0, rank})
         assert found == {
             "command": [own, own, rank, 0],
-            "predict command": [[], [], 0, 0] if rank else [own, own, 0, 0],
+            "predict command": [own, own, rank, 0],
             "streamed": [own, own, rank, 2],
             "fit": [own, own, rank, None],
             "weights": [own, own, rank, None],

@@ -6,13 +6,12 @@ import shlex
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
-from sklearn.metrics import adjusted_rand_score
 from support import ROOT, blobs, read
 
 from benchmarks.data import nested
 from ecsago_islands.cli import main
+from ecsago_islands.cli.commands import COMMANDS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -60,13 +59,16 @@ def test_the_trees_example(capsys):
 
 def test_the_embeddings_example(capsys):
     names = follow("docs/embeddings.md", {}, capsys)
-    labels = pd.read_parquet("topics.parquet").label
-    assert adjusted_rand_score(names["topic"], labels) > 0.98
+    subset, topics = names["subset"], np.array(["billing", "login", "delivery"])
+    assert subset.ticket.max() < 900 and subset.topic.value_counts().tolist() == [50] * 3
+    assert subset.topic.tolist() == topics[names["topic"][subset.ticket]].tolist()
     assert "courier" in Path("tickets.clusters.html").read_text()
 
 
 def test_the_cytometry_example(capsys):
-    follow("docs/cytometry.md", {}, capsys)
+    abundance = follow("docs/cytometry.md", {}, capsys)["abundance"]
+    expected = [[0.6, 0.3, 0.1], [0.3, 0.3, 0.4]]
+    np.testing.assert_allclose(abundance[["T", "B", "NK"]], expected, atol=0.04)
     assert read("samples.clusters.h5", "clusters/sizes") == pytest.approx([900, 600, 500], abs=60)
     page = Path("samples.clusters.html").read_text()
     assert "treated" in page and "NK1.1" in page
@@ -83,12 +85,12 @@ def test_the_readmes_examples():
     assert np.array_equal(names["model"].labels_, y)
 
 
-@pytest.mark.parametrize("command", [[], ["predict"], ["report"]], ids=str)
+@pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)], ids=str)
 def test_the_docs_name_every_flag(capsys, command):
     with pytest.raises(SystemExit):
         main([*command, "--help"])
     flags = set(re.findall(r"--[a-z-]+", capsys.readouterr().out))
-    manual = (ROOT / "docs/options.md").read_text()
+    manual = "".join((ROOT / f"docs/{n}.md").read_text() for n in ("options", "using-a-result"))
     assert [flag for flag in flags - {"--help"} if flag not in manual] == []
 
 

@@ -162,3 +162,12 @@ def test_damaged_leaves_are_not_copied(capsys):
         file.write(b"\1\0\0\0")
     assert main(["edit", "r.h5", "-o", "out.h5", "--name", "0=a"]) == 2
     assert "/leaves does not match" in capsys.readouterr().err and not Path("out.h5").exists()
+
+
+def test_an_edited_result_of_format_4_opens_whole():
+    path = ROOT / "tests/formats/result-4-edited.h5"
+    model = ECSAGO.load(path)
+    assert model.names_.tolist() == ["fruit", "", "", "", ""]
+    assert np.bincount(model.labels_, minlength=5).tolist() == read(path, "clusters/sizes").tolist()
+    assert main(["export", str(path), "-o", "t"]) == 0
+    assert pd.read_csv("t/clusters.csv").words[0].split()[:2] == ["apple", "pear"]

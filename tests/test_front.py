@@ -176,7 +176,7 @@ def test_the_commands_store_show_and_use_the_front(capsys, tmp_path):
     nearest = f"no level of 9999 clusters, so taking the nearest: {loaded.levels_[-1]}"
     assert nearest in capsys.readouterr().err
     assert main(["report", "result.h5", "-o", "page.html"]) == 0
-    assert "The misfit at each count of clusters" in (tmp_path / "page.html").read_text()
+    assert "From coarse to fine" in (tmp_path / "page.html").read_text()
 
 
 def test_levels_are_stored_without_the_search_too(tmp_path):

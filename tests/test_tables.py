@@ -121,10 +121,13 @@ def test_mistakes_get_one_line_and_write_nothing(line, text, capsys):
     assert text in error and set(Path().rglob("*")) == before
 
 
-@given(st.integers(1, 999), st.integers(0, 99))
-def test_a_sample_of_any_size_is_even_over_the_clusters(count, seed):
+@given(st.integers(1, 999), st.integers(0, 99), st.sampled_from([0, 0.5, 1]))
+def test_a_sample_of_any_size_is_even_over_the_clusters(count, seed, strangest):
     result, leaves = read_summary(Path("e.h5")), read("e.h5", "leaves")
-    rows = balanced_sample(result.tree, leaves, count, np.random.default_rng(seed))
+    scores, rng = read("e.h5", "outlier_scores"), np.random.default_rng(seed)
+    rows = balanced_sample(result.tree, leaves, scores, count, strangest, rng)
+    least = pd.Series(scores[rows]).groupby(leaves[rows]).min().reindex(leaves, fill_value=1)
+    assert strangest < 1 or np.delete(scores <= least.to_numpy(), rows).all()
     labels = result.labels_of(leaves[rows])
     assert len(set(rows)) == count and labels.min() >= -int(count > result.sizes.sum())
     found = np.bincount(labels[labels >= 0], minlength=len(result.sizes))

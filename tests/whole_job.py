@@ -8,10 +8,10 @@ import tomllib
 from importlib.metadata import version
 from pathlib import Path
 
-import flowio
 import h5py
 import numpy as np
 import pyarrow as pa
+from fcs_files import save_fcs
 from pyarrow import parquet
 from scipy import sparse
 
@@ -44,17 +44,29 @@ for name, ranks in (("ranks.h5", 2), ("alone.h5", 1)):
 assert main(["predict", "ranks.h5", "rows.parquet", "-o", "labels.csv"]) == 0
 assert np.array_equal(np.loadtxt("labels.csv", delimiter=",", skiprows=1)[:, 0], truth)
 assert main(["report", "ranks.h5", "-o", "report.html"]) == 0
-assert "<svg" in Path("report.html").read_text(encoding="utf-8")
+assert "plotly.js" in Path("report.html").read_text(encoding="utf-8")
 
 parquet.write_table(pa.table({"text": ["a b"] * len(X), "v": X.tolist()}), "vectors.parquet")
-with Path("events.fcs").open("wb") as file:
-    flowio.create_fcs(file, X.ravel(), ["CD3", "CD4", "CD8"])
+save_fcs("events.fcs", X, ["CD3", "CD4", "CD8"])
+nested = pa.table({"id": [b"\xff" * 16] * len(X), "v": X[:, None].tolist()})
+with pa.ipc.new_stream("rows.arrows", nested.schema) as writer:
+    writer.write_table(nested, 250)
 sparse.save_npz("sparse.npz", sparse.csr_array(X))
 inputs = {"vectors.parquet": "--describe=text", "events.fcs": "--arcsinh=1000"}
+inputs["rows.arrows"] = "--id-column=id"
 for name, flag in (inputs | {"sparse.npz": "--components=3"}).items():
     assert main([name, "-o", f"{name}.h5", flag, *flags]) == 0
     assert main(["predict", f"{name}.h5", name, "-o", f"{name}.parquet"]) == 0
     assert np.array_equal(parquet.read_table(f"{name}.parquet")["label"], truth)
+
+for line in (
+    "edit vectors.parquet.h5 -o edited.h5 --split 0:2 --merge 1,2 --name 1=rest",
+    "export edited.h5 vectors.parquet -o tables",
+    "duplicates edited.h5 vectors.parquet --distance 0.3 -o drop.csv",
+    "sample edited.h5 --rows 30 --without drop.csv -o sample.parquet",
+):
+    assert main(line.split()) == 0
+assert np.bincount(parquet.read_table("sample.parquet")["label"]).tolist() == [10, 10, 0, 10]
 
 model = pickle.loads(pickle.dumps(ECSAGO(backend="cpu", random_state=1).fit(X)))
 assert np.array_equal(model.predict(X), truth)

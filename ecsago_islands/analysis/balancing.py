@@ -1,6 +1,6 @@
-"""A sample that is spread evenly over the tree, so that rare branches count as common ones do.
-Vo and others (2024) curate training data in this way, over levels of k-means.
-"""
+"""A sample that is spread evenly over the tree, so that rare branches count as common ones do."""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy import ndarray
@@ -17,18 +17,37 @@ from .tally import even_share
 BLOCK_ROWS = 1 << 22
 
 
-def balanced_sample(tree: Tree, leaves: ndarray, count: int, rng: Generator) -> ndarray:
-    """The ascending numbers of `count` rows. Noise is drawn only once the clusters are used up."""
+def balanced_sample(
+    tree: Tree, leaves: ndarray, scores: ndarray, count: int, strangest: float, rng: Generator
+) -> ndarray:
+    """The ascending numbers of `count` rows. Noise is drawn only once the clusters are used up.
+
+    The share `strangest` of a leaf's quota goes to its highest outlier `scores`, since a class that
+    is too rare for a branch of its own lies at the edge of another's. The rest is drawn at random.
+    """
     tree, noise = tree.recounted(leaves), np.count_nonzero(leaves == NOISE)
     if not 1 <= count <= tree.size[0] + noise:
         raise InputError(f"--rows must be from 1 to {tree.size[0] + noise:,}, not {count:,}")
-    clustered = min(count, tree.size[0])
-    wanted = np.append([0, count - clustered], _quotas(tree, clustered, rng))
-    left, found = np.append([len(leaves), noise], tree.size), []
-    for start in range(0, len(leaves), BLOCK_ROWS):
-        groups = leaves[start : start + BLOCK_ROWS] - SKIPPED
-        found.append(start + np.flatnonzero(_select(groups, wanted, left, rng.random(len(groups)))))
-    return np.concatenate(found)
+    clustered, groups = min(count, tree.size[0]), leaves - SKIPPED
+    quota = _quotas(tree, clustered, rng) * (layout(tree.parent).left < 0)
+    quota = np.append([0, count - clustered], quota)
+    by_score = np.floor(strangest * quota + rng.random(len(quota))).astype(np.int64)
+    first = _highest(groups, by_score, lambda some: scores[some])
+    groups[first] = 0  # which is that of the skipped rows
+    rest = _highest(
+        groups, quota - by_score, lambda some: rng.random(len(groups[some]), np.float32)
+    )
+    return np.sort(np.append(first, rest))
+
+
+def _highest(groups: ndarray, quota: ndarray, keys: Callable[[slice], ndarray]) -> ndarray:
+    """The rows with the highest keys in each group."""
+    starts = np.append(0, np.cumsum(quota))
+    heaps, rows = np.full(starts[-1], -1, np.float32), np.empty(starts[-1], np.int64)
+    for first in range(0, len(groups), BLOCK_ROWS):
+        some = slice(first, first + BLOCK_ROWS)
+        _push(groups[some], keys(some), first, starts, heaps, rows)
+    return rows
 
 
 def _quotas(tree: Tree, count: int, rng: Generator) -> ndarray:
@@ -63,11 +82,19 @@ def _descend(quota: ndarray, left: ndarray, size: ndarray, lots: ndarray) -> Non
 
 
 @kernel
-def _select(groups: ndarray, wanted: ndarray, left: ndarray, lots: ndarray) -> ndarray:
-    """Takes each row with the chance that its group still needs, which fills every quota."""
-    taken = np.zeros(len(groups), np.bool_)
-    for i, group in enumerate(groups):
-        taken[i] = lots[i] * left[group] < wanted[group]
-        wanted[group] -= taken[i]
-        left[group] -= 1
-    return taken
+def _push(
+    groups: ndarray, keys: ndarray, first: int, starts: ndarray, heaps: ndarray, rows: ndarray
+) -> None:
+    """Each group has a heap, whose least key a higher one replaces."""
+    for i in range(len(groups)):
+        top, end = starts[groups[i]], starts[groups[i] + 1]
+        if top == end or keys[i] <= heaps[top]:
+            continue
+        at = top
+        while 2 * at + 1 - top < end:
+            below = 2 * at + 1 - top
+            below += below + 1 < end and heaps[below + 1] < heaps[below]
+            if heaps[below] >= keys[i]:
+                break
+            heaps[at], rows[at], at = heaps[below], rows[below], below
+        heaps[at], rows[at] = keys[i], first + i

@@ -47,6 +47,7 @@ class ExportArguments(ResultArguments):
 class SampleArguments(ResultArguments):
     rows: int
     without: Path | None
+    strangest: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,9 +119,19 @@ def parse_sample(arguments: Sequence[str]) -> SampleArguments:
     add = (parser := _parser("sample", purpose, "FILE.csv|.parquet")).add_argument
     add("--rows", type=int, metavar="N", required=True, help="how many to draw")
     add("--without", type=Path, metavar="FILE", help="leave out its rows, as of `duplicates`")
+    add(
+        "--strangest",
+        type=float,
+        default=0.5,
+        metavar="SHARE",
+        help="of a leaf's rows, to take by outlier score, not at random (default: %(default)s)",
+    )
     add("--seed", type=int, default=argparse.SUPPRESS, metavar="N", help="default: the run's")
     parsed = parser.parse(arguments)
-    return SampleArguments(**_shared(parsed), rows=parsed.rows, without=parsed.without)
+    if not 0 <= parsed.strangest <= 1:
+        raise InputError(f"--strangest must be from 0 to 1, not {parsed.strangest}")
+    own = {name: getattr(parsed, name) for name in ("rows", "without", "strangest")}
+    return SampleArguments(**_shared(parsed), **own)
 
 
 def parse_duplicates(arguments: Sequence[str]) -> DuplicatesArguments:

@@ -43,7 +43,7 @@ def duplicates_job(job: DuplicatesArguments, comm: Communicator) -> None:
         table = inputs.read_again(job.inputs, result, comm)
         with comm.collective_errors():
             stored = ResultRows(job.result, result)
-            usable = (leaves := stored.leaves()) != SKIPPED
+            usable = (leaves := stored.whole("leaves")) != SKIPPED
             if comm.rank == 0:
                 inputs.check_same_rows(table, result, leaves, device)
         source = compared_rows(table, result, usable, job.distance is None, device)

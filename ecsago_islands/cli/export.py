@@ -48,7 +48,7 @@ def _export(job: ExportArguments) -> None:
     found: dict[str, Iterable[Columns]] = {}
     if job.inputs:
         table = inputs.read_again(job.inputs, result, Communicator())
-        leaves = stored.leaves()
+        leaves = stored.whole("leaves")
         inputs.check_same_rows(table, result, leaves, Device("cpu"))
         measured = measured_columns(job.inputs, table, result)
         found["markers"] = markers(measured, result.labels_of(leaves), result)

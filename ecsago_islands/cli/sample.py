@@ -15,15 +15,14 @@ def sample_job(job: SampleArguments) -> None:
     write = writer_for(job.output)
     result, draft = result_and_draft(job, *filter(None, [job.without]))
     result.tree_model("sample")
-    result = at_level(result, job)
+    tree = (result := at_level(result, job)).tree_model("sample").tree
     stored = ResultRows(job.result, result)
-    leaves = stored.leaves()
+    leaves = stored.whole("leaves")
     if job.without:
         leaves[read_rows(job.without, result.rows)] = SKIPPED
     seed = result.config.seed if job.config.seed is None else job.config.seed
-    rows = balanced_sample(
-        result.tree_model("sample").tree, leaves, job.rows, np.random.default_rng(seed)
-    )
+    scores, rng = stored.whole("outlier_scores"), np.random.default_rng(seed)
+    rows = balanced_sample(tree, leaves, scores, job.rows, job.strangest, rng)
 
     labels = result.labels_of(leaves[rows])
     found = {"label": labels} | ({"name": names_of(result, labels)} if result.names else {})

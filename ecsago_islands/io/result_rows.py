@@ -55,8 +55,9 @@ class ResultRows:
                 listed = self._listed.get(f"/{name}", found)
                 require(listed == found, f"/{name} does not match its checksum")
 
-    def leaves(self) -> ndarray:
-        return np.concatenate([np.asarray(block.leaves) for _, block in self.blocks()])
+    def whole(self, name: str) -> ndarray:
+        """The "leaves", "membership" or "outlier_scores" of all rows."""
+        return np.concatenate([getattr(block, name) for _, block in self.blocks(name)])
 
     def ids(self, start: int, stop: int) -> ndarray:
         with self._opened(with_ids=True) as file:

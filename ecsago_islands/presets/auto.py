@@ -122,14 +122,13 @@ class Auto:
         return Linked(model, owned, route, np.unique(model.cluster[own]))
 
     def tree(self, linked: Linked, niches: Population, device: Device) -> Clustering:
-        expected = round(self.sample.shape[0] / self.clumps.typical) if self.clumps else 0
         source = GraphSource(
             self.rows,
             self.survey.sample,
             self.graph_rows,
             self.survey.copies,
             niches.centers,
-            expected,
+            self.survey.expected,
         )
         rng = self._generator(Purpose.GRAPH)
         return grow_tree(linked, source, self.config, self.survey.min_size, device, rng)

@@ -16,6 +16,10 @@ from ..search.census import Clumps, find_clumps
 from ..search.generators import Purpose, generator
 from ..utils.geometry import squared_norms
 
+# Times the rows of a small clump, in a typical one. Round components can stand for clumps of like
+# size whatever their shape. In a long tail, a broad one takes the small clumps and joins the large.
+LONG_TAIL = 6
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -26,6 +30,7 @@ class Survey:
     shape: LocalShape
     clumps: Clumps | None  # if the rows lie in too many for a population
     min_size: int  # of a cluster, in rows of the input
+    expected: int  # clusters, as far as the census can tell
 
     @property
     def suits_mixture(self) -> bool:
@@ -56,7 +61,15 @@ def survey_rows(rows: DistributedRows, config: Config, rng: Generator) -> Survey
     if clumps and not config.min_cluster_size:
         small = int(clumps.small * n_rows / sample.drawn / tuning.CLUMP_DIVISOR)
         min_size = min(min_size, max(tuning.MIN_CLUSTER, small))
-    return Survey(size, sample, drawn, copies, shape, clumps, min_size)
+    rows_each = clumps.typical if clumps else np.inf
+    if clumps and _is_long_tail(clumps) and not (shape.thin_or_round or shape.noisy):
+        rows_each, clumps = (clumps.typical * clumps.small) ** 0.5, None  # the graph takes them
+    expected = round(sample.rows.shape[0] / rows_each)
+    return Survey(size, sample, drawn, copies, shape, clumps, min_size, expected)
+
+
+def _is_long_tail(clumps: Clumps) -> bool:
+    return clumps.contrast >= tuning.DISTINCT_CONTRAST and clumps.typical > LONG_TAIL * clumps.small
 
 
 def _clumps(sample: Sample, drawn: ndarray, n_rows: int, config: Config) -> Clumps | None:

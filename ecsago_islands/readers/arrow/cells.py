@@ -53,7 +53,7 @@ def first_length(cells: pa.Array) -> int | None:
     if cells.null_count == len(cells):
         return None
     odd = _odd_rows(cells := _stored(cells))
-    found = _lengths(_lists(cells.filter(~odd)), 0)
+    found = _lengths(_lists(cells.filter(pa.array(~odd))), 0)
     if odd.any() and not found[: odd.argmax()].any():
         return 0
     return int(found[found > 0][0]) if found.any() else None
