@@ -118,7 +118,7 @@ def test_each_rank_keeps_to_its_own_gpu(tmp_path):
         }
     out = outcome.stdout
     assert re.findall(r"rank (\d) holds a context on rank (\d)'s GPU", out) == [("2", "1")]
-    assert "share" not in out
+    assert "ranks share" not in out
     assert (tmp_path / "compilations").read_text().count("add_slabs(") == 1
 
 

@@ -170,4 +170,4 @@ def test_an_edited_result_of_format_4_opens_whole():
     assert model.names_.tolist() == ["fruit", "", "", "", ""]
     assert np.bincount(model.labels_, minlength=5).tolist() == read(path, "clusters/sizes").tolist()
     assert main(["export", str(path), "-o", "t"]) == 0
-    assert pd.read_csv("t/clusters.csv").words[0].split()[:2] == ["apple", "pear"]
+    assert pd.read_csv("t/clusters.csv").words[0] == "fruit apple pear"

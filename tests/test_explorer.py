@@ -98,6 +98,6 @@ def test_search_finds_a_topic_and_the_map_zooms(browser):
 
 
 def test_an_old_result_has_a_map(browser):
-    assert main(["report", str(ROOT / "tests/formats/result-3-annotated.h5"), "-o", "o.html"]) == 0
+    assert main(["report", str(ROOT / "tests/formats/result-3-described.h5"), "-o", "o.html"]) == 0
     browser.open(Path("o.html"))
     assert any("apple" in label for label in browser.labels()) and not browser.all("#tree")

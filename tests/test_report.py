@@ -146,7 +146,7 @@ def test_clusters_that_follow_the_files_get_a_warning(capsys):
 
 @pytest.mark.parametrize(("level", "words"), [(4, WORDS), (2, ["fruit", "music"])])
 def test_a_result_of_format_3_is_still_described(level, words):
-    shown = report(ROOT / "tests/formats/result-3-annotated.h5", "--clusters", level)
+    shown = report(ROOT / "tests/formats/result-3-described.h5", "--clusters", level)
     assert [cell[0] for cell in shown.column("Clusters", "Words and exemplars")] == words
     assert sum(by_file(shown, "0")) == {4: 80, 2: 140}[level]
     assert shown.data["command"] == ""
@@ -232,7 +232,7 @@ def test_old_results_make_pages(path):
 
 
 @pytest.mark.parametrize("harm", [np.ravel, lambda a: a[1:], lambda a: np.full(a.shape, -7)])
-@pytest.mark.parametrize("path", [Path("all.h5"), ROOT / "tests/formats/result-3-annotated.h5"])
+@pytest.mark.parametrize("path", [Path("all.h5"), ROOT / "tests/formats/result-3-described.h5"])
 def test_damaged_annotations_get_one_line(monkeypatch, capsys, harm, path):
     run = read_summary(path)
     for name, array in flattened(run.annotations):
