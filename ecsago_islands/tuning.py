@@ -82,6 +82,7 @@ GRAPH_ROWS = 1 << 15  # of it in the first graph: 32 to an anchor; more hardly c
 SAMPLED_PER_CLUSTER = 16  # rows of the smallest cluster, so that a ball can settle in it
 MIN_CLUSTER = 5  # fewer rows lie together by chance
 CLUSTER_DIVISOR = 8  # clusters of √rows / 8 are sought, so the sample grows only as √rows
+RARE_CLUSTER = 10  # rows of one that a search of all rows finds, however many those are
 MAX_OUTLIERS = 4  # up to this many far rows are mistakes, and more are data
 
 
@@ -94,6 +95,10 @@ class LeastSizes(NamedTuple):
 
 def min_cluster_size(n_rows: int, config: Config) -> int:
     return config.min_cluster_size or max(MIN_CLUSTER, math.isqrt(n_rows) // CLUSTER_DIVISOR)
+
+
+def rare_cluster_size(min_size: int, config: Config) -> int:
+    return config.min_cluster_size or min(min_size, RARE_CLUSTER)
 
 
 def sample_size(n_rows: int, config: Config) -> int:
@@ -173,6 +178,7 @@ MIN_CLEAR_NOISE = 5  # fewer such rows are outliers, and no background
 MIN_NOISE_REACH = 0.75  # of the far rows that uniform noise would have; tails have far fewer
 FAR = 20.0  # times a component's mean d², beyond which a row is noise even with no background
 BROAD_NOISE_OFFSET = 3.0  # deviations within which a wide component lies over the other rows
+BROAD_NOISE_RATIO = 1.5  # of its variance to theirs; a cloud's chance pieces are nearly as wide
 
 # ---- Pruning and splitting
 

@@ -9,7 +9,8 @@ import numpy as np
 from numpy import ndarray
 
 from ..utils.threads import thread_map
-from .passes import Passes
+from .passes import Anchors, Nearest, Passes
+from .scans import Quotas, Scan, joining_scans, scan_of
 from .searches import Searches
 
 ROW_GRAIN = 384  # rows cut at a multiple of this keep their place in every backend's tiles
@@ -71,6 +72,13 @@ class Backend(Passes, ABC):
 
         thread_map(threads, copy, range(0, len(indices), step))
         return rows
+
+    def nearest_anchor(self, anchors: Anchors) -> tuple[ndarray, ...]:
+        return self.assign(Nearest(anchors.centers))
+
+    def scan(self, anchors: Anchors, quotas: Quotas) -> Scan:
+        found = (part.nearest_anchor(anchors) for part in self.parts())
+        return joining_scans(scan_of(owner, d2, quotas) for owner, d2 in found)
 
     @abstractmethod
     def first_near(self, searches: Searches, radius2: float) -> ndarray:

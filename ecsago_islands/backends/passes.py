@@ -18,6 +18,7 @@ import numpy as np
 from numpy import ndarray
 
 from .combining import PassSet, adding, combined_by, concatenating, keeping_as
+from .scans import Quotas, Scan, joining_scans
 
 # A radial histogram counts rows by d², in 16 bins to each doubling. A bin is a run of float32 bit
 # patterns, so finding it takes a subtraction and a shift.
@@ -65,6 +66,17 @@ class Nearest:
 
 
 @dataclass(frozen=True)
+class Routing:
+    """A row need meet only the anchors that are listed for its nearest cell. Each list ascends, and
+    has NEAREST_ANCHORS of every set or more. The CUDA backend lets a row meet all anchors.
+    """
+
+    cells: ndarray  # (cells, columns) float32
+    bounds: ndarray  # (cells, sets + 1) int64: where in `listed` a cell's anchors of each set lie
+    listed: ndarray  # int32
+
+
+@dataclass(frozen=True)
 class Anchors:
     """Several sets of points, end to end. Each set covers all rows, and has NEAREST_ANCHORS points
     or more.
@@ -72,6 +84,11 @@ class Anchors:
 
     centers: ndarray  # (anchors, columns) float32
     starts: ndarray  # (sets + 1,) int64
+    routing: Routing | None = None
+
+    @classmethod
+    def one_set(cls, centers: ndarray) -> "Anchors":
+        return cls(centers, np.array([0, len(centers)]))
 
     @property
     def sets(self) -> int:
@@ -261,6 +278,14 @@ class Passes(PassSet):
         Within a set, weights sum to 1 and follow how much less an anchor's d² is than that of the
         farthest in the list. Those d² are measured in float64, so all backends agree on them.
         """
+
+    @combined_by(concatenating)
+    def nearest_anchor(self, anchors: Anchors) -> tuple[ndarray, ...]:
+        """Each row's nearest anchor (int32) and its d² (float32). The set may be of any size."""
+
+    @combined_by(joining_scans)
+    def scan(self, anchors: Anchors, quotas: Quotas) -> Scan:
+        """The rows that the `quotas` ask for, by their nearest anchor in one set."""
 
     @combined_by(adding)
     def tip_counts(self, descent: Descent) -> ndarray:

@@ -146,15 +146,19 @@ class ReferenceBackend(Backend):
         ).sum(axis=0)
 
     def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ndarray]:
-        nearest, weights = [], []
+        nearest, weights, met2 = [], [], self._met_distances2(anchors)
         for first, last in pairwise(anchors.starts):
-            d2 = self.distances2(anchors.centers[first:last]).T
+            d2 = met2[:, first:last]
             order = np.argsort(d2, kind="stable")[:, :NEAREST_ANCHORS]
             d2 = np.take_along_axis(d2, order, axis=1)
             lead = np.where(d2[:, :1] < d2[:, -1:], d2[:, -1:] - d2, 1)
             nearest.append(first + order)
             weights.append(lead / lead.sum(axis=1, keepdims=True))
         return np.hstack(nearest), np.hstack(weights)
+
+    def nearest_anchor(self, anchors: Anchors) -> tuple[ndarray, ...]:
+        d2 = self._met_distances2(anchors)
+        return d2.argmin(axis=1), d2.min(axis=1)
 
     def tip_counts(self, descent: Descent) -> ndarray:
         return np.bincount(
@@ -188,6 +192,15 @@ class ReferenceBackend(Backend):
 
     def close(self) -> None:
         """Nothing is held."""
+
+    def _met_distances2(self, anchors: Anchors) -> ndarray:
+        """Of shape (rows, anchors), and infinite for an anchor that the row does not meet."""
+        d2 = self.distances2(anchors.centers).T
+        if routing := anchors.routing:
+            for row, cell in zip(d2, self.distances2(routing.cells).argmin(axis=0), strict=True):
+                first, last = routing.bounds[cell, [0, -1]]
+                row[np.setdiff1d(np.arange(len(row)), routing.listed[first:last])] = np.inf
+        return d2
 
     def _moments(self, weights: ndarray, centers: ndarray) -> Moments:
         total, d2 = weights.sum(axis=1), (weights * self.distances2(centers)).sum(axis=1)

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from .combining import concatenating
 from .device import Backend, RowSource
 from .loading import RowRange
+from .passes import Anchors
 from .searches import Searches
 
 
@@ -67,6 +69,9 @@ class StreamedBackend(Backend):
 
     def stretch(self, start: int, stop: int) -> Backend:
         return StreamedBackend(RowRange(self.rows, start, stop - start), self.load, self.block_rows)
+
+    def nearest_anchor(self, anchors: Anchors) -> tuple[ndarray, ...]:
+        return concatenating(self.each_part("nearest_anchor", anchors))
 
     def close(self) -> None:
         self._resident.close()

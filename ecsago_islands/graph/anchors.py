@@ -4,7 +4,7 @@ Each of several independent sets of anchors covers all rows. The graph of all se
 tree, and each set's own graph shows how far that can be reproduced.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
@@ -15,9 +15,11 @@ from ..backends.cpu.anchors import vote
 from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest, Passes
 from ..utils.geometry import group_moments
 from ..utils.threads import thread_map
+from .routing import Router, unrouted
 
 ANCHOR_SETS = 4  # which make six pairs to measure agreement by
 ROWS_PER_ANCHOR = 3  # at least; with more, small inputs score less
+ANCHORS_PER_CLUSTER = 4  # in a set, at least, since a row leans on so many
 EVENLY_DRAWN = 0.25  # of a set; the others are drawn by distance, which reaches rare classes
 LLOYD_ROUNDS = 2  # that move the anchors from single rows to local means
 MIN_EDGE = 0.003  # of its lighter end's degree; lighter edges cost time and change no score
@@ -103,14 +105,24 @@ def first_anchors(
     return [one_set(index) for index in range(sets)]
 
 
+def niche_anchors(niche: ndarray, rng: Generator) -> ndarray:
+    """For one set, the numbers of a few random rows of each niche. Most rows' `niche` is -1."""
+    rows = rng.permutation(np.flatnonzero(niche >= 0))
+    rows = rows[np.argsort(niche[rows], kind="stable")]
+    own = niche[rows]
+    wanted = np.clip(np.bincount(own) // ROWS_PER_ANCHOR, 1, ANCHORS_PER_CLUSTER)
+    return rows[np.arange(len(rows)) - np.searchsorted(own, own) < wanted[own]]
+
+
 def build_graph(
-    points: ndarray, rows: Passes, starts: list[ndarray], threads: int = 1
+    points: ndarray, rows: Passes, starts: list[ndarray], threads: int = 1, route: Router = unrouted
 ) -> AnchorGraph:
     """`rows` holds the `points`. `starts` gives each set's first anchors, as row numbers."""
     anchors = Anchors(points[np.concatenate(starts)], np.cumsum([0, *map(len, starts)]))
+    anchors = route(anchors)
     for _ in range(LLOYD_ROUNDS):
         anchors, sigma2 = _lloyd(points, rows, anchors, threads)
-    nearest, weights = rows.anchor_weights(anchors)
+    nearest, weights = rows.anchor_weights(anchors := route(anchors))
     return _graph(anchors, sigma2, nearest, weights, threads)
 
 
@@ -127,7 +139,7 @@ def _lloyd(
         centers[first + used], sigma2[first + used] = means[used], squares[used] / counts[used]
 
     thread_map(threads, move, owners.T, anchors.starts[:-1].tolist())
-    return Anchors(centers, anchors.starts), sigma2
+    return replace(anchors, centers=centers), sigma2
 
 
 def _graph(

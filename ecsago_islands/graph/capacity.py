@@ -6,12 +6,11 @@ import numpy as np
 from numpy import ndarray
 
 from .. import tuning
-from .anchors import ROWS_PER_ANCHOR
+from .anchors import ANCHORS_PER_CLUSTER, ROWS_PER_ANCHOR
 
 USUAL_ANCHORS = 1024  # in a set; for up to a few hundred clusters, more gain little
 MIN_ANCHORS = 256  # where the mixture's clusters stand, and the graph only splits them
 MAX_ANCHORS = 1 << 14  # bounds the time, which grows as their square
-ANCHORS_PER_CLUSTER = 4  # in a set, at least, since a row leans on so many
 RESOLUTIONS = 1 / 32, 64  # the least and the greatest; the best lie from 1/16 to 32
 NARROW_VALUES, NARROW_ROWS = 1 << 23, 1 << 17  # narrow rows are cheap, so the graph takes more
 JUDGED_ROWS = 4096  # on which agreement and silhouettes are measured
@@ -22,10 +21,13 @@ class Capacity:
     anchors: int  # in a set, if there are rows enough
     all_rows: int
     least_rows: int = 0
+    added: int = 0  # to a set by the niches, which bring their own rows
 
     @property
     def rows(self) -> int:
-        return min(self.all_rows, max(round(tuning.GRAPH_ROWS * self._growth), self.least_rows))
+        """That are drawn evenly."""
+        wanted = round(tuning.GRAPH_ROWS * self.anchors / USUAL_ANCHORS)
+        return min(self.all_rows, max(wanted, self.least_rows))
 
     @property
     def judged(self) -> int:
@@ -52,7 +54,7 @@ class Capacity:
 
     @property
     def _growth(self) -> float:
-        return self.anchors / USUAL_ANCHORS
+        return (self.anchors + self.added) / USUAL_ANCHORS
 
 
 def capacity_for(clusters: int, shape: tuple[int, int], found: bool) -> Capacity:

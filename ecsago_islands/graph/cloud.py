@@ -10,6 +10,7 @@ from ..utils.threads import own_generators, thread_map
 from .anchors import ANCHOR_SETS, build_graph, first_anchors
 from .choice import Communities, each_level
 from .communities import community_levels, cut_and_concentration
+from .routing import Router
 
 CLOUD_CUT = 0.68  # of a Gaussian's cut: single clouds have over 0.7, and real classes under 0.6
 GAP_CUT = 0.15  # of a Gaussian's cut; a level that cuts less runs through gaps
@@ -59,6 +60,7 @@ def gaussian_levels(
     anchors: int,
     resolutions: ndarray,
     spread: Spread,
+    route: Router,
     rng: Generator,
     threads: int,
 ) -> ndarray:
@@ -74,7 +76,7 @@ def gaussian_levels(
         cloud = _gaussian(len(rows), deviations, rng, threads)
         resident = spread(cloud)
         starts = first_anchors(cloud, resident, np.empty(0, int), anchors, rng, sets=1)
-        edges = build_graph(cloud, resident, starts, threads).edges
+        edges = build_graph(cloud, resident, starts, threads, route).edges
         levels = community_levels(edges, resolutions, rng)
         return each_level(lambda level: cut_and_concentration(edges, level), levels)
 

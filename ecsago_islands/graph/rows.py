@@ -6,10 +6,12 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from ..backends.passes import Passes
+from ..backends.passes import Passes, Spread
+from ..backends.scans import row_keys
 from ..mixture.model import MixtureModel
 from ..parallel.rows import DistributedRows, Partition
 from ..preprocess.sampling import Sample, without_repeats
+from .niches import Niches
 
 ENOUGH = 0.9  # of the rows that are wanted; if the sample has so many, no more are drawn
 MOST_OVERDRAWN = 8  # times the distinct rows that are wanted, where most rows are copies
@@ -24,7 +26,6 @@ class GraphSource:
     drawn: ndarray  # up to GRAPH_ROWS of the sample, in random order
     copies: ndarray  # of those
     niches: ndarray  # their centres
-    expected: int  # a rough count of small clusters, where there are very many; else 0
 
 
 @dataclass(frozen=True)
@@ -34,31 +35,59 @@ class GraphRows:
     weight: ndarray  # the rows of the input that each stands for, its copies among them
     region: ndarray  # each one's cluster in the mixture
     gridded: bool  # whether the values of every column tie
+    niche: ndarray  # of each, or -1
+    even: int  # how many were drawn evenly. They come first, and the others are from the niches
 
 
 def graph_rows(
-    source: GraphSource, count: int, base: MixtureModel, piled: ndarray, rng: Generator
+    source: GraphSource,
+    count: int,
+    niches: Niches | None,
+    base: MixtureModel,
+    piled: ndarray,
+    rng: Generator,
 ) -> GraphRows:
-    """About `count` of them, less those in the mixture's noise or in the clusters `piled`."""
-    everything, sample = source.rows, source.sample
-    points, copies, drawn, distinct = (
-        source.drawn,
-        source.copies,
-        sample.drawn,
-        sample.rows.shape[0],
-    )
+    """About `count` of them and those of the `niches`, less those in the mixture's noise or in the
+    clusters `piled`.
+    """
+    (points, copies, share), spread = _even_rows(source, count, rng), source.rows.spread
+    even, weight, niche = len(points), copies / share, np.full(len(points), -1)
+    if niches:
+        points, weight, niche = _with_niches(points, copies, share, niches, spread)
+    region = replace(base, labels_noise=True).label(resident := spread(points)).labels
+    if not (kept := (region >= 0) & ~np.isin(region, piled)).all():
+        points = points[kept]
+        resident = spread(points) if len(points) else resident
+    gridded, even = source.sample.gridded, int(kept[:even].sum())
+    return GraphRows(points, resident, weight[kept], region[kept], gridded, niche[kept], even)
+
+
+def _even_rows(source: GraphSource, count: int, rng: Generator) -> tuple[ndarray, ndarray, float]:
+    """Their points and copies, and the share of all rows that those are."""
+    everything, points, copies = source.rows, source.drawn, source.copies
+    drawn, distinct = source.sample.drawn, source.sample.rows.shape[0]
     if len(points) < min(ENOUGH * count, distinct * everything.shape[0] / drawn):
         rows = shuffled(everything, round(count * min(drawn / distinct, MOST_OVERDRAWN)), rng)
         found = without_repeats(rows, rng, Partition(device=everything.partition.device))
         points, copies, drawn, distinct = found.rows, found.copies, len(rows), len(found.rows)
     points, copies = points[:count], copies[:count]
-    weight = copies * (everything.shape[0] / drawn) * (distinct / len(points))
-    region = replace(base, labels_noise=True).label(resident := everything.spread(points)).labels
-    if (kept := (region >= 0) & ~np.isin(region, piled)).all():
-        return GraphRows(points, resident, weight, region, sample.gridded)
-    points = points[kept]
-    resident = everything.spread(points) if len(points) else resident
-    return GraphRows(points, resident, weight[kept], region[kept], sample.gridded)
+    return points, copies, drawn / everything.shape[0] * len(points) / distinct
+
+
+def _with_niches(
+    points: ndarray, copies: ndarray, share: float, niches: Niches, spread: Spread
+) -> tuple[ndarray, ndarray, ndarray]:
+    """The points, weights and niches of both draws. A row that is in both stands once, and each is
+    weighted by its chance of being in either (Horvitz and Thompson, 1952).
+    """
+    (owner, d2), drawn = spread(points).nearest_anchor(niches.anchors), niches.drawn
+    keys = row_keys(owner, d2), row_keys(drawn.owner, drawn.d2)
+    _, ours, theirs = np.intersect1d(*keys, return_indices=True)
+    niche, new = np.full(len(points), -1), np.delete(np.arange(len(drawn.row)), theirs)
+    niche[ours] = niches.niche[theirs]
+    chance = niches.chance[np.append(owner, drawn.owner[new])]
+    weight = np.append(copies, np.ones(len(new))) / (share + chance * (1 - share))
+    return np.vstack([points, niches.points[new]]), weight, np.append(niche, niches.niche[new])
 
 
 def shuffled(rows: DistributedRows, size: int, rng: Generator) -> ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.passes import Anchors, Voters
+from ..backends.passes import Anchors, Routing, Voters
 from ..mixture.model import BaseModel, MixtureModel, NearestModel
 from ..mixture.parameters import Mixture
 from ..tree.model import Edits, Forks, Tree, TreeAnchors, TreeModel
@@ -51,7 +51,9 @@ def tree_contents(model: TreeModel) -> dict[str, Any]:
     if model.anchors:
         own = dict(vars(model.anchors))
         voters = dict(vars(own.pop("voters")))
-        descent["anchors"] = vars(voters.pop("anchors")) | voters | own
+        points = dict(vars(voters.pop("anchors")))
+        routing = points.pop("routing")
+        descent["anchors"] = points | voters | own | ({"routing": vars(routing)} if routing else {})
     return {"tree": vars(model.tree), "descent": descent} | (
         {"edits": vars(model.edits)} if model.edits else {}
     )
@@ -60,7 +62,8 @@ def tree_contents(model: TreeModel) -> dict[str, Any]:
 def tree_from(groups: Mapping[str, Any], base: BaseModel) -> TreeModel:
     descent, anchors = groups["descent"], None
     if stored := descent.get("anchors"):
-        points = Anchors(stored["centers"], stored["starts"])
+        routing = Routing(**stored["routing"]) if "routing" in stored else None
+        points = Anchors(stored["centers"], stored["starts"], routing)
         voters = Voters(points, stored["tip"], stored["floor2"], stored["far2"])
         names = "sigma2", "rows", "judging", "ends", "weights"
         anchors = TreeAnchors(voters, *(stored[name] for name in names))

@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from ..backends.passes import Descent, Nearest, Passes, counting_cut
 from ..utils.geometry import group_centers
+from .noise import with_components
 from .outliers import as_far2, fence
 from .parameters import Mixture
 
@@ -87,6 +88,12 @@ class MixtureModel:
         # A noise row's owner is -1 - k, which counts back from the end of this table.
         as_noise = np.full_like(self.cluster, NOISE) if self.labels_noise else self.cluster[::-1]
         return Labelling(np.concatenate([self.cluster, as_noise]).take(owner), membership)
+
+    def with_clusters(self, centers: ndarray, sigma2: ndarray) -> "MixtureModel":
+        """With some more, of one component each."""
+        added = self.cluster.max() + 1 + np.arange(len(centers), dtype=np.int32)
+        mixture = with_components(self.mixture, centers, sigma2)
+        return replace(self, mixture=mixture, cluster=np.append(self.cluster, added))
 
     def keeping(self, kept: ndarray) -> "MixtureModel":
         """With only the clusters of the `kept` prototypes."""

@@ -53,13 +53,11 @@ def without_broad_noise(mixture: Mixture) -> Mixture | None:
     )
 
 
-def with_piles(mixture: Mixture, points: ndarray, radius2: ndarray) -> Mixture:
-    """With a narrow component on each of some piles of identical rows. The others and the noise
-    keep their densities.
-    """
-    counts = np.full(len(points), mixture.counts.max())
-    piles = replace(mixture, centers=points, variance=radius2 / mixture.dimensions, counts=counts)
-    joined = mixture.joined(piles)
+def with_components(mixture: Mixture, centers: ndarray, sigma2: ndarray) -> Mixture:
+    """With more components, each as heavy as any. The others and the noise keep their densities."""
+    counts = np.full(len(centers), mixture.counts.max())
+    added = replace(mixture, centers=centers, variance=sigma2 / mixture.dimensions, counts=counts)
+    joined = mixture.joined(added)
     return replace(joined, noise_nll=mixture.noise_nll + joined.offset[0] - mixture.offset[0])
 
 
@@ -69,4 +67,5 @@ def _first_covers_others(mixture: Mixture) -> bool:
     between = squared_norms(centers - mean) / mixture.dimensions
     variance = np.average(mixture.variance[1:] + between, 0, counts)
     offset2 = squared_norms(mixture.centers[0] - mean)
-    return bool(mixture.variance[0] > max(variance, offset2 / tuning.BROAD_NOISE_OFFSET**2))
+    each = tuning.BROAD_NOISE_RATIO * np.average(mixture.variance[1:], 0, counts)
+    return bool(mixture.variance[0] > max(variance, each, offset2 / tuning.BROAD_NOISE_OFFSET**2))

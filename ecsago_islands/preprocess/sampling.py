@@ -24,8 +24,12 @@ class Sample:
     high: ndarray
     piles: Piles | None  # the rows that have very many copies
     copies: ndarray  # the drawn rows that each row of this rank's shard stands for
-    tied: bool  # whether values were spread over their cells
-    gridded: bool  # whether those of every column were
+    ties: Cells | None  # if values were spread over those
+
+    @property
+    def gridded(self) -> bool:
+        """Whether those of every column were."""
+        return bool(self.ties and self.ties.whole)
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,7 @@ class Distinct:
     rows: ndarray  # all different
     copies: ndarray  # the rows that each stands for, in all shards
     piled: ndarray  # whether those are enough for a pile
-    tied: bool = False  # as in `Sample`
-    gridded: bool = False
+    ties: Cells | None = None  # as in `Sample`
 
 
 def draw_sample(
@@ -56,16 +59,7 @@ def draw_sample(
         piles = _judged(points, distinct.rows[~distinct.piled], rows, rng)
     unchanged = kept is drawn and len(kept) == rows.shard_rows == local.shape[0]
     sampled = rows.with_local(local if unchanged else local.with_rows(kept))
-    return Sample(
-        sampled,
-        total,
-        box.low,
-        box.high,
-        piles,
-        distinct.copies[usual],
-        distinct.tied,
-        distinct.gridded,
-    )
+    return Sample(sampled, total, box.low, box.high, piles, distinct.copies[usual], distinct.ties)
 
 
 def gather_rows(sample: Sample, size: int, rng: Generator) -> tuple[ndarray, ndarray]:
@@ -149,7 +143,7 @@ def without_repeats(
         moved = cells.spread(found.rows, rng)
         if found.piled.any():
             moved[found.piled] = found.rows[found.piled]
-        return replace(found, rows=moved, tied=bool(cells.width.any()), gridded=cells.whole)
+        return replace(found, rows=moved, ties=cells if cells.width.any() else None)
 
     if len(keys) > 1 and np.all(ordered[1:] != ordered[:-1]):
         return spread(single(rows))
@@ -167,7 +161,7 @@ def without_repeats(
     recurring = bool(np.mean(copies > 1) >= tuning.GRID_REPEATS)
     cells = _agreed(find_cells(some, different, recurring), partition)
     if cells.whole:
-        return replace(single(cells.spread(rows, rng)), tied=True, gridded=True)
+        return replace(single(cells.spread(rows, rng)), ties=cells)
     return spread(Distinct(distinct, copies[own].astype(float), are_piles(copies, min_pile)[own]))
 
 

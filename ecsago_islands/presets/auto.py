@@ -14,11 +14,12 @@ from ..backends.device import Device
 from ..backends.passes import as_float32
 from ..config import Config
 from ..graph.anchors import has_graph
+from ..graph.far_clusters import far_clusters
 from ..graph.rows import GraphSource
 from ..linking.valley_linking import link_by_valleys
 from ..mixture.em import fit_em, initial_mixture, single_component
-from ..mixture.model import MixtureModel, number_clusters, with_fence
-from ..mixture.noise import uniform_probes, with_piles, without_broad_noise
+from ..mixture.model import MixtureModel, by_prototype, number_clusters, with_fence
+from ..mixture.noise import uniform_probes, without_broad_noise
 from ..mixture.parameters import Mixture
 from ..mixture.pruning import bic_penalty
 from ..mixture.splitting import split
@@ -107,7 +108,7 @@ class Auto:
         return split(self.sample, mixture, penalty, rng, clumps=self.clumps is not None)
 
     def link(self, mixture: Mixture) -> Linked:
-        """The mixture's clusters, and one for each pile that lies in none."""
+        """The mixture's clusters, and one for each pile or rare cluster that lies in none."""
         mixture, cluster, route = self._routed(mixture)
         if route != Route.GRAPH and not self.config.min_cluster_size:
             warn_if_many_dropped(mixture, cluster, self.rows.shape[0], self.survey.min_size)
@@ -117,6 +118,10 @@ class Auto:
         )
         model, points = self._with_piles(model)
         model, owned = number_clusters(self.rows, model, self.survey.min_size)
+        centers, sigma2 = self._far_clusters(model, owned, route)
+        if len(centers):
+            model, points = model.with_clusters(centers, sigma2), np.vstack([points, centers])
+            model, owned = number_clusters(self.rows, model, self._rare_size)
         piled = {point.tobytes() for point in points}
         own = [center.tobytes() in piled for center in model.centers] if piled else []
         return Linked(model, owned, route, np.unique(model.cluster[own]))
@@ -128,7 +133,6 @@ class Auto:
             self.graph_rows,
             self.survey.copies,
             niches.centers,
-            self.survey.expected,
         )
         rng = self._generator(Purpose.GRAPH)
         return grow_tree(linked, source, self.config, self.survey.min_size, device, rng)
@@ -187,7 +191,7 @@ class Auto:
 
     def _by_valleys(self, mixture: Mixture) -> tuple[Mixture, ndarray, bool]:
         """A broad component over several clusters is noise. Over one, it is that cluster's tail."""
-        clumps, tied = self.clumps is not None, self.survey.sample.tied
+        clumps, tied = self.clumps is not None, self.survey.sample.ties is not None
         link = partial(link_by_valleys, self.sample, clumps=clumps, tied=tied)
         if narrow := without_broad_noise(mixture):
             cluster, thin = link(narrow)
@@ -201,11 +205,24 @@ class Auto:
             return model, model.centers[:0]
         labelling = replace(model, labels_noise=True).label(self.rows.local.with_rows(piles.points))
         own = piles.apart | (labelling.labels < 0)
-        mixture = with_piles(model.mixture, piles.points[own], piles.radius2[own])
-        added = model.cluster.max() + 1 + np.arange(own.sum(), dtype=np.int32)
-        return replace(
-            model, mixture=mixture, cluster=np.append(model.cluster, added)
-        ), piles.points[own]
+        return model.with_clusters(piles.points[own], piles.radius2[own]), piles.points[own]
+
+    def _far_clusters(
+        self, model: MixtureModel, owned: ndarray, route: Route
+    ) -> tuple[ndarray, ndarray]:
+        """Those among the model's noise. On the graph's route, that is the background alone."""
+        rows, sample = self.rows, self.survey.sample
+        if sample.drawn >= rows.shape[0] or sample.gridded:
+            return model.centers[:0], np.empty(0)
+        if route == Route.GRAPH or not model.labels_noise:
+            far2 = model.far2 * (route != Route.GRAPH)
+            owned = rows.tip_counts(by_prototype(replace(model, labels_noise=True), far2))
+        noise, rng = rows.shape[0] - int(owned.sum()), self._generator(Purpose.FAR_CLUSTERS)
+        return far_clusters(model, rows, noise, self._rare_size, sample.ties, rng)
+
+    @property
+    def _rare_size(self) -> int:
+        return tuning.rare_cluster_size(self.survey.min_size, self.config)
 
     def _is_round(self, mixture: Mixture, cluster: ndarray) -> bool:
         rows, rng = self.graph_rows, self._generator(Purpose.ROUNDNESS)

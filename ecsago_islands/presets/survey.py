@@ -30,7 +30,6 @@ class Survey:
     shape: LocalShape
     clumps: Clumps | None  # if the rows lie in too many for a population
     min_size: int  # of a cluster, in rows of the input
-    expected: int  # clusters, as far as the census can tell
 
     @property
     def suits_mixture(self) -> bool:
@@ -61,11 +60,9 @@ def survey_rows(rows: DistributedRows, config: Config, rng: Generator) -> Survey
     if clumps and not config.min_cluster_size:
         small = int(clumps.small * n_rows / sample.drawn / tuning.CLUMP_DIVISOR)
         min_size = min(min_size, max(tuning.MIN_CLUSTER, small))
-    rows_each = clumps.typical if clumps else np.inf
     if clumps and _is_long_tail(clumps) and not (shape.thin_or_round or shape.noisy):
-        rows_each, clumps = (clumps.typical * clumps.small) ** 0.5, None  # the graph takes them
-    expected = round(sample.rows.shape[0] / rows_each)
-    return Survey(size, sample, drawn, copies, shape, clumps, min_size, expected)
+        clumps = None  # the graph takes them
+    return Survey(size, sample, drawn, copies, shape, clumps, min_size)
 
 
 def _is_long_tail(clumps: Clumps) -> bool:

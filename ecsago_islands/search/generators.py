@@ -22,6 +22,7 @@ class Purpose(IntEnum):
     SUITABILITY = 7
     ROUNDNESS = 8
     WAVES = 9
+    FAR_CLUSTERS = 10
 
 
 def generator(seed: int, island: int, generation: int, purpose: Purpose) -> Generator:

@@ -17,6 +17,7 @@ from .routes import Route
 from .seams import beyond_seams
 from .stability import Ordered, ordered, stability, voted
 from .start import Start
+from .tails import without_tails
 
 # If the clusters that are opened hold this share of the rows, the finer level replaces the start.
 # Seeds agree on its communities better than on the forks.
@@ -66,8 +67,9 @@ def default_cut(
     size = totals(tree.parent, tree.node, items.rows)
     nodes = _Measured(tree, rows, links, size, stability(rows, start.sets, threads), sizes.usual)
 
+    even = ordered(tree.parent, rows.node[: start.rows.even])
     clusters = without_halved(
-        start.rows.points, rows, _opened(start, items, nodes, level), level, top
+        start.rows.points, even, _opened(start, items, nodes, level), level, top
     )
     if (
         start.finer is not None
@@ -98,11 +100,13 @@ def _parts(start: Start, nodes: _Measured, clusters: ndarray) -> ndarray:
     tree, size, points = nodes.tree, nodes.size, start.rows.points
     needed = cuts.needed_apartness(size) if _is_free(start) else cuts.BEYOND_DOUBT
     apart = (nodes.stability >= cuts.LEAST_STABILITY) * cuts.apartness(nodes.links) / needed
+    apart *= nodes.rows.end - nodes.rows.first >= tuning.MIN_CLUSTER  # one may stand for many
     parts = cuts.apart_nodes(tree.parent, clusters, apart, size, nodes.least)
     if start.linked.route == Route.VALLEYS:
         least = nodes.least * len(points) / size[0]
         seamed = beyond_seams(start.graph, tree, nodes.rows, nodes.stability, clusters, least)
         parts = np.union1d(parts, seamed)
+    parts = without_tails(start.graph, start.rows, tree, nodes.rows, parts)
     return without_chance(points, nodes.rows, clusters, parts)
 
 

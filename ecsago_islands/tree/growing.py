@@ -13,9 +13,10 @@ from ..backends.passes import Passes, Voters
 from ..config import Config
 from ..graph.capacity import USUAL_ANCHORS, capacity_for
 from ..graph.communities import contracted
+from ..graph.niches import find_niches
 from ..graph.rows import GraphSource
 from ..parallel.rows import DistributedRows
-from ..tuning import MIN_CLUSTER, LeastSizes
+from ..tuning import GRAPH_ROWS, MIN_CLUSTER, LeastSizes, rare_cluster_size
 from ..utils.geometry import group_moments
 from .agglomeration import Dendrogram, Items, agglomerate
 from .default_cut import default_cut, region_nodes
@@ -66,20 +67,25 @@ def grow_tree(
     Very many clusters of the mixture get no graph, unless a finer level is asked for.
     """
     rows, threads, found = source.rows, device.threads, linked.route != Route.GRAPH
+    niches = None
+    if not found:
+        min_size = rare_cluster_size(min_size, config)
+        if rows.shape[0] > GRAPH_ROWS and not source.sample.gridded:
+            niches = find_niches(rows, source.drawn, source.sample.ties, rng)
     sizes = LeastSizes(min_size, config.min_cluster_size or min(min_size, MIN_CLUSTER))
-    capacity = capacity_for(linked.regions if found else source.expected, rows.shape, found)
+    capacity = capacity_for(linked.regions if found else 0, rows.shape, found)
     wanted = (
         not found
         or capacity.anchors <= USUAL_ANCHORS
         or wanted_count(config, linked.regions) > linked.regions
     )
-    start = find_start(linked, source, capacity, threads, rng) if wanted else None
+    start = find_start(linked, source, capacity, niches, threads, rng) if wanted else None
     grown = _over_anchors(start, rows, sizes, threads) if start else _over_regions(linked, rows)
 
     asked = round(wanted_count(config, grown.pruned.default))
     possible = grown.pruned.levels < asked <= rows.shape[0] // min_size
     larger = start.capacity.grown(asked) if start and possible else None
-    if larger and (start := find_start(linked, source, larger, threads, rng)):
+    if larger and (start := find_start(linked, source, larger, niches, threads, rng)):
         grown = _over_anchors(start, rows, sizes, threads)
     if config.front and grown.start:
         with open_front_steps(device) as steps:

@@ -26,7 +26,7 @@ class Linked:
     model: BaseModel
     owned: ndarray  # each prototype's rows
     route: str
-    piled: ndarray = field(default_factory=lambda: np.empty(0, np.int32))  # the clusters of piles
+    piled: ndarray = field(default_factory=lambda: np.empty(0, np.int32))  # piles, far clusters
 
     @property
     def regions(self) -> int:

@@ -10,16 +10,17 @@ from numpy.random import Generator
 from scipy.sparse.csgraph import connected_components
 
 from ..backends.cpu.backend import CpuBackend
-from ..backends.passes import Spread
 from ..graph import capacity as capacities
 from ..graph.anchors import (
     ANCHOR_SETS,
+    ANCHORS_PER_CLUSTER,
     ROWS_PER_ANCHOR,
     AnchorGraph,
     build_graph,
     first_anchors,
     has_graph,
     nearest_rows,
+    niche_anchors,
 )
 from ..graph.capacity import Capacity
 from ..graph.choice import find_communities
@@ -32,8 +33,11 @@ from ..graph.cloud import (
     hides_clusters,
     level_of_gaps,
 )
+from ..graph.niches import Niches
+from ..graph.routing import router_for
 from ..graph.rows import GraphRows, GraphSource, graph_rows, shuffled
 from ..mixture.model import MixtureModel
+from ..parallel.rows import DistributedRows
 from ..utils.threads import own_generators, side_by_side, thread_map
 from .agglomeration import Items, agglomerate
 from .levels import Candidates
@@ -61,10 +65,15 @@ class Start:
 
 
 def find_start(
-    linked: Linked, source: GraphSource, capacity: Capacity, threads: int, rng: Generator
+    linked: Linked,
+    source: GraphSource,
+    capacity: Capacity,
+    niches: Niches | None,
+    threads: int,
+    rng: Generator,
 ) -> Start | None:
     """The graph grows until it has room for its clusters. None if the rows are too few for one."""
-    while start := _start(linked, source, capacity, threads, rng):
+    while start := _start(linked, source, capacity, niches, threads, rng):
         needed = _needed(start, source, threads, rng) if linked.route == Route.GRAPH else 0
         if not (larger := capacity.grown(needed)):
             if capacity.is_crowded(needed) and capacity.anchors >= capacities.MAX_ANCHORS:
@@ -79,20 +88,25 @@ def find_start(
 
 
 def _start(
-    linked: Linked, source: GraphSource, capacity: Capacity, threads: int, rng: Generator
+    linked: Linked,
+    source: GraphSource,
+    capacity: Capacity,
+    niches: Niches | None,
+    threads: int,
+    rng: Generator,
 ) -> Start | None:
     assert isinstance(linked.model, MixtureModel)
-    rows = graph_rows(source, capacity.rows, linked.model, linked.piled, rng)
-    if not has_graph(len(rows.points)):
+    rows = graph_rows(source, capacity.rows, niches, linked.model, linked.piled, rng)
+    if not has_graph(rows.even):
         return None
-    count = min(capacity.anchors, len(rows.points) // ROWS_PER_ANCHOR)
-    niche_rows = nearest_rows(rows.resident, source.niches[: ANCHOR_SETS * count])
-    starts = first_anchors(rows.points, rows.resident, niche_rows, count, rng)
-    graph = build_graph(rows.points, rows.resident, starts, threads)
+    graph = _graph_of(
+        rows, source, min(capacity.anchors, rows.even // ROWS_PER_ANCHOR), threads, rng
+    )
+    capacity = replace(capacity, added=max(int(graph.anchors.starts[1]) - capacity.anchors, 0))
     start = Start(
         linked, capacity, rows, graph, np.zeros(len(graph.volume), int), [], NO_CANDIDATES
     )
-    by_graph = partial(_by_communities, start, source.rows.spread, threads, rng)
+    by_graph = partial(_by_communities, start, source.rows, threads, rng)
     if linked.route == Route.GRAPH:
         return by_graph()
     start = replace(
@@ -105,15 +119,33 @@ def _start(
     return start
 
 
-def _by_communities(start: Start, spread: Spread, threads: int, rng: Generator) -> Start:
+def _graph_of(
+    rows: GraphRows, source: GraphSource, count: int, threads: int, rng: Generator
+) -> AnchorGraph:
+    """Each set has `count` anchors from the evenly drawn rows, and a few in each niche."""
+    points = rows.points[: rows.even]
+    even = rows.resident if rows.even == len(rows.points) else source.rows.spread(points)
+    seeds = nearest_rows(even, source.niches[: ANCHOR_SETS * count])
+    starts = first_anchors(points, even, seeds, count, rng)
+    if rows.niche.max() >= 0:
+        starts = [np.union1d(own, niche_anchors(rows.niche, rng)) for own in starts]
+    return build_graph(rows.points, rows.resident, starts, threads, router_for(source.rows))
+
+
+def _by_communities(start: Start, rows: DistributedRows, threads: int, rng: Generator) -> Start:
     graph, points, resolutions = start.graph, start.rows.points, start.capacity.resolutions
     (ours, theirs), piece = own_generators(rng, 2), connected_components(graph.edges)[1]
     like = points, piece[graph.nearest[:, 0]], int(graph.anchors.starts[1]), resolutions
     gaussian, found = side_by_side(
         threads,
-        partial(gaussian_levels, *like, spread, theirs, threads),
+        partial(gaussian_levels, *like, rows.spread, router_for(rows), theirs, threads),
         partial(
-            find_communities, graph, points[: start.capacity.judged], resolutions, ours, threads
+            find_communities,
+            graph,
+            points[: min(start.capacity.judged, start.rows.even)],
+            resolutions,
+            ours,
+            threads,
         ),
     )
     if cut_ratio(found, gaussian) >= CLOUD_CUT:
@@ -164,9 +196,10 @@ def _as_one_region(start: Start) -> Start:
 
 
 def _needed(start: Start, source: GraphSource, threads: int, rng: Generator) -> int:
-    """The clusters that the graph should be able to hold, as far as this one can tell."""
+    """The clusters that the even anchors should be able to hold, as far as this graph can tell."""
     if start.linked.route == Route.CLOUD:
         rows = shuffled(source.sample.rows, NEARNESS_ROWS, rng)
         if hides_clusters(rows, source.rows.spread, rng, threads):
             return start.capacity.anchors // 2
-    return int(np.count_nonzero(np.bincount(start.cluster, start.graph.volume)))
+    clusters = np.count_nonzero(np.bincount(start.cluster, start.graph.volume))
+    return int(clusters) - start.capacity.added // ANCHORS_PER_CLUSTER

@@ -8,12 +8,19 @@ from numpy import ndarray
 from ...utils.jit import kernel
 from ..passes import NEAREST_ANCHORS
 from .distances import PANEL, fill_panel, fill_tile, tile_rows
+from .routing import Met
 from .simd import LANES, less_bits, load, splat, store, where_less
 
 
+def weighed(rows: ndarray, met: Met) -> tuple[ndarray, ...]:
+    """As `Passes.anchor_weights`."""
+    nearest, weights = _weigh(rows, met.centers, met.starts)
+    return met.names.take(nearest), weights
+
+
 @kernel
-def weigh(rows: ndarray, centers: ndarray, starts: ndarray) -> tuple[ndarray, ndarray]:
-    """As `Passes.anchor_weights`. Each vector lane owns a row, and the anchors stream past."""
+def _weigh(rows: ndarray, centers: ndarray, starts: ndarray) -> tuple[ndarray, ndarray]:
+    """Each vector lane owns a row, and the anchors stream past."""
     width, step = (len(starts) - 1) * NEAREST_ANCHORS, tile_rows(rows.shape[1])
     nearest = np.empty((len(rows), width), np.int32)
     weights = np.empty((len(rows), width), np.float32)
@@ -28,8 +35,8 @@ def weigh(rows: ndarray, centers: ndarray, starts: ndarray) -> tuple[ndarray, nd
             names.fill(starts[group])
             for first in range(starts[group], starts[group + 1], step):
                 some = centers[first : min(first + step, starts[group + 1])]
-                fill_tile(some, panel, np.intp(PANEL), tile)
-                _insert(tile, len(some), first, least, names)
+                fill_tile(some, panel, np.intp(len(block)), tile)
+                _insert(tile, len(some), len(block), first, least, names)
             for lane in range(len(block)):
                 row, place = top + lane, group * NEAREST_ANCHORS
                 for k in range(NEAREST_ANCHORS):
@@ -40,9 +47,11 @@ def weigh(rows: ndarray, centers: ndarray, starts: ndarray) -> tuple[ndarray, nd
 
 
 @kernel
-def _insert(tile: ndarray, count: int, first: int, least: ndarray, names: ndarray) -> None:
+def _insert(
+    tile: ndarray, count: int, lanes: int, first: int, least: ndarray, names: ndarray
+) -> None:
     """Insert anchors first, first + 1, ... into each lane's sorted list of the nearest."""
-    for lane in range(0, PANEL, LANES):
+    for lane in range(0, lanes, LANES):
         for k in range(count):
             d2, name = load(tile, k, lane), splat(first + k)
             if less_bits(d2, load(least, NEAREST_ANCHORS - 1, lane)):

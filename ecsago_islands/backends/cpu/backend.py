@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
@@ -28,11 +29,12 @@ from ..passes import (
     unit_lengths,
 )
 from ..searches import Searches
-from . import anchors as anchor_kernels
 from . import balls, mixtures
+from .anchors import weighed
 from .descent import place
 from .distances import PANEL
 from .projection import CpuProjection, project
+from .routing import Met, Work, by_cell
 from .searches import first_near
 from .slabs import Slabs
 
@@ -156,20 +158,33 @@ class CpuBackend(Backend):
         return owner, membership
 
     def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ...]:
-        arrays = as_float32(anchors.centers), anchors.starts.astype(np.intp)
-        return concatenating(self.slabs.map(lambda s: anchor_kernels.weigh(self.rows[s], *arrays)))
+        return self._by_cell(anchors, weighed)
+
+    def nearest_anchor(self, anchors: Anchors) -> tuple[ndarray, ...]:
+        def nearest(rows: ndarray, met: Met) -> tuple[ndarray, ...]:
+            component, d2 = mixtures.rank(rows, *_arrays(Nearest(met.centers)))
+            return met.names.take(component[:, 0]), d2[:, 0]
+
+        return self._by_cell(anchors, nearest)
 
     def tip_counts(self, descent: Descent) -> ndarray:
-        arrays, cut = _arrays(descent.components), counting_cut(descent)
-
-        def add(slab: slice, counts: ndarray) -> None:
-            np.add.at(counts, place(self.rows[slab], arrays, descent, cut)[0], 1)
-
-        return self.slabs.total(add, (descent.tips + 1,), np.int64)[:-1]
+        cut, counts = counting_cut(descent), np.zeros(descent.tips + 1, np.int64)
+        for part in self.parts():
+            counts += np.bincount(part.place(descent, cut)[0] + 1, None, len(counts))
+        return counts[1:]
 
     def place(self, descent: Descent, cut: Cut) -> tuple[ndarray, ...]:
-        arrays = _arrays(descent.components)
-        return concatenating(self.slabs.map(lambda s: place(self.rows[s], arrays, descent, cut)))
+        work = partial(place, _arrays(descent.components), descent, cut)
+        if descent.voters:
+            return self._by_cell(descent.voters.anchors, work)
+        return concatenating(self.slabs.map(lambda slab: work(self.rows[slab], None)))
+
+    def _by_cell(self, anchors: Anchors, work: Work) -> tuple[ndarray, ...]:
+        if not anchors.routing:
+            met = Met.everything(anchors)
+            return concatenating(self.slabs.map(lambda slab: work(self.rows[slab], met)))
+        cell = self.assign(Nearest(anchors.routing.cells))[0]
+        return by_cell(self.rows, cell, anchors, work, self.slabs.pool)
 
     def project(self, mixture: Components, directions: ndarray) -> CpuProjection:
         centers, directions = as_float32(mixture.centers), as_float32(directions)

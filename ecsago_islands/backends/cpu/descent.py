@@ -6,11 +6,12 @@ from numpy import ndarray
 from ...utils.jit import kernel
 from ..passes import NEAREST_ANCHORS, TOP_K, Cut, Descent
 from . import mixtures
-from .anchors import exact_d2, weigh
+from .anchors import exact_d2, weighed
+from .routing import Met
 
 
 def place(
-    rows: ndarray, arrays: tuple[ndarray, ...], descent: Descent, cut: Cut
+    arrays: tuple[ndarray, ...], descent: Descent, cut: Cut, rows: ndarray, met: Met | None
 ) -> tuple[ndarray, ...]:
     """As `Passes.place`. `arrays` are the components' centres, offsets and rates, in float32."""
     component, nll = mixtures.rank(rows, *arrays)
@@ -22,9 +23,9 @@ def place(
     d2 = np.maximum(nll[:, 0] - arrays[1].take(likeliest), 0) / arrays[2].take(likeliest)
     with np.errstate(over="ignore"):
         remoteness = np.divide(d2, far2, np.zeros_like(d2), where=far2 > 0)
-    if voters := descent.voters:
+    if (voters := descent.voters) and met:
         centers = voters.anchors.centers
-        nearest, weights = weigh(rows, centers, voters.anchors.starts)
+        nearest, weights = weighed(rows, met)
         _by_anchors(rows, centers, nearest, voters.floor2, voters.far2, far2, remoteness)
         tips = voters.tip.take(nearest)
         tip = descend(tips, weights, node, descent.left, descent.first_tip, descent.end_tip)

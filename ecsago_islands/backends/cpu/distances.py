@@ -96,12 +96,12 @@ def _add_four(totals: Any, ys: Any, points: ndarray, four: Any, column: int) -> 
 
 
 @kernel
-def _products(points: ndarray, panel: ndarray, tile: ndarray) -> None:
+def _products(points: ndarray, panel: ndarray, lanes: int, tile: ndarray) -> None:
     """REGISTER_BLOCK points by three vectors at a time, whose sums stay in registers."""
     zeros, last = (splat(0), splat(0), splat(0)), len(points) - 1
     for i in range(0, len(points), REGISTER_BLOCK):
         upper, lower = _four_from(i, last), _four_from(i + 4, last)
-        for left in range(0, PANEL, 3 * LANES):
+        for left in range(0, lanes, 3 * LANES):
             upper_sums = lower_sums = zeros, zeros, zeros, zeros
             for k in range(points.shape[1]):
                 ys = (
@@ -128,7 +128,7 @@ def _norm2(point: ndarray) -> np.float32:
 
 
 @kernel
-def _from_products(points: ndarray, panel: ndarray, tile: ndarray) -> None:
+def _from_products(points: ndarray, panel: ndarray, lanes: int, tile: ndarray) -> None:
     panel_norms = np.zeros(PANEL, np.float32)
     for column in range(len(panel)):
         for lane in range(PANEL):
@@ -137,13 +137,13 @@ def _from_products(points: ndarray, panel: ndarray, tile: ndarray) -> None:
     for i in range(len(points)):
         norm = _norm2(points[i])
         doubtful = 0
-        for lane in range(PANEL):
+        for lane in range(lanes):
             norms = norm + panel_norms[lane]
             tile[i, lane] = norms - np.float32(2) * tile[i, lane]
             doubtful += tile[i, lane] < TRUSTED_SHARE * norms
         if doubtful:
-            _by_differences(points[i : i + 1], panel, np.intp(PANEL), exact)
-            for lane in range(PANEL):
+            _by_differences(points[i : i + 1], panel, lanes, exact)
+            for lane in range(lanes):
                 if tile[i, lane] < TRUSTED_SHARE * (norm + panel_norms[lane]):
                     tile[i, lane] = exact[0, lane]
 
@@ -157,5 +157,6 @@ def fill_tile(points: ndarray, panel: ndarray, lanes: int, tile: ndarray) -> Non
     if points.shape[1] < WIDE:
         _by_differences(points, panel, min(lanes, PANEL), tile)
     else:
-        _products(points, panel, tile)
-        _from_products(points, panel, tile)
+        filled = min(lanes + -lanes % (3 * LANES), PANEL)
+        _products(points, panel, filled, tile)
+        _from_products(points, panel, filled, tile)

@@ -17,10 +17,16 @@ HASH_FACTOR = 0x61C8864680B583EB  # 2^64 over the square of the golden ratio
 
 @kernel
 def _rank_tile(
-    tile: ndarray, first: int, offset: ndarray, rate: ndarray, nlls: ndarray, names: ndarray
+    tile: ndarray,
+    lanes: int,
+    first: int,
+    offset: ndarray,
+    rate: ndarray,
+    nlls: ndarray,
+    names: ndarray,
 ) -> None:
     """Insert components first, first + 1, ... into each lane's four likeliest."""
-    for lane in range(0, PANEL, LANES):
+    for lane in range(0, lanes, LANES):
         c0, c1 = load(nlls, 0, lane), load(nlls, 1, lane)
         c2, c3 = load(nlls, 2, lane), load(nlls, 3, lane)
         n0, n1 = load(names, 0, lane), load(names, 1, lane)
@@ -62,8 +68,8 @@ def rank(
         names.fill(0)
         for first in range(0, len(centers), step):
             last = first + step
-            fill_tile(centers[first:last], panel, np.intp(PANEL), tile)
-            _rank_tile(tile, first, offset[first:last], rate[first:last], nlls, names)
+            fill_tile(centers[first:last], panel, np.intp(len(block)), tile)
+            _rank_tile(tile, len(block), first, offset[first:last], rate[first:last], nlls, names)
         for lane in range(len(block)):
             for place in range(TOP_K):
                 component[start + lane, place] = names[place, lane]

@@ -1,0 +1,149 @@
+"""Evolves anchors for the rows that the known ones explain badly.
+
+Offspring are born on those rows, and climb by mean shift. An anchor's fitness is its gain: how much
+farther its rows lie from their second nearest anchor. That is small in a niche that is taken, so
+crowding leaves about one survivor in each, whatever the niche's size.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+from scipy.sparse import csr_array
+
+from ..backends.passes import Anchors, Passes
+from ..backends.scans import Listed
+from ..parallel.rows import DistributedRows
+from ..preprocess.ties import Cells
+from ..utils.geometry import group_means
+from ..utils.pairs import distances2_to
+from .routing import Router, router_for
+
+GENERATIONS = 4
+ROWS_PER_BIRTH = 32  # in each generation
+BIRTH_REACH = 1.5  # times a row's d² from its anchor; a parent is a row, and so farther than a mean
+SELECTIONS = 6  # after the last births, at most; each about halves a crowd
+LEAST_ROWS = 4  # of a survivor; fewer lie together by chance
+
+
+@dataclass(frozen=True)
+class Habitat:
+    """The rows that anchors compete for."""
+
+    points: ndarray
+    resident: Passes  # the same, where passes can run on them
+    route: Router
+
+    def nearest(self, centers: ndarray) -> tuple[ndarray, ...]:
+        return self.resident.nearest_anchor(self.route(Anchors.one_set(centers)))
+
+
+@dataclass(frozen=True)
+class Contest:
+    """How the rows fall to some anchors. Each is measured as if it were left out of its mean."""
+
+    nearest: ndarray  # (rows, 2)
+    d2: ndarray  # (rows, 2)
+    rows: ndarray  # of each anchor
+    sigma2: ndarray  # their mean d² from it
+    gain: ndarray  # by which that from their second anchors is more, as a share; 0 with few rows
+
+
+@dataclass(frozen=True)
+class Survivors:
+    centers: ndarray
+    owner: ndarray  # of each row, or -1 if that is a known anchor
+    d2: ndarray  # of each row, from its anchor
+
+    @property
+    def rows(self) -> ndarray:
+        return np.bincount(self.owner + 1)[1:]
+
+    @property
+    def sigma2(self) -> ndarray:
+        return np.bincount(self.owner + 1, self.d2)[1:] / np.maximum(self.rows - 1, 1)
+
+
+def habitat_of(
+    rows: DistributedRows, listed: Listed, ties: Cells | None, rng: Generator
+) -> Habitat:
+    """Tied values are spread as the sample's were."""
+    points = ties.spread(rows.take(listed.row), rng) if ties else rows.take(listed.row)
+    return Habitat(points, rows.spread(points), router_for(rows))
+
+
+def contest(habitat: Habitat, centers: ndarray) -> Contest:
+    nearest = habitat.resident.anchor_weights(habitat.route(Anchors.one_set(centers)))[0][:, :2]
+    d2 = np.column_stack([distances2_to(habitat.points, centers, own) for own in nearest.T])
+    rows, own, second = (np.bincount(nearest[:, 0], part, len(centers)) for part in (None, *d2.T))
+    own *= np.square(rows / np.maximum(rows - 1, 1))
+    gain = np.where(rows >= LEAST_ROWS, second / np.maximum(own, 1e-30) - 1, 0)
+    return Contest(nearest, d2, rows, own / np.maximum(rows, 1), gain)
+
+
+def offspring(
+    habitat: Habitat, strange: Listed, scale: ndarray, known: ndarray, gain: float, rng: Generator
+) -> Survivors:
+    """Those that reach the given `gain`, on the `strange` rows of a scan that had that `scale`. A
+    row is explained once it is less strange than any of them was.
+    """
+    points, young, d2 = habitat.points, known[:0], strange.d2
+    explained2 = explained_within(strange, scale)
+    for _ in range(GENERATIONS):
+        unexplained = np.flatnonzero(d2 >= explained2)
+        if not (births := min(1 + len(points) // ROWS_PER_BIRTH, len(unexplained) // LEAST_ROWS)):
+            break
+        owner, from_parent = habitat.nearest(points[rng.choice(unexplained, births, replace=False)])
+        near = (d2 >= explained2) & (from_parent < BIRTH_REACH * d2)
+        young = np.vstack([young, group_means(points, np.where(near, owner, -1), 2)])
+        found = _selected(habitat, young, known, gain)
+        young, d2 = found.centers, found.d2
+    return settled(habitat, young, known, gain)
+
+
+def explained_within(strange: Listed, scale: ndarray) -> ndarray:
+    own = scale[strange.owner].astype(float)
+    return own * (strange.d2 / own).min()
+
+
+def settled(habitat: Habitat, young: ndarray, known: ndarray, gain: float) -> Survivors:
+    """Selection, until it removes no more of the `young`."""
+    for left in range(SELECTIONS, 0, -1):
+        found = _selected(habitat, young, known, gain, spare=left > 1)
+        if len(found.centers) == len(young):
+            break
+        young = found.centers
+    return found
+
+
+def _selected(
+    habitat: Habitat, young: ndarray, known: ndarray, gain: float, spare: bool = True
+) -> Survivors:
+    """The unfit die, and the others move to the mean of their rows. Two in one niche make each
+    other unfit, so the one with more rows is spared.
+    """
+    found = contest(habitat, np.vstack([young, known]))
+    count, (first, second) = len(found.rows), found.nearest.T
+    alive = np.arange(count) < len(young)
+    dies = alive & (found.gain < gain)
+    if spare:
+        rival = _commonest(first, second, count)
+        rank = found.rows * count - np.arange(count)
+        dies &= ~dies[rival] | (rank[rival] >= rank)
+    alive &= ~dies
+    orphan = dies[first]
+    nearest: ndarray = np.where(orphan, second, first)
+    alive &= np.bincount(nearest, minlength=count) > 0
+    owner = np.where(alive, np.cumsum(alive) - 1, -1)[nearest]
+    d2 = np.where(orphan, found.d2[:, 1], found.d2[:, 0])
+    return Survivors(group_means(habitat.points, owner), owner, d2)
+
+
+def _commonest(first: ndarray, second: ndarray, count: int) -> ndarray:
+    """For each value of `first`, that of `second` which is most often beside it, or else itself."""
+    pairs = csr_array((np.ones(len(first)), (first, second)), (count, count)).tocoo()
+    found, order = np.arange(count), np.lexsort((-pairs.data, pairs.row))
+    own, place = np.unique(pairs.row[order], return_index=True)
+    found[own] = pairs.col[order[place]]
+    return found

@@ -1,0 +1,124 @@
+"""Searches all rows for niches: groups to which an even sample gives too few rows and anchors.
+
+A set of founding anchors covers the sample. A scan of all rows finds those that lie farthest from
+them, and anchors evolve on those. That repeats while it explains enough of them to let other rows
+in. So the search goes on only where there is something to find.
+"""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+
+from ..backends.passes import NEAREST_ANCHORS, Anchors
+from ..backends.scans import Listed, Quotas, Scan
+from ..mixture.outliers import as_far2
+from ..parallel.rows import DistributedRows
+from ..preprocess.ties import Cells
+from ..utils.geometry import group_means
+from .anchors import LLOYD_ROUNDS
+from .evolution import (
+    LEAST_ROWS,
+    Habitat,
+    contest,
+    explained_within,
+    habitat_of,
+    offspring,
+    settled,
+)
+from .routing import router_for
+
+log = logging.getLogger(__name__)
+
+ROWS_PER_FOUNDER = 32  # of the sample
+STRANGE_FACTOR, MOST_STRANGE = 64, 0.25  # times √rows are evolved on, and at most that share
+# A niche's gain is so many times the founders' lower quartile, which follows the dimension.
+GAIN_FACTOR, LEAST_GAIN = 1.7, 0.15
+FREED = 0.25  # of the strange rows; a round that explains fewer is the last
+NICHE_ROWS = 64  # that each niche adds to the graph
+MAX_NICHES = 1 << 18  # bounds the time and the memory of the graph
+
+
+@dataclass(frozen=True)
+class Niches:
+    anchors: Anchors  # the whole population, as one set
+    chance: ndarray  # for each of those, the share of its nearest rows that were drawn
+    drawn: Listed
+    points: ndarray  # of the drawn rows
+    niche: ndarray  # of each of them, or -1
+
+
+def find_niches(
+    rows: DistributedRows, sample: ndarray, ties: Cells | None, rng: Generator
+) -> Niches | None:
+    """The `sample` is in random order, and its `ties` are spread."""
+    route, habitat = router_for(rows), partial(habitat_of, rows, ties=ties, rng=rng)
+    if not (founded := _founders(Habitat(sample, rows.spread(sample), route))):
+        return None
+    centers, sigma2, gains = founded
+    gain = max(GAIN_FACTOR * float(np.quantile(gains, 0.25)), LEAST_GAIN)
+    fit, usual, wanted = gains > gain, np.median(sigma2), strange_rows(rows.shape[0])
+    while True:
+        # Halfway to each anchor's own spread: a broad anchor may stand for several niches, and
+        # the rows of a sparse cluster must not crowd out all others.
+        scale, anchors = as_far2(np.sqrt(sigma2 * usual)), route(Anchors.one_set(centers))
+        scan = rows.scan(anchors, Quotas(scale, NICHE_ROWS * fit, wanted))
+        if not len((strange := scan.strange).row):
+            break
+        born = offspring(habitat(strange), strange, scale, centers, gain, rng)
+        log.debug(f"{len(born.centers):,} anchors join {len(centers):,}")
+        if not len(born.centers):
+            break
+        centers, sigma2 = np.vstack([centers, born.centers]), np.append(sigma2, born.sigma2)
+        fit = np.append(fit, np.ones(len(born.centers), bool))
+        if np.mean(born.d2 < explained_within(strange, scale)) < FREED or _is_full(int(fit.sum())):
+            wanted = 0
+    return _confirmed(scan, anchors, fit, gain, habitat)
+
+
+def strange_rows(rows: int) -> int:
+    """How many of so many are evolved on at a time."""
+    return round(min(STRANGE_FACTOR * math.sqrt(rows), MOST_STRANGE * rows))
+
+
+def _founders(sample: Habitat) -> tuple[ndarray, ndarray, ndarray] | None:
+    """Their centres, spreads and gains. A quarter of them must make a whole set."""
+    centers, fewest = sample.points[: len(sample.points) // ROWS_PER_FOUNDER], 4 * NEAREST_ANCHORS
+    for _ in range(LLOYD_ROUNDS):
+        if len(centers) >= fewest:
+            centers = group_means(sample.points, sample.nearest(centers)[0])
+    if len(centers) < fewest:
+        return None
+    found = contest(sample, centers)
+    kept = found.rows >= LEAST_ROWS
+    return (centers[kept], found.sigma2[kept], found.gain[kept]) if kept.sum() >= fewest else None
+
+
+def _is_full(niches: int) -> bool:
+    if niches >= MAX_NICHES:
+        log.warning(
+            f"the search stopped at its limit of {MAX_NICHES:,} niches, so the rarest clusters may "
+            "be missed. Cluster the rows of each cluster of a coarse level by themselves"
+        )
+    return niches >= MAX_NICHES
+
+
+def _confirmed(
+    scan: Scan, anchors: Anchors, fit: ndarray, gain: float, habitat: Callable[[Listed], Habitat]
+) -> Niches | None:
+    """The strange rows favour their own anchors, so those are tried again on evenly drawn ones."""
+    if not len((drawn := scan.members).row):
+        return None
+    members, count = habitat(drawn), len(fit)
+    niche = settled(members, anchors.centers[fit], anchors.centers[~fit], gain).owner
+    sizes = np.bincount(drawn.owner, minlength=count)
+    sizes *= 2 * np.bincount(drawn.owner, niche >= 0, count) > sizes
+    if not (kept := sizes[drawn.owner] > 0).any():
+        return None
+    chance = sizes / np.maximum(scan.counts, 1)
+    return Niches(anchors, chance, drawn[kept], members.points[kept], niche[kept])
