@@ -124,7 +124,7 @@ def _selected(
     other unfit, so the one with more rows is spared.
     """
     found = contest(habitat, np.vstack([young, known]))
-    count, (first, second) = len(found.rows), found.nearest.T
+    count, first, second = len(found.rows), found.nearest[:, 0], found.nearest[:, 1]
     alive = np.arange(count) < len(young)
     dies = alive & (found.gain < gain)
     if spare:
@@ -133,7 +133,7 @@ def _selected(
         dies &= ~dies[rival] | (rank[rival] >= rank)
     alive &= ~dies
     orphan = dies[first]
-    nearest: ndarray = np.where(orphan, second, first)
+    nearest = np.where(orphan, second, first)
     alive &= np.bincount(nearest, minlength=count) > 0
     owner = np.where(alive, np.cumsum(alive) - 1, -1)[nearest]
     d2 = np.where(orphan, found.d2[:, 1], found.d2[:, 0])
