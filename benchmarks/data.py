@@ -182,6 +182,22 @@ def long_tail(X, y, rows, families, seed):
     return points, classes
 
 
+def rare_cells(rows, rare, seed):
+    """Six long populations in 14 markers, and a seventh of `rare` rows. That is like the first, but
+    6 deviations brighter in two markers.
+    """
+    rng = np.random.default_rng(seed)
+    y = rng.choice(6, rows, p=np.array([40, 25, 15, 10, 6, 4]) / 100)
+    bright, lengths = rng.random((6, 14)) < 0.4, rng.normal(0, 0.45, (6, 3, 14))
+    bright[0, :2], lengths[..., :2], y[:rare] = False, 0, 0
+    X = np.float32(3.5 * bright)[y] + np.float32(0.4) * rng.standard_normal((rows, 14), np.float32)
+    for label, axes in enumerate(lengths):
+        X[y == label] += rng.normal(size=(np.count_nonzero(y == label), 3)) @ axes
+    X[:rare, :2], y[:rare] = X[:rare, :2] + 2.5, 6
+    order = rng.permutation(rows)
+    return X[order], y[order]
+
+
 def clusters_found(truth, labels):
     """How many true clusters have a match with an F1 score of 0.8 or more."""
     width = labels.max() + 2

@@ -10,14 +10,14 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 from support import COMMAND, assert_same_run, execute, read
 
-from benchmarks.data import ari, long_tail, many, planted, topics
+from benchmarks.data import ari, many, planted, topics
 from ecsago_islands import ECSAGO, tuning
 from ecsago_islands.backends.device import Device
 from ecsago_islands.backends.factory import open_backend
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.graph import capacity
 from ecsago_islands.graph.cloud import hides_clusters
-from ecsago_islands.search.census import Clumps, find_clumps
+from ecsago_islands.search.census import find_clumps
 
 
 def lattice(rows, side, gap):
@@ -140,11 +140,10 @@ def test_the_graph_grows_for_clusters_that_are_not_round(small_graph, backend_na
     assert ari(y, ECSAGO(random_state=0, backend=backend_name).fit_predict(X)) > 0.95
 
 
-def test_a_long_tail_of_clumps_that_are_not_round_is_left_to_the_graph(monkeypatch):
-    monkeypatch.setattr(tuning, "FEW_CLUSTERS", 20)
-    X, y = long_tail(*topics(3000, 64, 60, 0.5, 0), 6000, 1, 0)
-    clumps = Clumps(typical=240, small=16, radius2=1.0, contrast=3.0)
-    monkeypatch.setattr("ecsago_islands.presets.survey.find_clumps", lambda *_: clumps)
+@pytest.mark.parametrize("spread", [0.15, 0.45])
+def test_clumps_that_are_not_round_are_left_to_the_graph(spread):
+    X, y = topics(6000, 64, 300, spread, 0)
+    assert census(X)
     model = ECSAGO(random_state=0, backend="cpu").fit(X)
     assert model.route_ == "graph" and ari(y, model.labels_) > 0.95
 

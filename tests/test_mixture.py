@@ -110,6 +110,10 @@ def test_a_component_over_all_others_becomes_noise():
     assert without_broad_noise(on_a_line([-5, 0, 5], [1, 25, 1], [50, 30, 50])) is None
 
 
+def test_the_widest_of_a_clouds_chance_pieces_is_not_noise():
+    assert without_broad_noise(on_a_line([-0.1, 0, 0.1], [0.9, 1, 0.9], [15, 75, 10])) is None
+
+
 def test_a_component_over_two_clusters_splits_once():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(200, 20)) + 4 * np.repeat([-1, 1], 100)[:, None]

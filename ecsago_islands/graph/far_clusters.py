@@ -16,7 +16,7 @@ from ..preprocess.ties import Cells
 from .evolution import habitat_of, offspring
 from .niches import strange_rows
 
-LEAST_GAIN = 1.0  # its rows lie twice as far from any other anchor, by d²
+APART = 5.0  # deviations from any other anchor, beyond its radius; pieces of noise are 3.5 apart
 WIDEST = 4.0  # times the mean d² of the widest component; sparse noise makes wider groups
 BEYOND = 0.75  # of the rows that are nearest to it were noise; a tail has more rows further in
 
@@ -38,7 +38,8 @@ def far_clusters(
     known, scale = as_float32(model.centers), as_far2(model.sigma2)
     far = rows.scan(Anchors.one_set(known), Quotas(scale, np.zeros(len(known), int), noise)).strange
     whole_set = np.tile(known, (-(-NEAREST_ANCHORS // len(known)), 1))
-    born = offspring(habitat_of(rows, far, ties, rng), far, scale, whole_set, LEAST_GAIN, rng)
+    gain = 1 + APART**2 / model.mixture.dimensions
+    born = offspring(habitat_of(rows, far, ties, rng), far, scale, whole_set, gain, rng)
     kept = (born.rows >= least) & (born.sigma2 <= WIDEST * model.sigma2.max())
     if kept.any():
         kept[kept] = born.rows[kept] >= BEYOND * _nearest_rows(rows, born.centers[kept], known)

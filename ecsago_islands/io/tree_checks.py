@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy import inf, ndarray
 
-from ..backends.passes import NEAREST_ANCHORS
+from ..backends.passes import NEAREST_ANCHORS, Routing
 from ..tree.model import Tree
 from ..tree.nodes import level_nodes
 from .validation import TINIEST, Rule, require
@@ -37,11 +37,18 @@ _ANCHORS = {
     "/descent/anchors/ends": Rule("whole", "edges sides", 0),
     "/descent/anchors/weights": Rule("real", "edges", 0),
 }
+_ROUTING = {
+    "/descent/anchors/routing/cells": Rule("real", "cells columns"),
+    "/descent/anchors/routing/bounds": Rule("whole", "cells ends", 0),
+    "/descent/anchors/routing/listed": Rule("whole", "listed", 0),
+}
 
 
 def tree_rules(contents: Mapping[str, Any]) -> dict[str, Rule]:
-    anchors = _ANCHORS if "anchors" in contents["descent"] else {}
-    return _TREE | anchors | (_EDITS if "edits" in contents else {})
+    rules = _TREE | (_EDITS if "edits" in contents else {})
+    if "anchors" in (descent := contents["descent"]):
+        rules |= _ANCHORS | (_ROUTING if "routing" in descent["anchors"] else {})
+    return rules
 
 
 def check_tree(contents: Mapping[str, Any]) -> None:
@@ -75,6 +82,8 @@ def check_tree(contents: Mapping[str, Any]) -> None:
         require(anchors["tip"].max() < tips, "/descent/anchors/tip names no tip")
         ends = anchors["ends"]
         require(ends.shape[1] == 2 and (ends < len(tree.parent)).all(), "its edges name no node")
+        if "routing" in anchors:
+            _check_routing(Routing(**anchors["routing"]), len(anchors["centers"]))
     else:
         require(tips == regions, "it has no anchors to descend by")
 
@@ -83,6 +92,12 @@ def check_sets(anchors: Mapping[str, ndarray]) -> None:
     starts = anchors["starts"]
     spanning = len(starts) > 1 and (starts[0], starts[-1]) == (0, len(anchors["centers"]))
     require(spanning and np.diff(starts).min() >= NEAREST_ANCHORS, "its anchors' sets clash")
+
+
+def _check_routing(routing: Routing, anchors: int) -> None:
+    bounds, listed = routing.bounds, routing.listed
+    whole = bounds.size and bounds.max() <= len(listed) and np.diff(bounds).min() >= NEAREST_ANCHORS
+    require(whole and listed.max() < anchors, "its cells do not list its anchors")
 
 
 def _is_cut(tree: Tree, home: ndarray) -> bool:

@@ -7,6 +7,7 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from .. import tuning
+from ..backends.passes import NEAREST_ANCHORS
 from ..config import Config
 from ..graph.anchors import has_graph
 from ..mixture.suitability import LocalShape, local_shape
@@ -15,10 +16,6 @@ from ..preprocess.sampling import Sample, draw_sample, gather_rows
 from ..search.census import Clumps, find_clumps
 from ..search.generators import Purpose, generator
 from ..utils.geometry import squared_norms
-
-# Times the rows of a small clump, in a typical one. Round components can stand for clumps of like
-# size whatever their shape. In a long tail, a broad one takes the small clumps and joins the large.
-LONG_TAIL = 6
 
 
 @dataclass(frozen=True)
@@ -60,13 +57,12 @@ def survey_rows(rows: DistributedRows, config: Config, rng: Generator) -> Survey
     if clumps and not config.min_cluster_size:
         small = int(clumps.small * n_rows / sample.drawn / tuning.CLUMP_DIVISOR)
         min_size = min(min_size, max(tuning.MIN_CLUSTER, small))
-    if clumps and _is_long_tail(clumps) and not (shape.thin_or_round or shape.noisy):
-        clumps = None  # the graph takes them
+    # Round components would cut long clumps up, or take several. So those are left to the graph,
+    # if the neighbourhoods that showed their shape lay inside them.
+    seen = clumps and clumps.typical * len(drawn) >= NEAREST_ANCHORS * sample.rows.shape[0]
+    if seen and not (shape.thin_or_round or shape.noisy):
+        clumps = None
     return Survey(size, sample, drawn, copies, shape, clumps, min_size)
-
-
-def _is_long_tail(clumps: Clumps) -> bool:
-    return clumps.contrast >= tuning.DISTINCT_CONTRAST and clumps.typical > LONG_TAIL * clumps.small
 
 
 def _clumps(sample: Sample, drawn: ndarray, n_rows: int, config: Config) -> Clumps | None:

@@ -1,0 +1,110 @@
+"""Rare clusters among many rows: scores and times, the smallest found, and what evolution adds."""
+
+import argparse
+import logging
+from contextlib import contextmanager
+from functools import partial
+from unittest.mock import patch
+
+import numpy as np
+
+from ecsago_islands import ECSAGO
+from ecsago_islands.graph import anchors
+from ecsago_islands.graph.capacity import Capacity
+from ecsago_islands.tree import growing
+
+from .data import ari, class_f1, labelled_sets, long_tail, rare_cells
+from .speed.timing import row, timed
+
+FOUND = 0.8  # the F1 of a population that counts as found
+SIZES = 10, 20, 40, 80, 160, 320, 640, 1280
+
+
+def tails(options):
+    clinc = next(s for s in labelled_sets(options.folder, "embeddings") if s[0] == "clinc")
+    for rows in options.rows:
+        families = 20 if rows >= 10_000_000 else 4
+        yield f"{rows:,}", partial(long_tail, *clinc[1:], rows, families)
+
+
+def fitted(X, seed, options):
+    return timed(lambda: ECSAGO(random_state=seed, backend=options.backend).fit(X))
+
+
+def scores(y, fit):
+    """ARI, F1 and rare."""
+    in_tree = class_f1(y, fit.leaves_, fit.tree_["parent"])
+    rare = in_tree[: max(1, len(in_tree) // 4)]
+    return ari(y, fit.labels_), class_f1(y, fit.labels_).mean(), rare.mean()
+
+
+def anchor_count(fit):
+    return int(fit._result.model.anchors.voters.anchors.starts[1])
+
+
+def fits(options):
+    row("Rows", "Seed", "Seconds", "Anchors in a set", "Clusters", "ARI", "F1", "Rare")
+    for name, make in tails(options):
+        for seed in range(options.seeds):
+            X, y = make(seed)
+            seconds, fit = fitted(X, seed, options)
+            figures = (f"{score:.3f}" for score in scores(y, fit))
+            row(name, seed, f"{seconds:.1f}", anchor_count(fit), fit.n_clusters_, *figures)
+
+
+def smallest(options):
+    """The least of SIZES that is found with every seed."""
+    row("Rows", "Smallest population", "Its least F1", "Seconds")
+    for rows in options.rows:
+        for size in SIZES:
+            f1 = []
+            for seed in range(options.seeds):
+                X, y = rare_cells(rows, size, seed)
+                seconds, fit = fitted(X, seed, options)
+                f1.append(class_f1(y, fit.labels_)[0])
+                if f1[-1] < FOUND:
+                    break
+            else:
+                row(f"{rows:,}", size, f"{min(f1):.2f}", f"{seconds:.1f}")
+                break
+
+
+@contextmanager
+def drawn_anchors(count, evenly):
+    """No search for niches, and `count` anchors in a set, of which a share is drawn `evenly`."""
+    with (
+        patch.object(growing, "find_niches", lambda *_: None),
+        patch.object(growing, "capacity_for", lambda _, shape, __: Capacity(count, shape[0])),
+        patch.object(Capacity, "grown", lambda *_: None),
+        patch.object(anchors, "EVENLY_DRAWN", evenly),
+    ):
+        yield
+
+
+def evolution(options):
+    row("Rows", "Anchors in a set", "Placed", "Seconds", "ARI", "F1", "Rare")
+    sets = [(name, *make(0)) for name, make in tails(options)]
+    for name, X, y in [*sets, *labelled_sets(options.folder, "tails")]:
+        runs = {"Evolved": fitted(X, 0, options)}
+        if runs["Evolved"][1].route_ == "graph":
+            count = anchor_count(runs["Evolved"][1])
+            for title, evenly in ("By distance", anchors.EVENLY_DRAWN), ("Evenly", 1):
+                with drawn_anchors(count, evenly):
+                    runs[title] = fitted(X, 0, options)
+            for title, (seconds, fit) in runs.items():
+                row(name, anchor_count(fit), title, f"{seconds:.1f}", *np.round(scores(y, fit), 3))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (fits, smallest, evolution)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", help="holds the groups embeddings and tails")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--rows", type=int, nargs="+", default=(300_000, 2_000_000))
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--backend", default="auto")
+    options = parser.parse_args()
+    logging.disable(logging.WARNING)
+    fitted(rare_cells(50_000, 100, 0)[0], 0, options)  # compiles the kernels
+    for name in options.parts:
+        parts[name](options)
