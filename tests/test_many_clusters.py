@@ -130,7 +130,7 @@ def test_ranks_divide_the_waves_and_one_rank_replays_them(tmp_path):
 def small_graph(monkeypatch):
     """A sixteenth of the usual one, so that a hundred clusters are too many for it."""
     monkeypatch.setattr(capacity, "USUAL_ANCHORS", 64)
-    monkeypatch.setattr(capacity, "NARROW_ROWS", 0)
+    monkeypatch.setattr(tuning, "NARROW_ROWS", 0)
     monkeypatch.setattr(tuning, "GRAPH_ROWS", 2048)
 
 

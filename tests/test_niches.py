@@ -71,7 +71,7 @@ def test_crowding_leaves_one_anchor_in_each_niche_whatever_its_size(seed):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_population_too_rare_for_the_graphs_sample_is_a_cluster(backend_name, seed, monkeypatch):
-    monkeypatch.setattr("ecsago_islands.graph.capacity.NARROW_ROWS", 0)
+    monkeypatch.setattr("ecsago_islands.tuning.NARROW_ROWS", 0)
     X, y = rare_cells(200_000, 40, seed)
     model = fit(X, seed, backend_name)
     assert class_f1(y, model.labels_)[0] > 0.8

@@ -18,7 +18,7 @@ from test_backends import (
     weight_table,
 )
 
-from benchmarks.data import ari
+from benchmarks import data
 from ecsago_islands import ECSAGO
 from ecsago_islands.backends.cpu.backend import CpuBackend
 from ecsago_islands.backends.passes import NEAREST_ANCHORS, Anchors
@@ -55,7 +55,7 @@ def test_anchors_that_are_all_alike_get_no_cells():
 
 
 def test_a_row_meets_few_anchors_and_nearly_always_its_nearest():
-    rows = np.float32(topics(12_000, 100)[0])
+    rows = np.float32(data.topics(12_000, 64, 100, 1.0, 0)[0])
     anchors, rest = with_cells(rows[:4000], sets=1), on_cpu(rows[4000:])
     assert np.diff(anchors.routing.bounds).mean() < 4000 / 10
     found, exact = (rest.nearest_anchor(a)[0] for a in (anchors, Anchors.one_set(anchors.centers)))
@@ -91,7 +91,7 @@ def stored(tmp_path_factory):
 def test_a_stored_result_routes_rows_as_its_run_did(stored):
     model, path = stored
     finest = max(model.levels_)
-    assert ari(Y, model.labels_) > 0.9
+    assert data.ari(Y, model.labels_) > 0.9
     for again in ECSAGO.load(path), pickle.loads(pickle.dumps(model)):
         assert np.array_equal(again.predict(X), model.labels_)
         assert np.array_equal(*(m.predict(X, n_clusters=finest) for m in (again, model)))

@@ -12,7 +12,6 @@ USUAL_ANCHORS = 1024  # in a set; for up to a few hundred clusters, more gain li
 MIN_ANCHORS = 256  # where the mixture's clusters stand, and the graph only splits them
 MAX_ANCHORS = 1 << 14  # bounds the time, which grows as their square
 RESOLUTIONS = 1 / 32, 64  # the least and the greatest; the best lie from 1/16 to 32
-NARROW_VALUES, NARROW_ROWS = 1 << 23, 1 << 17  # narrow rows are cheap, so the graph takes more
 JUDGED_ROWS = 4096  # on which agreement and silhouettes are measured
 
 
@@ -60,5 +59,5 @@ class Capacity:
 def capacity_for(clusters: int, shape: tuple[int, int], found: bool) -> Capacity:
     """For so many clusters. If they are `found` already, a small graph does."""
     anchors = max(MIN_ANCHORS if found else USUAL_ANCHORS, ANCHORS_PER_CLUSTER * clusters)
-    rows = 0 if found else min(NARROW_VALUES // shape[1], NARROW_ROWS)
+    rows = 0 if found else tuning.first_graph_rows(shape[1])
     return Capacity(min(anchors, MAX_ANCHORS), shape[0], rows)

@@ -1,5 +1,6 @@
 """The memory that one rank will need. benchmarks/scale.py checks these sums against real runs."""
 
+import math
 from dataclasses import dataclass
 
 from .. import tuning
@@ -11,6 +12,7 @@ CUDA_LIBRARIES = 315 * MB  # on the host
 LOADED_LATER = {"cpu": 110 * MB, "cuda": 150 * MB}  # compiled kernels, and pinned buffers
 PLANNED_COMPONENTS = 12_000  # only the run finds their number, so this is a middle course
 PLANNED_ANCHORS = 4096  # of the first graph, in all of its sets
+NICHE_FACTOR, PLANNED_NICHE_ROWS = 100, 1 << 17  # times √rows, up to those of some 2,000 niches
 
 PRINCIPAL_VALUES = 1 << 25  # in the sample to which principal components are fitted
 PRINCIPAL_ROWS = 1 << 14, 1 << 16  # in it, for few columns and for many
@@ -53,7 +55,8 @@ def _clustering(config: Config, shape: tuple[int, int], share: int, block_rows: 
         size = tuning.sample_size(rows, config)
         searched = min(share, size)
         sampled = searched + (size * share // rows if share < rows and size < rows else 0)
-        linked = min(size, tuning.GRAPH_ROWS)
+        niche_rows = min(NICHE_FACTOR * math.isqrt(rows), PLANNED_NICHE_ROWS)
+        linked = min(rows, tuning.first_graph_rows(columns) + niche_rows)
     row_bytes = 4 * columns
     # An island's arrays and their copies, for every island that rank 0 gathers.
     individuals = (config.islands or 1) * (config.population or 1024)
