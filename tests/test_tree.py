@@ -156,6 +156,13 @@ def test_a_small_far_group_is_a_cluster_or_noise_and_never_joins_another(rows, l
     assert adjusted_rand_score(y, labels) > 0.99
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_skewed_clouds_that_the_mixture_cuts_up_come_out_whole(seed):
+    rng, y = np.random.default_rng(seed), np.arange(40_000) % 2
+    model = fit(rng.gamma(2, 0.5, (len(y), 8)) + 30 * np.eye(8)[y], seed)
+    assert model.n_clusters_ == 2 and adjusted_rand_score(y, model.labels_) > 0.99
+
+
 def test_a_rare_population_beside_a_large_one_is_cut_out():
     y = np.repeat(np.arange(4), [6000, 4000, 3000, 60])
     places = np.zeros((4, 14))

@@ -108,23 +108,7 @@ class Auto:
         return split(self.sample, mixture, penalty, rng, clumps=self.clumps is not None)
 
     def link(self, mixture: Mixture) -> Linked:
-        """The mixture's clusters, and one for each pile or rare cluster that lies in none."""
-        mixture, cluster, route = self._routed(mixture)
-        if route != Route.GRAPH and not self.config.min_cluster_size:
-            warn_if_many_dropped(mixture, cluster, self.rows.shape[0], self.survey.min_size)
-        mixture = replace(mixture, centers=as_float32(mixture.centers))
-        model = with_fence(
-            MixtureModel(mixture, cluster, self.config.noise == "label"), self.sample
-        )
-        model, points = self._with_piles(model)
-        model, owned = number_clusters(self.rows, model, self.survey.min_size)
-        centers, sigma2 = self._far_clusters(model, owned, route)
-        if len(centers):
-            model, points = model.with_clusters(centers, sigma2), np.vstack([points, centers])
-            model, owned = number_clusters(self.rows, model, self._rare_size)
-        piled = {point.tobytes() for point in points}
-        own = [center.tobytes() in piled for center in model.centers] if piled else []
-        return Linked(model, owned, route, np.unique(model.cluster[own]))
+        return self._linked(*self._routed(mixture))
 
     def tree(self, linked: Linked, niches: Population, device: Device) -> Clustering:
         source = GraphSource(
@@ -135,7 +119,11 @@ class Auto:
             niches.centers,
         )
         rng = self._generator(Purpose.GRAPH)
-        return grow_tree(linked, source, self.config, self.survey.min_size, device, rng)
+        if found := grow_tree(linked, source, self.config, self.survey.min_size, device, rng):
+            return found
+        assert isinstance(linked.model, MixtureModel)
+        fitted = linked.model.mixture.subset(~np.isin(linked.model.cluster, linked.piled))
+        return self.tree(self._linked(*self._for_graph(fitted)), niches, device)
 
     @property
     def _capacity(self) -> int:
@@ -173,6 +161,24 @@ class Auto:
             fewest = min(fewest, tuning.MIN_CLUMP_NEIGHBORS)
         return BallFitness(sample.rows, int(np.count_nonzero(self.box)), max(fewest, usual), fewest)
 
+    def _linked(self, mixture: Mixture, cluster: ndarray, route: Route) -> Linked:
+        """The mixture's clusters, and one for each pile or rare cluster that lies in none."""
+        if route != Route.GRAPH and not self.config.min_cluster_size:
+            warn_if_many_dropped(mixture, cluster, self.rows.shape[0], self.survey.min_size)
+        mixture = replace(mixture, centers=as_float32(mixture.centers))
+        model = with_fence(
+            MixtureModel(mixture, cluster, self.config.noise == "label"), self.sample
+        )
+        model, points = self._with_piles(model)
+        model, owned = number_clusters(self.rows, model, self.survey.min_size)
+        centers, sigma2 = self._far_clusters(model, owned, route)
+        if len(centers):
+            model, points = model.with_clusters(centers, sigma2), np.vstack([points, centers])
+            model, owned = number_clusters(self.rows, model, self._rare_size)
+        piled = {point.tobytes() for point in points}
+        own = [center.tobytes() in piled for center in model.centers] if piled else []
+        return Linked(model, owned, route, np.unique(model.cluster[own]))
+
     def _routed(self, mixture: Mixture) -> tuple[Mixture, ndarray, Route]:
         """The valley tests' clusters stand if the rows are thin, or in several round clusters.
         Otherwise the graph will decide, and the mixture only says which rows are noise.
@@ -186,6 +192,9 @@ class Auto:
             distinct &= cluster.max() >= tuning.FEW_CLUSTERS  # the graph does better on fewer
             if (fits := distinct or self._is_round(mixture, cluster)) and cluster.any():
                 return mixture, cluster, Route.ROUND
+        return self._for_graph(mixture, fits)
+
+    def _for_graph(self, mixture: Mixture, fits: bool = False) -> tuple[Mixture, ndarray, Route]:
         mixture = mixture if fits or self.survey.shape.noisy else self._single_component
         return mixture, np.zeros(len(mixture), np.int32), Route.GRAPH
 

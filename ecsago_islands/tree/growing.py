@@ -27,7 +27,7 @@ from .nodes import layout, level_nodes, totals, under
 from .pruning import Pruned, prune
 from .routes import Linked, Route
 from .stability import ordered, stability, voted
-from .start import NO_CANDIDATES, Start, find_start
+from .start import NO_CANDIDATES, Start, find_start, is_unstable
 from .ward import fork_gains
 
 RESOLVING_ANCHORS = 10  # of each set in a cluster; with fewer, its rows all lean on others'
@@ -61,8 +61,9 @@ def grow_tree(
     min_size: int,
     device: Device,
     rng: Generator,
-) -> Clustering:
-    """The tree does not depend on the level that is asked for, unless it falls short of that.
+) -> Clustering | None:
+    """None if the mixture's round clusters prove unstable. The tree does not depend on the level
+    that is asked for, unless it falls short of that.
 
     Very many clusters of the mixture get no graph, unless a finer level is asked for.
     """
@@ -80,6 +81,8 @@ def grow_tree(
         or wanted_count(config, linked.regions) > linked.regions
     )
     start = find_start(linked, source, capacity, niches, threads, rng) if wanted else None
+    if start and linked.route == Route.ROUND and is_unstable(start, threads):
+        return None
     grown = _over_anchors(start, rows, sizes, threads) if start else _over_regions(linked, rows)
 
     asked = round(wanted_count(config, grown.pruned.default))

@@ -87,6 +87,18 @@ def find_start(
     return start
 
 
+def is_unstable(start: Start, threads: int) -> bool:
+    """Whether the sets of anchors fail to find the mixture's clusters again, by their rows or by
+    their count. A large cluster, sound or not, would hide many small ones from the first.
+    """
+    regions = np.arange(start.linked.regions)
+    parent, node = tree_of(np.column_stack([regions[:-1], regions[1:]]))  # any tree of them will do
+    own = stability(ordered(parent, node[start.rows.region]), start.sets, threads)[node]
+    rows = np.bincount(start.rows.region, minlength=len(regions))
+    seen = rows >= min(rows.sum() / start.graph.anchors.starts[1], rows.max())  # an anchor's share
+    return bool(min(np.average(own, weights=rows), own[seen].mean()) < UNSTABLE)
+
+
 def _start(
     linked: Linked,
     source: GraphSource,
@@ -106,17 +118,10 @@ def _start(
     start = Start(
         linked, capacity, rows, graph, np.zeros(len(graph.volume), int), [], NO_CANDIDATES
     )
-    by_graph = partial(_by_communities, start, source.rows, threads, rng)
     if linked.route == Route.GRAPH:
-        return by_graph()
-    start = replace(
-        start, sets=thread_map(threads, lambda i: _own_tree(graph.of_set(i)), range(ANCHOR_SETS))
-    )
-    if linked.route == Route.ROUND and _is_unstable(start, threads):
-        other = by_graph()
-        if other.linked.route == Route.CLOUD:
-            return _as_one_region(other)
-    return start
+        return _by_communities(start, source.rows, threads, rng)
+    sets = thread_map(threads, lambda i: _own_tree(graph.of_set(i)), range(ANCHOR_SETS))
+    return replace(start, sets=sets)
 
 
 def _graph_of(
@@ -175,24 +180,6 @@ def _own_tree(graph: AnchorGraph, *communities: ndarray) -> Ordered:
     everything = np.zeros(len(graph.volume), int)
     tree = agglomerate(items, [*communities, everything], partial(CpuBackend, pool=None))
     return ordered(tree.parent, tree.node[voted(graph, tree)])
-
-
-def _is_unstable(start: Start, threads: int) -> bool:
-    """Whether the sets of anchors fail to find the mixture's clusters."""
-    regions = np.arange(start.linked.regions)
-    parent, node = tree_of(np.column_stack([regions[:-1], regions[1:]]))  # any tree of them will do
-    node = node[start.rows.region]
-    return bool(stability(ordered(parent, node), start.sets, threads)[node].mean() < UNSTABLE)
-
-
-def _as_one_region(start: Start) -> Start:
-    """With the mixture's clusters joined, but for the piles."""
-    linked = start.linked
-    number = np.zeros(linked.regions, np.int32)
-    number[linked.piled] = 1 + np.arange(len(linked.piled))
-    model = replace(linked.model, cluster=number[linked.model.cluster])
-    linked = replace(linked, model=model, piled=number[linked.piled])
-    return replace(start, linked=linked, rows=replace(start.rows, region=0 * start.rows.region))
 
 
 def _needed(start: Start, source: GraphSource, threads: int, rng: Generator) -> int:
