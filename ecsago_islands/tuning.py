@@ -80,6 +80,7 @@ CLUMPED = 0.3  # nats a direction under a Gaussian's entropy; an even spread lie
 MIN_SAMPLE = 1 << 15  # a smaller one would save little time
 GRAPH_ROWS = 1 << 15  # of it in the first graph: 32 to an anchor; more hardly change the graph
 NARROW_VALUES, NARROW_ROWS = 1 << 23, 1 << 17  # narrow rows are cheap, so the graph takes more
+KEEPING_COLUMNS = 128  # from here on, the CPU keeps a row's anchors, which are small beside it
 SAMPLED_PER_CLUSTER = 16  # rows of the smallest cluster, so that a ball can settle in it
 MIN_CLUSTER = 5  # fewer rows lie together by chance
 CLUSTER_DIVISOR = 8  # clusters of √rows / 8 are sought, so the sample grows only as √rows

@@ -1,5 +1,6 @@
 """On the CPU, a row meets only the anchors that are listed for its cell."""
 
+import copy
 import pickle
 import shutil
 
@@ -76,6 +77,17 @@ def test_routed_passes_match_the_reference(columns, block_rows):
         found, expected = (b.place(descent, cut) for b in (backend, reference))
     same = (found[2] == expected[2]) & (np.abs(found[3] - expected[3]) < 1e-3)
     assert same.mean() > 0.997
+
+
+def test_wide_rows_meet_the_anchors_once_to_be_counted_and_labelled(monkeypatch):
+    rows, mixture = mixture_problem((2000, 129, 7), 0)
+    first, other = (random_descent(mixture, with_cells(rows[i : i + 700])) for i in (0, 700))
+    expected = [on_cpu(rows[384:]).place(*call) for call in (first, other)]
+    (backend := on_cpu(rows)).tip_counts(first[0])
+    later = backend.stretch(384, 2000)
+    assert all(map(np.array_equal, later.place(*other), expected[1]))
+    monkeypatch.delattr(CpuBackend, "_by_cell")
+    assert all(map(np.array_equal, later.place(*copy.deepcopy(first)), expected[0]))
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,7 @@ CUDA_LIBRARIES = 315 * MB  # on the host
 LOADED_LATER = {"cpu": 110 * MB, "cuda": 150 * MB}  # compiled kernels, and pinned buffers
 PLANNED_COMPONENTS = 12_000  # only the run finds their number, so this is a middle course
 PLANNED_ANCHORS = 4096  # of the first graph, in all of its sets
+KEPT_ANCHOR_BYTES = 176  # a row's 20 anchors, their weights, and 4 distances
 NICHE_FACTOR, PLANNED_NICHE_ROWS = 100, 1 << 17  # times √rows, up to those of some 2,000 niches
 
 PRINCIPAL_VALUES = 1 << 25  # in the sample to which principal components are fitted
@@ -69,7 +70,9 @@ def _clustering(config: Config, shape: tuple[int, int], share: int, block_rows: 
     host += max(graph, components * (6 * row_bytes + 8000))
     if config.backend == "cpu":
         per_sampled_row = row_bytes + 4 * min(columns, 16) + 24
-        return Needs(held * row_bytes + sampled * per_sampled_row + 16 * MB, host)
+        keeps = linked and not block_rows and columns >= tuning.KEEPING_COLUMNS
+        per_row = row_bytes + (KEPT_ANCHOR_BYTES if keeps else 0)
+        return Needs(held * per_row + sampled * per_sampled_row + 16 * MB, host)
 
     rounded = 2 * (columns + -columns % 32) + 4 if columns >= 16 else 0
     scored = searched if config.preset == "auto" else min(share, block_rows or share)

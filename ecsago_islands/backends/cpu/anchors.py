@@ -1,29 +1,50 @@
 """Weighs each row's nearest anchors, and lets those vote among flat clusters."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy import ndarray
 
 from ...utils.jit import kernel
-from ..passes import NEAREST_ANCHORS
+from ..passes import NEAREST_ANCHORS, Anchors
 from .distances import PANEL, fill_panel, fill_tile, tile_rows
 from .routing import Met
 from .simd import LANES, less_bits, load, splat, store, where_less
 
 
+@dataclass(frozen=True)
+class Weighed:
+    """What `weighed` gave for some rows, kept so that they need not meet the anchors again."""
+
+    anchors: Anchors
+    lists: tuple[ndarray, ...]
+
+    def __getitem__(self, rows: slice) -> "Weighed":
+        return Weighed(self.anchors, tuple(array[rows] for array in self.lists))
+
+    def is_for(self, anchors: Anchors) -> bool:
+        """By their values, since a rank gets a new copy with each request."""
+        ours, theirs = (
+            [one.centers, one.starts, *(vars(one.routing).values() if one.routing else ())]
+            for one in (self.anchors, anchors)
+        )
+        return len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
+
+
 def weighed(rows: ndarray, met: Met) -> tuple[ndarray, ...]:
-    """As `Passes.anchor_weights`."""
-    nearest, weights = _weigh(rows, met.centers, met.starts)
-    return met.names.take(nearest), weights
+    """As `Passes.anchor_weights`, and then the d² of the nearest anchor in each set."""
+    nearest, weights, d2 = _weigh(rows, met.centers, met.starts)
+    return met.names.take(nearest), weights, d2
 
 
 @kernel
-def _weigh(rows: ndarray, centers: ndarray, starts: ndarray) -> tuple[ndarray, ndarray]:
+def _weigh(rows: ndarray, centers: ndarray, starts: ndarray) -> tuple[ndarray, ndarray, ndarray]:
     """Each vector lane owns a row, and the anchors stream past."""
     width, step = (len(starts) - 1) * NEAREST_ANCHORS, tile_rows(rows.shape[1])
     nearest = np.empty((len(rows), width), np.int32)
     weights = np.empty((len(rows), width), np.float32)
+    d2 = np.empty((len(rows), len(starts) - 1), np.float32)
     tile, panel = np.empty((step, PANEL), np.float32), np.empty((rows.shape[1], PANEL), np.float32)
     least = np.empty((NEAREST_ANCHORS, PANEL), np.float32)
     names = np.empty((NEAREST_ANCHORS, PANEL), np.float32)  # exact for any anchor's number
@@ -42,8 +63,9 @@ def _weigh(rows: ndarray, centers: ndarray, starts: ndarray) -> tuple[ndarray, n
                 for k in range(NEAREST_ANCHORS):
                     nearest[row, place + k] = names[k, lane]
                     weights[row, place + k] = exact_d2(rows, row, centers, int(names[k, lane]))
+                d2[row, group] = weights[row, place]
                 _to_weights(weights, row, place)
-    return nearest, weights
+    return nearest, weights, d2
 
 
 @kernel

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from numpy import ndarray
 
+from ...tuning import KEEPING_COLUMNS
 from ..combining import concatenating
 from ..device import PART_ROWS, Backend, Device, RowSource
 from ..loading import copy_rows
@@ -30,7 +31,7 @@ from ..passes import (
 )
 from ..searches import Searches
 from . import balls, mixtures
-from .anchors import weighed
+from .anchors import Weighed, weighed
 from .descent import place
 from .distances import PANEL
 from .projection import CpuProjection, project
@@ -56,10 +57,11 @@ def open_cpu(rows: RowSource, device: Device) -> "CpuBackend":
 
 
 class CpuBackend(Backend):
-    def __init__(self, rows: ndarray, pool: Executor | None) -> None:
+    def __init__(self, rows: ndarray, pool: Executor | None, kept: Weighed | None = None) -> None:
         self.rows = np.require(rows, np.float32, ["C", "A", "W"])
         self.shape = (rows.shape[0], rows.shape[1])
         self.slabs = Slabs(*self.shape, pool)
+        self._kept = kept  # by `tip_counts`, for the labelling that follows it
 
     def take(self, indices: ndarray) -> ndarray:
         return self.rows.take(indices, axis=0)
@@ -71,11 +73,12 @@ class CpuBackend(Backend):
         return CpuBackend(rows, self.slabs.pool)
 
     def stretch(self, start: int, stop: int) -> "CpuBackend":
-        return self.with_rows(self.rows[start:stop])
+        kept = self._kept and self._kept[start:stop]
+        return CpuBackend(self.rows[start:stop], self.slabs.pool, kept)
 
     def parts(self) -> Iterator["CpuBackend"]:
         starts = range(0, self.shape[0], PART_ROWS)
-        return (self.with_rows(self.rows[start : start + PART_ROWS]) for start in starts)
+        return (self.stretch(start, start + PART_ROWS) for start in starts)
 
     def ball_sums(self, centers: ndarray, radii2: ndarray) -> BallSums:
         panels, radii2 = _panels(centers), _panels(radii2)
@@ -158,7 +161,7 @@ class CpuBackend(Backend):
         return owner, membership
 
     def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ...]:
-        return self._by_cell(anchors, weighed)
+        return self._by_cell(anchors, weighed)[:2]
 
     def nearest_anchor(self, anchors: Anchors) -> tuple[ndarray, ...]:
         def nearest(rows: ndarray, met: Met) -> tuple[ndarray, ...]:
@@ -169,15 +172,23 @@ class CpuBackend(Backend):
 
     def tip_counts(self, descent: Descent) -> ndarray:
         cut, counts = counting_cut(descent), np.zeros(descent.tips + 1, np.int64)
+        self._kept = None
+        if (voters := descent.voters) and self.shape[1] >= KEEPING_COLUMNS:
+            self._kept = Weighed(voters.anchors, self._by_cell(voters.anchors, weighed))
         for part in self.parts():
             counts += np.bincount(part.place(descent, cut)[0] + 1, None, len(counts))
         return counts[1:]
 
     def place(self, descent: Descent, cut: Cut) -> tuple[ndarray, ...]:
         work = partial(place, _arrays(descent.components), descent, cut)
-        if descent.voters:
-            return self._by_cell(descent.voters.anchors, work)
-        return concatenating(self.slabs.map(lambda slab: work(self.rows[slab], None)))
+        lists: tuple[ndarray, ...] = ()
+        if voters := descent.voters:
+            if not (self._kept and self._kept.is_for(voters.anchors)):
+                return self._by_cell(voters.anchors, lambda x, met: work(x, *weighed(x, met)))
+            lists = self._kept.lists
+        return concatenating(
+            self.slabs.map(lambda slab: work(self.rows[slab], *(own[slab] for own in lists)))
+        )
 
     def _by_cell(self, anchors: Anchors, work: Work) -> tuple[ndarray, ...]:
         if not anchors.routing:

@@ -6,14 +6,14 @@ from numpy import ndarray
 from ...utils.jit import kernel
 from ..passes import NEAREST_ANCHORS, TOP_K, Cut, Descent
 from . import mixtures
-from .anchors import exact_d2, weighed
-from .routing import Met
 
 
 def place(
-    arrays: tuple[ndarray, ...], descent: Descent, cut: Cut, rows: ndarray, met: Met | None
+    arrays: tuple[ndarray, ...], descent: Descent, cut: Cut, rows: ndarray, *weighed: ndarray
 ) -> tuple[ndarray, ...]:
-    """As `Passes.place`. `arrays` are the components' centres, offsets and rates, in float32."""
+    """As `Passes.place`. `arrays` are the components' centres, offsets and rates, in float32. With
+    voters, the rows come `weighed`.
+    """
     component, nll = mixtures.rank(rows, *arrays)
     resp = mixtures.responsibilities(nll, float(descent.components.noise_nll))
     owner, membership = np.empty(len(rows), np.int32), np.empty(len(rows), np.float32)
@@ -23,10 +23,12 @@ def place(
     d2 = np.maximum(nll[:, 0] - arrays[1].take(likeliest), 0) / arrays[2].take(likeliest)
     with np.errstate(over="ignore"):
         remoteness = np.divide(d2, far2, np.zeros_like(d2), where=far2 > 0)
-    if (voters := descent.voters) and met:
-        centers = voters.anchors.centers
-        nearest, weights = weighed(rows, met)
-        _by_anchors(rows, centers, nearest, voters.floor2, voters.far2, far2, remoteness)
+    if voters := descent.voters:
+        nearest, weights, d2 = weighed
+        first = nearest[:, ::NEAREST_ANCHORS]
+        with np.errstate(over="ignore"):
+            by_sets = np.maximum(d2, voters.floor2.take(first)) / voters.far2.take(first)
+            remoteness = np.where(far2 > 0, remoteness, by_sets.mean(axis=1))
         tips = voters.tip.take(nearest)
         tip = descend(tips, weights, node, descent.left, descent.first_tip, descent.end_tip)
         _count_votes(tips, weights, tip, cut.label, cut.depth, membership)
@@ -68,26 +70,6 @@ def descend(
             node = left[node] + right
         found[row] = first[node]
     return found
-
-
-@kernel
-def _by_anchors(
-    rows: ndarray,
-    centers: ndarray,
-    nearest: ndarray,
-    floor2: ndarray,
-    far2: ndarray,
-    own_far2: ndarray,
-    remoteness: ndarray,
-) -> None:
-    """Fill in the `remoteness` of the rows whose component has no `own_far2`."""
-    for row in range(len(rows)):
-        if not own_far2[row]:
-            total = 0.0
-            for place in range(0, nearest.shape[1], NEAREST_ANCHORS):
-                anchor = np.intp(nearest[row, place])
-                total += max(exact_d2(rows, row, centers, anchor), floor2[anchor]) / far2[anchor]
-            remoteness[row] = total * NEAREST_ANCHORS / nearest.shape[1]
 
 
 @kernel
