@@ -11,6 +11,7 @@ import numpy as np
 from ecsago_islands import ECSAGO
 from ecsago_islands.graph import anchors
 from ecsago_islands.graph.capacity import Capacity
+from ecsago_islands.presets.auto import Auto
 from ecsago_islands.tree import growing
 
 from .data import ari, class_f1, labelled_sets, long_tail, rare_cells
@@ -73,7 +74,7 @@ def smallest(options):
 def drawn_anchors(count, evenly):
     """No search for niches, and `count` anchors in a set, of which a share is drawn `evenly`."""
     with (
-        patch.object(growing, "find_niches", lambda *_: None),
+        patch.object(Auto, "scan", lambda *_: None),
         patch.object(growing, "capacity_for", lambda _, shape, __: Capacity(count, shape[0])),
         patch.object(Capacity, "grown", lambda *_: None),
         patch.object(anchors, "EVENLY_DRAWN", evenly),

@@ -1,7 +1,7 @@
 """The run, which the command and the estimator both call, on every rank.
 
 read -> preprocess -> [ evolve <-> migrate ] on every rank
-     -> rank 0 leads: merge niches -> refine -> graph -> tree -> cut -> label
+     -> rank 0 leads: merge niches -> refine -> scan -> graph -> tree -> cut -> label
 """
 
 import logging
@@ -73,7 +73,8 @@ def run(
         refined = stage("refine", rows.lead, preset.refine, niches)
         linked = stage("link", rows.lead, preset.link, refined)
         checkpoints.stop_if_asked()
-        clustering = stage("tree", rows.lead, preset.tree, linked, niches, job.device)
+        rare = stage("scan", rows.lead, preset.scan, linked)
+        clustering = stage("tree", rows.lead, preset.tree, linked, niches, rare, job.device)
         result = _result(table, job, prepared, rows, preset, search, clustering)
         exemplars = Exemplars(result.prepared_centers, result.sizes)
         mine = label_blocks(rows.part, _own_part(prepared, job), result.model, exemplars)

@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 from support import COMMAND, assert_same_run, ellipsoid, execute, read
 from test_backends import assert_close, clear_of_ties, opened, problem
 
-from benchmarks.data import class_f1, planted, rare_cells, topics
+from benchmarks.data import ari, class_f1, planted, rare_cells, topics
 from ecsago_islands import ECSAGO
 from ecsago_islands.backends.cpu.backend import CpuBackend
 from ecsago_islands.backends.passes import Anchors
 from ecsago_islands.backends.reference import ReferenceBackend
-from ecsago_islands.backends.scans import Quotas, joining_scans, scan_of
-from ecsago_islands.graph import evolution, niches
+from ecsago_islands.backends.scans import Listed, Quotas, joining_scans, scan_of
+from ecsago_islands.graph import evolution, islands, niches
 from ecsago_islands.graph.routing import unrouted
-from ecsago_islands.tree import growing
+from ecsago_islands.parallel.rows import DistributedRows, Partition
 
 
 def fit(rows, seed=0, backend="cpu", **options):
@@ -88,16 +88,57 @@ def test_ranks_divide_the_scans_and_one_rank_replays_them(tmp_path):
     X, y = rare_cells(34_000, 15, 0)
     np.save(tmp_path / "rows.npy", X)
     for name, ranks, layout in ("one", None, "auto"), ("two", 2, "auto"), ("shards", 2, "sharded"):
-        flags = f"rows.npy -o {name}.h5 --seed 0 --islands 2 --backend cpu --layout {layout}"
+        flags = f"rows.npy -o {name}.h5 --seed 0 --islands 3 --backend cpu --layout {layout}"
         assert execute([*COMMAND, *flags.split()], tmp_path, ranks).returncode == 0
         assert class_f1(y, read(tmp_path / f"{name}.h5", "labels"))[0] > 0.8
     assert_same_run(tmp_path / "two.h5", tmp_path / "one.h5")
 
 
+@given(st.integers(1, 40), st.integers(1, 9), st.integers(0, 99))
+def test_regions_are_dealt_to_islands_in_like_loads(regions, count, seed):
+    rng = np.random.default_rng(seed)
+    centers, load = np.float32(rng.integers(3, size=(regions, 4))), rng.integers(9, size=regions)
+    loads = np.bincount(islands.dealt(centers, load, count), load, count)
+    assert len(loads) == count and np.abs(loads - load.sum() / count).max() <= 2 * load.max()
+
+
+def test_near_regions_go_to_one_island():
+    corner = np.arange(80) % 4
+    centers = (
+        np.random.default_rng(0).normal(size=(80, 2))
+        + [40, 15] * np.int8([[0, 0], [0, 1], [1, 0], [1, 1]])[corner]
+    )
+    assert ari(corner, islands.dealt(np.float32(centers), np.ones(80), 4)) == 1
+
+
+@pytest.mark.parametrize("migration", [False, True])
+def test_an_anchor_migrates_across_a_border_and_its_niche_is_merged(migration, monkeypatch):
+    known = np.float32(np.outer(np.arange(-19, 20, 2), [10, 0, 0]))
+    y = np.repeat(np.arange(3), 60)
+    means = np.array([[-150, 60, 0], [0, 60, 0], [150, 60, 0]])  # the second is on the border
+    points = np.float32(np.random.default_rng(0).normal(size=(len(y), 3)) + means[y])
+    rows = DistributedRows(CpuBackend(points, None), Partition())
+    strange = Listed(np.arange(len(y)), *rows.nearest_anchor(Anchors.one_set(known)))
+    arrived = []
+
+    def bred(habitat, alive, immigrants, *rules):
+        arrived.extend(immigrants)
+        return evolution.bred(habitat, alive, immigrants, *rules)
+
+    monkeypatch.setattr(islands, "bred", bred)
+    habitat, rng = evolution.habitat_of(rows, strange, None, None), np.random.default_rng(0)
+    archipelago, scale = islands.Archipelago(rows, 2, migration), np.ones(len(known))
+    born = islands.offspring(archipelago, habitat, strange, scale, known, 5, rng)
+    assert ari(y, born.owner) == 1
+    assert bool(arrived) == migration and np.allclose(
+        np.reshape(arrived, (-1, 3)), means[1], atol=3
+    )
+
+
 def test_a_search_that_stops_at_its_limit_warns(monkeypatch, caplog):
     monkeypatch.setattr(niches, "MAX_NICHES", 1)
     monkeypatch.setattr(niches, "FREED", 0)
-    monkeypatch.setattr(growing, "GRAPH_ROWS", 0)
+    monkeypatch.setattr("ecsago_islands.tuning.GRAPH_ROWS", 2000)
     fit(topics(4000, 48, 200, 1.0, 0)[0])
     assert "limit of 1 niches" in caplog.text
 

@@ -1,7 +1,7 @@
 """Where a rank computes, and what a backend offers there beside the passes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..utils.threads import thread_map
+from .hosting import Guest, Hosted
 from .passes import Anchors, Nearest, Passes
 from .scans import Quotas, Scan, joining_scans, scan_of
 from .searches import Searches
@@ -79,6 +80,9 @@ class Backend(Passes, ABC):
     def scan(self, anchors: Anchors, quotas: Quotas) -> Scan:
         found = (part.nearest_anchor(anchors) for part in self.parts())
         return joining_scans(scan_of(owner, d2, quotas) for owner, d2 in found)
+
+    def host(self, guests: Sequence[Guest]) -> Hosted:
+        return Hosted(guests, self.with_rows)
 
     @abstractmethod
     def first_near(self, searches: Searches, radius2: float) -> ndarray:

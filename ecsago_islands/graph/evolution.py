@@ -20,7 +20,6 @@ from ..utils.geometry import group_means
 from ..utils.pairs import distances2_to
 from .routing import Router, router_for
 
-GENERATIONS = 4
 ROWS_PER_BIRTH = 32  # in each generation
 BIRTH_REACH = 1.5  # times a row's d² from its anchor; a parent is a row, and so farther than a mean
 SELECTIONS = 6  # after the last births, at most; each about halves a crowd
@@ -35,8 +34,11 @@ class Habitat:
     resident: Passes  # the same, where passes can run on them
     route: Router
 
+    def anchors(self, centers: ndarray) -> Anchors:
+        return self.route(Anchors.one_set(centers))
+
     def nearest(self, centers: ndarray) -> tuple[ndarray, ...]:
-        return self.resident.nearest_anchor(self.route(Anchors.one_set(centers)))
+        return self.resident.nearest_anchor(self.anchors(centers))
 
 
 @dataclass(frozen=True)
@@ -65,16 +67,20 @@ class Survivors:
         return np.bincount(self.owner + 1, self.d2)[1:] / np.maximum(self.rows - 1, 1)
 
 
+def points_of(rows: DistributedRows, listed: Listed, ties: Cells | None, rng: Generator) -> ndarray:
+    """Tied values are spread as the sample's were."""
+    return ties.spread(rows.take(listed.row), rng) if ties else rows.take(listed.row)
+
+
 def habitat_of(
     rows: DistributedRows, listed: Listed, ties: Cells | None, rng: Generator
 ) -> Habitat:
-    """Tied values are spread as the sample's were."""
-    points = ties.spread(rows.take(listed.row), rng) if ties else rows.take(listed.row)
+    points = points_of(rows, listed, ties, rng)
     return Habitat(points, rows.spread(points), router_for(rows))
 
 
 def contest(habitat: Habitat, centers: ndarray) -> Contest:
-    nearest = habitat.resident.anchor_weights(habitat.route(Anchors.one_set(centers)))[0][:, :2]
+    nearest = habitat.resident.anchor_weights(habitat.anchors(centers))[0][:, :2]
     d2 = np.column_stack([distances2_to(habitat.points, centers, own) for own in nearest.T])
     rows, own, second = (np.bincount(nearest[:, 0], part, len(centers)) for part in (None, *d2.T))
     own *= np.square(rows / np.maximum(rows - 1, 1))
@@ -82,24 +88,23 @@ def contest(habitat: Habitat, centers: ndarray) -> Contest:
     return Contest(nearest, d2, rows, own / np.maximum(rows, 1), gain)
 
 
-def offspring(
-    habitat: Habitat, strange: Listed, scale: ndarray, known: ndarray, gain: float, rng: Generator
+def bred(
+    habitat: Habitat,
+    alive: Survivors,
+    immigrants: ndarray,
+    explained2: ndarray,
+    known: ndarray,
+    gain: float,
+    rng: Generator,
 ) -> Survivors:
-    """Those that reach the given `gain`, on the `strange` rows of a scan that had that `scale`. A
-    row is explained once it is less strange than any of them was.
-    """
-    points, young, d2 = habitat.points, known[:0], strange.d2
-    explained2 = explained_within(strange, scale)
-    for _ in range(GENERATIONS):
-        unexplained = np.flatnonzero(d2 >= explained2)
-        if not (births := min(1 + len(points) // ROWS_PER_BIRTH, len(unexplained) // LEAST_ROWS)):
-            break
-        owner, from_parent = habitat.nearest(points[rng.choice(unexplained, births, replace=False)])
-        near = (d2 >= explained2) & (from_parent < BIRTH_REACH * d2)
-        young = np.vstack([young, group_means(points, np.where(near, owner, -1), 2)])
-        found = _selected(habitat, young, known, gain)
-        young, d2 = found.centers, found.d2
-    return settled(habitat, young, known, gain)
+    """The next generation. The parents are the `immigrants`, and some unexplained rows."""
+    points, unexplained = habitat.points, alive.d2 >= explained2
+    if not (births := min(1 + len(points) // ROWS_PER_BIRTH, unexplained.sum() // LEAST_ROWS)):
+        return alive
+    parents = points[rng.choice(np.flatnonzero(unexplained), births, replace=False)]
+    owner, d2 = habitat.nearest(np.vstack([immigrants, parents]))
+    born = group_means(points, np.where(unexplained & (d2 < BIRTH_REACH * alive.d2), owner, -1), 2)
+    return _selected(habitat, np.vstack([alive.centers, born]), known, gain)
 
 
 def explained_within(strange: Listed, scale: ndarray) -> ndarray:

@@ -13,7 +13,8 @@ from ..mixture.model import MixtureModel
 from ..mixture.outliers import as_far2
 from ..parallel.rows import DistributedRows
 from ..preprocess.ties import Cells
-from .evolution import habitat_of, offspring
+from .evolution import habitat_of
+from .islands import Archipelago, offspring
 from .niches import strange_rows
 
 APART = 5.0  # deviations from any other anchor, beyond its radius; pieces of noise are 3.5 apart
@@ -39,7 +40,8 @@ def far_clusters(
     far = rows.scan(Anchors.one_set(known), Quotas(scale, np.zeros(len(known), int), noise)).strange
     whole_set = np.tile(known, (-(-NEAREST_ANCHORS // len(known)), 1))
     gain = 1 + APART**2 / model.mixture.dimensions
-    born = offspring(habitat_of(rows, far, ties, rng), far, scale, whole_set, gain, rng)
+    habitat = habitat_of(rows, far, ties, rng)
+    born = offspring(Archipelago(rows), habitat, far, scale, whole_set, gain, rng)
     kept = (born.rows >= least) & (born.sigma2 <= WIDEST * model.sigma2.max())
     if kept.any():
         kept[kept] = born.rows[kept] >= BEYOND * _nearest_rows(rows, born.centers[kept], known)

@@ -18,7 +18,6 @@ from numpy.random import Generator
 from ..backends.passes import NEAREST_ANCHORS, Anchors
 from ..backends.scans import Listed, Quotas, Scan
 from ..mixture.outliers import as_far2
-from ..parallel.rows import DistributedRows
 from ..preprocess.ties import Cells
 from ..utils.geometry import group_means
 from .anchors import LLOYD_ROUNDS
@@ -28,9 +27,9 @@ from .evolution import (
     contest,
     explained_within,
     habitat_of,
-    offspring,
     settled,
 )
+from .islands import Archipelago, offspring
 from .routing import router_for
 
 log = logging.getLogger(__name__)
@@ -49,14 +48,14 @@ class Niches:
     anchors: Anchors  # the whole population, as one set
     chance: ndarray  # for each of those, the share of its nearest rows that were drawn
     drawn: Listed
-    points: ndarray  # of the drawn rows
     niche: ndarray  # of each of them, or -1
 
 
 def find_niches(
-    rows: DistributedRows, sample: ndarray, ties: Cells | None, rng: Generator
+    archipelago: Archipelago, sample: ndarray, ties: Cells | None, rng: Generator
 ) -> Niches | None:
     """The `sample` is in random order, and its `ties` are spread."""
+    rows = archipelago.rows
     route, habitat = router_for(rows), partial(habitat_of, rows, ties=ties, rng=rng)
     if not (founded := _founders(Habitat(sample, rows.spread(sample), route))):
         return None
@@ -70,7 +69,7 @@ def find_niches(
         scan = rows.scan(anchors, Quotas(scale, NICHE_ROWS * fit, wanted))
         if not len((strange := scan.strange).row):
             break
-        born = offspring(habitat(strange), strange, scale, centers, gain, rng)
+        born = offspring(archipelago, habitat(strange), strange, scale, centers, gain, rng)
         log.debug(f"{len(born.centers):,} anchors join {len(centers):,}")
         if not len(born.centers):
             break
@@ -121,4 +120,4 @@ def _confirmed(
     if not (kept := sizes[drawn.owner] > 0).any():
         return None
     chance = sizes / np.maximum(scan.counts, 1)
-    return Niches(anchors, chance, drawn[kept], members.points[kept], niche[kept])
+    return Niches(anchors, chance, drawn[kept], niche[kept])

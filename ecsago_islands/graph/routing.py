@@ -29,14 +29,19 @@ def unrouted(anchors: Anchors) -> Anchors:
     return anchors
 
 
-def router_for(rows: DistributedRows) -> Router:
-    """It gives cells to the anchors where those pay. The CUDA backend has no use for them."""
+def least_routed(rows: DistributedRows) -> float:
+    """The anchors from which cells pay. The CUDA backend has no use for them."""
     if rows.partition.device.backend != "cpu":
-        return unrouted
-    least = max(LEAST_WORK / (rows.shape[0] * (rows.shape[1] + RANKING_WORK)), LEAST_ANCHORS)
-    return lambda anchors: (
-        routed(anchors, rows.spread) if len(anchors.centers) >= least else anchors
-    )
+        return math.inf
+    return max(LEAST_WORK / (rows.shape[0] * (rows.shape[1] + RANKING_WORK)), LEAST_ANCHORS)
+
+
+def router(least: float, spread: Spread) -> Router:
+    return lambda anchors: routed(anchors, spread) if len(anchors.centers) >= least else anchors
+
+
+def router_for(rows: DistributedRows) -> Router:
+    return router(least_routed(rows), rows.spread)
 
 
 def routed(anchors: Anchors, spread: Spread) -> Anchors:

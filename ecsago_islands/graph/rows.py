@@ -6,11 +6,12 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from ..backends.passes import Passes, Spread
+from ..backends.passes import Passes
 from ..backends.scans import row_keys
 from ..mixture.model import MixtureModel
 from ..parallel.rows import DistributedRows, Partition
 from ..preprocess.sampling import Sample, without_repeats
+from .evolution import points_of
 from .niches import Niches
 
 ENOUGH = 0.9  # of the rows that are wanted; if the sample has so many, no more are drawn
@@ -25,7 +26,8 @@ class GraphSource:
     sample: Sample
     drawn: ndarray  # up to GRAPH_ROWS of the sample, in random order
     copies: ndarray  # of those
-    niches: ndarray  # their centres
+    seeds: ndarray  # the centres of the search's niches
+    niches: Niches | None  # the rare ones
 
 
 @dataclass(frozen=True)
@@ -42,18 +44,17 @@ class GraphRows:
 def graph_rows(
     source: GraphSource,
     count: int,
-    niches: Niches | None,
     base: MixtureModel,
     piled: ndarray,
     rng: Generator,
 ) -> GraphRows:
-    """About `count` of them and those of the `niches`, less those in the mixture's noise or in the
+    """About `count` of them and those of the niches, less those in the mixture's noise or in the
     clusters `piled`.
     """
     (points, copies, share), spread = _even_rows(source, count, rng), source.rows.spread
     even, weight, niche = len(points), copies / share, np.full(len(points), -1)
-    if niches:
-        points, weight, niche = _with_niches(points, copies, share, niches, spread)
+    if source.niches:
+        points, weight, niche = _with_niches(source, points, copies, share, rng)
     region = replace(base, labels_noise=True).label(resident := spread(points)).labels
     if not (kept := (region >= 0) & ~np.isin(region, piled)).all():
         points = points[kept]
@@ -75,19 +76,22 @@ def _even_rows(source: GraphSource, count: int, rng: Generator) -> tuple[ndarray
 
 
 def _with_niches(
-    points: ndarray, copies: ndarray, share: float, niches: Niches, spread: Spread
+    source: GraphSource, points: ndarray, copies: ndarray, share: float, rng: Generator
 ) -> tuple[ndarray, ndarray, ndarray]:
     """The points, weights and niches of both draws. A row that is in both stands once, and each is
     weighted by its chance of being in either (Horvitz and Thompson, 1952).
     """
-    (owner, d2), drawn = spread(points).nearest_anchor(niches.anchors), niches.drawn
+    niches = source.niches
+    assert niches
+    (owner, d2), drawn = source.rows.spread(points).nearest_anchor(niches.anchors), niches.drawn
     keys = row_keys(owner, d2), row_keys(drawn.owner, drawn.d2)
     _, ours, theirs = np.intersect1d(*keys, return_indices=True)
     niche, new = np.full(len(points), -1), np.delete(np.arange(len(drawn.row)), theirs)
     niche[ours] = niches.niche[theirs]
     chance = niches.chance[np.append(owner, drawn.owner[new])]
     weight = np.append(copies, np.ones(len(new))) / (share + chance * (1 - share))
-    return np.vstack([points, niches.points[new]]), weight, np.append(niche, niches.niche[new])
+    added = points_of(source.rows, drawn[new], source.sample.ties, rng)
+    return np.vstack([points, added]), weight, np.append(niche, niches.niche[new])
 
 
 def shuffled(rows: DistributedRows, size: int, rng: Generator) -> ndarray:

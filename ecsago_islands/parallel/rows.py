@@ -1,10 +1,10 @@
 """The rows as the stages see them: one object, however the ranks hold them."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -12,9 +12,11 @@ from numpy import ndarray
 
 from ..backends.combining import PassSet
 from ..backends.device import ROW_GRAIN, Backend, Device
+from ..backends.hosting import Guest, Hosted
 from ..backends.passes import Passes
 from . import wire
 from .communicator import Communicator
+from .hosts import hosted_islands
 from .leader import Leader
 
 P = ParamSpec("P")
@@ -126,6 +128,19 @@ class DistributedRows(Passes):
         """Inside `lead`: other rows, from rank 0's host. The ranks free them once dropped."""
         whole = self.local.with_rows(rows)
         return _Spread(whole, self) if self._leader.leading else whole
+
+    def hosting(self, guests: Sequence[Guest]) -> Callable[..., list[Any]]:
+        """Inside `lead`: deal them to the ranks, and return a function that gets an answer from
+        each. The ranks divide the passes of a lone one.
+        """
+        count, ranks = len(guests), self._comm.size
+        hosted: PassSet
+        if self._leader.leading and count > 1:
+            shares = ([guests[i] for i in hosted_islands(count, r, ranks)] for r in range(ranks))
+            hosted = self._leader.ask_each(self._key, "host", shares)[0]
+        else:
+            hosted = Hosted(guests, self.spread)
+        return lambda *arguments: list(chain.from_iterable(hosted.each_part("step", *arguments)))
 
     def take(self, indices: ndarray) -> ndarray:
         """Inside `lead`: those of all rows, on rank 0's host. `indices` ascend."""

@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 from ..backends.device import Device
 from ..config import Config
+from ..graph.niches import Niches
 from ..parallel.job import Job
 from ..parallel.rows import DistributedRows
 from ..search.population import Population
@@ -27,7 +28,12 @@ class Preset(SearchRules, Protocol):
     def link(self, refined: Any) -> Linked:
         """Those prototypes, grouped into clusters."""
 
-    def tree(self, linked: Linked, niches: Population, device: Device) -> Clustering:
+    def scan(self, linked: Linked) -> Niches | None:
+        """The niches that are too rare for the search's sample."""
+
+    def tree(
+        self, linked: Linked, niches: Population, rare: Niches | None, device: Device
+    ) -> Clustering:
         """All clusterings from coarse to fine, and the run's own among them."""
 
 

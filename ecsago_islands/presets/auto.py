@@ -15,6 +15,8 @@ from ..backends.passes import as_float32
 from ..config import Config
 from ..graph.anchors import has_graph
 from ..graph.far_clusters import far_clusters
+from ..graph.islands import Archipelago
+from ..graph.niches import Niches, find_niches
 from ..graph.rows import GraphSource
 from ..linking.valley_linking import link_by_valleys
 from ..mixture.em import fit_em, initial_mixture, single_component
@@ -110,20 +112,25 @@ class Auto:
     def link(self, mixture: Mixture) -> Linked:
         return self._linked(*self._routed(mixture))
 
-    def tree(self, linked: Linked, niches: Population, device: Device) -> Clustering:
-        source = GraphSource(
-            self.rows,
-            self.survey.sample,
-            self.graph_rows,
-            self.survey.copies,
-            niches.centers,
-        )
+    def scan(self, linked: Linked) -> Niches | None:
+        rows, sample, config = self.rows, self.survey.sample, self.config
+        if linked.route != Route.GRAPH or rows.shape[0] <= tuning.GRAPH_ROWS or sample.gridded:
+            return None
+        archipelago = Archipelago(rows, config.islands or 1, config.migrants != 0)
+        return find_niches(archipelago, self.graph_rows, sample.ties, self._generator(Purpose.SCAN))
+
+    def tree(
+        self, linked: Linked, niches: Population, rare: Niches | None, device: Device
+    ) -> Clustering:
+        sample, copies = self.survey.sample, self.survey.copies
+        source = GraphSource(self.rows, sample, self.graph_rows, copies, niches.centers, rare)
         rng = self._generator(Purpose.GRAPH)
         if found := grow_tree(linked, source, self.config, self.survey.min_size, device, rng):
             return found
         assert isinstance(linked.model, MixtureModel)
         fitted = linked.model.mixture.subset(~np.isin(linked.model.cluster, linked.piled))
-        return self.tree(self._linked(*self._for_graph(fitted)), niches, device)
+        linked = self._linked(*self._for_graph(fitted))
+        return self.tree(linked, niches, self.scan(linked), device)
 
     @property
     def _capacity(self) -> int:

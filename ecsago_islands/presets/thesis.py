@@ -112,7 +112,10 @@ class Thesis:
         model = with_fence(refined, self._some_rows)
         return Linked(*number_clusters(self.rows, model, 1), Route.THESIS)
 
-    def tree(self, linked: Linked, niches: Population, device: Device) -> Clustering:
+    def scan(self, linked: Linked) -> None:
+        return None
+
+    def tree(self, linked: Linked, niches: Population, rare: object, device: Device) -> Clustering:
         return ward_tree(linked, self.rows, self._some_rows, self.config)
 
     @cached_property

@@ -23,6 +23,7 @@ class Purpose(IntEnum):
     ROUNDNESS = 8
     WAVES = 9
     FAR_CLUSTERS = 10
+    SCAN = 11
 
 
 def generator(seed: int, island: int, generation: int, purpose: Purpose) -> Generator:

@@ -13,10 +13,9 @@ from ..backends.passes import Passes, Voters
 from ..config import Config
 from ..graph.capacity import USUAL_ANCHORS, capacity_for
 from ..graph.communities import contracted
-from ..graph.niches import find_niches
 from ..graph.rows import GraphSource
 from ..parallel.rows import DistributedRows
-from ..tuning import GRAPH_ROWS, MIN_CLUSTER, LeastSizes, rare_cluster_size
+from ..tuning import MIN_CLUSTER, LeastSizes, rare_cluster_size
 from ..utils.geometry import group_moments
 from .agglomeration import Dendrogram, Items, agglomerate
 from .default_cut import default_cut, region_nodes
@@ -68,11 +67,7 @@ def grow_tree(
     Very many clusters of the mixture get no graph, unless a finer level is asked for.
     """
     rows, threads, found = source.rows, device.threads, linked.route != Route.GRAPH
-    niches = None
-    if not found:
-        min_size = rare_cluster_size(min_size, config)
-        if rows.shape[0] > GRAPH_ROWS and not source.sample.gridded:
-            niches = find_niches(rows, source.drawn, source.sample.ties, rng)
+    min_size = min_size if found else rare_cluster_size(min_size, config)
     sizes = LeastSizes(min_size, config.min_cluster_size or min(min_size, MIN_CLUSTER))
     capacity = capacity_for(linked.regions if found else 0, rows.shape, found)
     wanted = (
@@ -80,7 +75,7 @@ def grow_tree(
         or capacity.anchors <= USUAL_ANCHORS
         or wanted_count(config, linked.regions) > linked.regions
     )
-    start = find_start(linked, source, capacity, niches, threads, rng) if wanted else None
+    start = find_start(linked, source, capacity, threads, rng) if wanted else None
     if start and linked.route == Route.ROUND and is_unstable(start, threads):
         return None
     grown = _over_anchors(start, rows, sizes, threads) if start else _over_regions(linked, rows)
@@ -88,7 +83,7 @@ def grow_tree(
     asked = round(wanted_count(config, grown.pruned.default))
     possible = grown.pruned.levels < asked <= rows.shape[0] // min_size
     larger = start.capacity.grown(asked) if start and possible else None
-    if larger and (start := find_start(linked, source, larger, niches, threads, rng)):
+    if larger and (start := find_start(linked, source, larger, threads, rng)):
         grown = _over_anchors(start, rows, sizes, threads)
     if config.front and grown.start:
         with open_front_steps(device) as steps:

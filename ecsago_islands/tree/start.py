@@ -33,7 +33,6 @@ from ..graph.cloud import (
     hides_clusters,
     level_of_gaps,
 )
-from ..graph.niches import Niches
 from ..graph.routing import router_for
 from ..graph.rows import GraphRows, GraphSource, graph_rows, shuffled
 from ..mixture.model import MixtureModel
@@ -68,12 +67,11 @@ def find_start(
     linked: Linked,
     source: GraphSource,
     capacity: Capacity,
-    niches: Niches | None,
     threads: int,
     rng: Generator,
 ) -> Start | None:
     """The graph grows until it has room for its clusters. None if the rows are too few for one."""
-    while start := _start(linked, source, capacity, niches, threads, rng):
+    while start := _start(linked, source, capacity, threads, rng):
         needed = _needed(start, source, threads, rng) if linked.route == Route.GRAPH else 0
         if not (larger := capacity.grown(needed)):
             if capacity.is_crowded(needed) and capacity.anchors >= capacities.MAX_ANCHORS:
@@ -103,12 +101,11 @@ def _start(
     linked: Linked,
     source: GraphSource,
     capacity: Capacity,
-    niches: Niches | None,
     threads: int,
     rng: Generator,
 ) -> Start | None:
     assert isinstance(linked.model, MixtureModel)
-    rows = graph_rows(source, capacity.rows, niches, linked.model, linked.piled, rng)
+    rows = graph_rows(source, capacity.rows, linked.model, linked.piled, rng)
     if not has_graph(rows.even):
         return None
     graph = _graph_of(
@@ -130,7 +127,7 @@ def _graph_of(
     """Each set has `count` anchors from the evenly drawn rows, and a few in each niche."""
     points = rows.points[: rows.even]
     even = rows.resident if rows.even == len(rows.points) else source.rows.spread(points)
-    seeds = nearest_rows(even, source.niches[: ANCHOR_SETS * count])
+    seeds = nearest_rows(even, source.seeds[: ANCHOR_SETS * count])
     starts = first_anchors(points, even, seeds, count, rng)
     if rows.niche.max() >= 0:
         starts = [np.union1d(own, niche_anchors(rows.niche, rng)) for own in starts]
