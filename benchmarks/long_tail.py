@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from collections import defaultdict
 from contextlib import contextmanager
 from functools import partial
 from unittest.mock import patch
@@ -13,6 +14,7 @@ from ecsago_islands.graph import anchors
 from ecsago_islands.graph.capacity import Capacity
 from ecsago_islands.presets.auto import Auto
 from ecsago_islands.tree import growing
+from ecsago_islands.tuning import GRAPH_ROWS
 
 from .data import ari, class_f1, labelled_sets, long_tail, rare_cells
 from .speed.timing import row, timed
@@ -28,8 +30,8 @@ def tails(options):
         yield f"{rows:,}", partial(long_tail, *clinc[1:], rows, families)
 
 
-def fitted(X, seed, options):
-    return timed(lambda: ECSAGO(random_state=seed, backend=options.backend).fit(X))
+def fitted(X, seed, options, **settings):
+    return timed(lambda: ECSAGO(random_state=seed, backend=options.backend, **settings).fit(X))
 
 
 def scores(y, fit):
@@ -82,18 +84,29 @@ def drawn_anchors(count, evenly):
         yield
 
 
+def placements(X, seed, options):
+    """Seconds and fit, by how the anchors are placed. None if the run searches for no niches."""
+    runs = {"Evolved": fitted(X, seed, options)}
+    if runs["Evolved"][1].route_ != "graph" or len(X) <= GRAPH_ROWS:
+        return None
+    for title, migrants in ("With migration", None), ("Isolated", 0):
+        runs[title] = fitted(X, seed, options, islands=options.islands, migrants=migrants)
+    for title, evenly in ("By distance", anchors.EVENLY_DRAWN), ("Evenly", 1):
+        with drawn_anchors(anchor_count(runs["Evolved"][1]), evenly):
+            runs[title] = fitted(X, seed, options)
+    return runs
+
+
 def evolution(options):
-    row("Rows", "Anchors in a set", "Placed", "Seconds", "ARI", "F1", "Rare")
+    row("Rows", "Placed", "Anchors in a set", "Seconds", "ARI", "F1", "Rare")
     sets = [(name, *make(0)) for name, make in tails(options)]
     for name, X, y in [*sets, *labelled_sets(options.folder, "tails")]:
-        runs = {"Evolved": fitted(X, 0, options)}
-        if runs["Evolved"][1].route_ == "graph":
-            count = anchor_count(runs["Evolved"][1])
-            for title, evenly in ("By distance", anchors.EVENLY_DRAWN), ("Evenly", 1):
-                with drawn_anchors(count, evenly):
-                    runs[title] = fitted(X, 0, options)
-            for title, (seconds, fit) in runs.items():
-                row(name, anchor_count(fit), title, f"{seconds:.1f}", *np.round(scores(y, fit), 3))
+        found = defaultdict(list)
+        for seed in range(options.seeds):
+            for title, (seconds, fit) in (placements(X, seed, options) or {}).items():
+                found[title].append([anchor_count(fit), seconds, *scores(y, fit)])
+        for title, figures in found.items():
+            row(name, title, *np.mean(figures, axis=0).round(3))
 
 
 if __name__ == "__main__":
@@ -103,6 +116,7 @@ if __name__ == "__main__":
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--rows", type=int, nargs="+", default=(300_000, 2_000_000))
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--islands", type=int, default=16, help="with and without migration")
     parser.add_argument("--backend", default="auto")
     options = parser.parse_args()
     logging.disable(logging.WARNING)

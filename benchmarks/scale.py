@@ -121,7 +121,7 @@ def project(done, rows):
             "prepare": share * spent["prepare"],
             "sample and evolve": more_rows**0.5 * (spent["sample"] + spent["evolve"]),
             "merge and refine": deeper * (spent["merge"] + spent["refine"]),
-            "link and tree": max(1, share) * (spent["link"] + spent["tree"]),
+            "link and tree": max(1, share) * (spent["link"] + spent["scan"] + spent["tree"]),
             "label and write": max(share * done.labelling, more_rows * done.output),
         }
         seconds = ", ".join(f"{name} {value:.1f}" for name, value in stages.items())

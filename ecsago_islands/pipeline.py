@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from .backends.factory import open_backend
 from .config import Config
@@ -64,17 +65,20 @@ def run(
 ) -> Iterator[Outcome]:
     """Cluster what `read` returns. The rows stay on their devices until the `with` block ends."""
     stage = timer.stage
+
+    def saved(name: str, work: Callable[..., Any], *arguments: Any) -> Any:
+        return stage(name, checkpoints.stage, name, partial(work, *arguments))
+
     table, job = _start(read, config, comm, timer, checkpoints)
     prepared, rows = stage("prepare", _load, table, job)
     with closing(rows.local), serial_blas():
         preset = stage("sample", make_preset, rows, prepared.diagonal2, job.config)
         search = stage("evolve", _evolve, preset, job, timer, checkpoints)
-        niches = stage("merge", preset.merge, search, job)
-        refined = stage("refine", rows.lead, preset.refine, niches)
-        linked = stage("link", rows.lead, preset.link, refined)
-        checkpoints.stop_if_asked()
-        rare = stage("scan", rows.lead, preset.scan, linked)
-        clustering = stage("tree", rows.lead, preset.tree, linked, niches, rare, job.device)
+        niches = saved("merge", preset.merge, search, job)
+        refined = saved("refine", rows.lead, preset.refine, niches)
+        linked = saved("link", rows.lead, preset.link, refined)
+        rare = saved("scan", rows.lead, preset.scan, linked)
+        clustering = saved("tree", rows.lead, preset.tree, linked, niches, rare, job.device)
         result = _result(table, job, prepared, rows, preset, search, clustering)
         exemplars = Exemplars(result.prepared_centers, result.sizes)
         mine = label_blocks(rows.part, _own_part(prepared, job), result.model, exemplars)

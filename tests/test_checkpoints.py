@@ -1,5 +1,6 @@
 """Nothing is lost: signals, kills and full disks."""
 
+import logging
 import shutil
 import signal
 import sys
@@ -10,10 +11,12 @@ import numpy as np
 import pytest
 from support import COMMAND, ROOT, assert_same_run, execute, read, run_script
 
-from benchmarks.data import planted
+from benchmarks.data import planted, topics
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
 from ecsago_islands.io.checkpoint_file import read_checkpoint
+from ecsago_islands.io.saved_stages import replayed
+from ecsago_islands.presets import Auto, Thesis
 
 JOB = ["rows.npy", "--backend", "cpu", "--population", "40"]
 FRESH = [*JOB, "--seed", "1", "--islands", "3"]
@@ -102,6 +105,63 @@ def test_steady_state_and_the_front_replay_through_a_stop(folder, backend_name):
     assert_same_run("unbroken.h5", "rows.clusters.h5")
     assert len(read("unbroken.h5", "tree/parent")) > 30
     assert np.array_equal(*(read(n, "tree/parent") for n in ("unbroken.h5", "rows.clusters.h5")))
+
+
+# The last rank alone gets the signal, as the given stage begins.
+SIGNALLED_LATER = """
+import os, signal, sys
+from ecsago_islands import cli, tuning
+from ecsago_islands.io.checkpoints import Checkpoints
+
+tuning.GRAPH_ROWS, stage = 2000, Checkpoints.stage
+
+def signal_and_run(self, name, work):
+    if name == sys.argv[1] and self.comm.rank == self.comm.size - 1:
+        os.kill(os.getpid(), signal.SIGUSR1)
+    return stage(self, name, work)
+
+Checkpoints.stage = signal_and_run
+sys.exit(cli.main(sys.argv[2:]))
+"""
+STAGES = ["merge", "refine", "link", "scan", "tree"]
+
+
+def stages():
+    return set(read_checkpoint(Path("state.h5")).stages)
+
+
+def test_a_run_stopped_after_the_scan_goes_on_from_there(folder, monkeypatch):
+    monkeypatch.setattr("ecsago_islands.tuning.GRAPH_ROWS", 2000)
+    np.save("rows.npy", topics(4000, 48, 200, 1.0, 0)[0])
+    assert main([*FRESH, "-o", "unbroken.h5"]) == 0
+    assert run_script(SIGNALLED_LATER, folder, "scan", *FRESH, *KEPT, ranks=2).returncode == 75
+    assert stages() == set(STAGES[:4])
+    assert replayed(read_checkpoint(Path("state.h5")).stages["scan"], False).niche.max() > 10
+    monkeypatch.setattr(Auto, "scan", lambda *_: pytest.fail("the scan ran again"))
+    assert main([*JOB, *KEPT, "--resume"]) == 0
+    assert_same_run("unbroken.h5", "rows.clusters.h5")
+
+
+@pytest.mark.parametrize("preset", ["auto", "thesis"])
+def test_the_saved_stages_give_the_same_result_and_warnings(preset, monkeypatch, capsys):
+    kind, flags = Auto if preset == "auto" else Thesis, [*FRESH, *KEPT, "--preset", preset]
+    link = kind.link
+
+    def link_with_a_doubt(self, refined):
+        logging.getLogger("ecsago_islands.presets").warning("100% doubtful")
+        return link(self, refined)
+
+    monkeypatch.setattr(kind, "link", link_with_a_doubt)
+    assert main([*flags, "--checkpoint-interval", "0", "-o", "unbroken.h5"]) == 0
+    assert stages() == set(STAGES) and "100% doubtful" in capsys.readouterr().err
+    for name in STAGES[:4]:
+        monkeypatch.setattr(kind, name, lambda *_: pytest.fail("a saved stage ran again"))
+    assert main([*flags, "--resume", "--clusters", "2", "-o", "two.h5"]) == 0
+    assert read("two.h5", "labels").max() == 1
+    monkeypatch.setattr(kind, "tree", lambda *_: pytest.fail("the tree was grown again"))
+    assert main([*flags, "--resume"]) == 0
+    assert capsys.readouterr().err.count("100% doubtful") == 2
+    assert_same_run("unbroken.h5", "rows.clusters.h5")
 
 
 def test_ctrl_c_ends_the_job(folder):
@@ -252,6 +312,15 @@ def test_no_file_is_ever_locked(folder):
     assert main(flags) == 0
     outcome = execute([sys.executable, "-c", LOCK_HOLDER, *COMMAND, *flags], folder)
     assert outcome.returncode == 0, outcome.stderr
+
+
+def test_stages_that_other_code_saved_are_run_again(capsys):
+    shutil.copy(ROOT / "tests/formats/checkpoint-3.h5", "state.h5")
+    source = shutil.copy(ROOT / "tests/formats/checkpoint-1-input.npz", "rows.npz")
+    assert stages() == set(STAGES)
+    assert main([source, *JOB[1:], *KEPT, "--generations", "6", "--resume"]) == 0
+    assert "are run again" in capsys.readouterr().err
+    assert np.array_equal(ECSAGO.load("rows.clusters.h5").labels_, np.load(source)["y"])
 
 
 def test_a_format_1_checkpoint_still_resumes(capsys):

@@ -23,6 +23,7 @@ from .routing import Router, router_for
 ROWS_PER_BIRTH = 32  # in each generation
 BIRTH_REACH = 1.5  # times a row's d² from its anchor; a parent is a row, and so farther than a mean
 SELECTIONS = 6  # after the last births, at most; each about halves a crowd
+SETTLED = 0.99  # of the anchors; a selection that leaves so many is the last
 LEAST_ROWS = 4  # of a survivor; fewer lie together by chance
 
 
@@ -113,10 +114,10 @@ def explained_within(strange: Listed, scale: ndarray) -> ndarray:
 
 
 def settled(habitat: Habitat, young: ndarray, known: ndarray, gain: float) -> Survivors:
-    """Selection, until it removes no more of the `young`."""
+    """Selection, until it removes hardly any of the `young`."""
     for left in range(SELECTIONS, 0, -1):
         found = _selected(habitat, young, known, gain, spare=left > 1)
-        if len(found.centers) == len(young):
+        if len(found.centers) >= SETTLED * len(young):
             break
         young = found.centers
     return found

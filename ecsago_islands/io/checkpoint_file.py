@@ -1,7 +1,7 @@
 """The checkpoint file. docs/checkpoints.md describes the format."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from ..search.state import MIGRATION_FIELDS, SearchState
 from .atomic import Draft
 from .checksums import seal, with_checksums
 from .hdf5 import output_stream, write_group
+from .saved_stages import Stages
 from .stored_file import Format, read_stored, refusing_damage
 from .validation import TINIEST, Rule, check_arrays, require
 
@@ -25,7 +26,8 @@ _POPULATIONS = {"islands": "islands", "heard": "archives", "emigrants": "emigran
 _INDIVIDUALS = {name: name for name in ("centers", "sigma2", "fitness", "radius2", "rates")}
 _INDIVIDUALS["mass"] = "neighbors"
 _LOGS = ("peaks", "history", "migrations")
-FORMAT = Format("checkpoint", "checkpoint_version", 2, (*_COUNTERS, *_POPULATIONS, *_LOGS))
+_GROUPS = (*_COUNTERS, *_POPULATIONS, *_LOGS, "stages")
+FORMAT = Format("checkpoint", "checkpoint_version", 3, _GROUPS)
 
 
 @dataclass(frozen=True)
@@ -42,21 +44,29 @@ class Origin:
 class Checkpoint:
     origin: Origin
     state: SearchState
+    stages: Stages = field(default_factory=dict)  # that were finished after the search
+    code: str = ""  # the digest of the code that made those
 
 
 def write_checkpoint(checkpoint: Checkpoint, draft: Draft) -> None:
     state = checkpoint.state
-    contents: dict[str, Any] = {name: getattr(state, field) for name, field in _COUNTERS.items()}
+    contents: dict[str, Any] = {name: getattr(state, own) for name, own in _COUNTERS.items()}
     contents |= {
         "peaks": np.array(state.peaks, np.int64),
         "history": np.stack(state.history),
         "migrations": state.migration_table(),
     }
-    for name, field in _POPULATIONS.items():
-        contents[name] = _contents(getattr(state, field))
+    for name, own in _POPULATIONS.items():
+        contents[name] = _contents(getattr(state, own))
+    if checkpoint.stages:
+        contents["stages"] = {
+            name: {str(place): message for place, message in enumerate(messages)}
+            for name, messages in checkpoint.stages.items()
+        }
     attributes = {
         FORMAT.version_name: FORMAT.version,
         "package_version": __version__,
+        "code": checkpoint.code,
         "origin": json.dumps(asdict(checkpoint.origin)),
     }
     with draft.writing() as scratch, output_stream(scratch) as stream:
@@ -77,10 +87,14 @@ def read_checkpoint(path: Path) -> Checkpoint:
         islands, archives, emigrants = (_parts(contents[name]) for name in _POPULATIONS)
         peaks, migrations = contents["peaks"].tolist(), contents["migrations"].tolist()
         logs = list(contents["history"]), migrations
-        return Checkpoint(
-            origin,
-            SearchState(generation, last, arrival, peaks, islands, archives, emigrants, *logs),
-        )
+        state = SearchState(generation, last, arrival, peaks, islands, archives, emigrants, *logs)
+        if "checksums" not in stored.attributes:  # nothing else vouches for the stages
+            return Checkpoint(origin, state)
+        stages = {
+            name: [group[str(place)] for place in range(len(group))]
+            for name, group in contents.get("stages", {}).items()
+        }
+        return Checkpoint(origin, state, stages, stored.attributes.get("code", ""))
 
 
 def _check(contents: dict[str, Any], origin: Origin) -> None:
@@ -126,11 +140,11 @@ def _check(contents: dict[str, Any], origin: Origin) -> None:
 
 def _contents(parts: list[Population]) -> dict[str, Any]:
     everyone = join(parts)
-    arrays = {name: getattr(everyone, field) for name, field in _INDIVIDUALS.items()}
+    arrays = {name: getattr(everyone, own) for name, own in _INDIVIDUALS.items()}
     return {"sizes": [len(part) for part in parts], **arrays}
 
 
 def _parts(stored: dict[str, Any]) -> list[Population]:
     sizes = stored["sizes"]
-    everyone = Population(**{field: stored[name] for name, field in _INDIVIDUALS.items()})
+    everyone = Population(**{own: stored[name] for name, own in _INDIVIDUALS.items()})
     return [everyone[end - size : end] for size, end in zip(sizes, np.cumsum(sizes), strict=True)]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,10 +20,13 @@ from ..search.state import SearchState, joined
 from ..utils.errors import InputError, SharedWriteError, Stopped, WriteError
 from .atomic import Draft
 from .checkpoint_file import Checkpoint, Origin, read_checkpoint, write_checkpoint
+from .saved_stages import Stages, code_digest, recorded, replayed
 
 log = logging.getLogger(__name__)
 
-AFTER_SEARCH = ("front", "clusters", "resolution")  # settings that leave the search as it is
+T = TypeVar("T")
+
+AFTER_SEARCH = ("front", "clusters", "resolution")  # settings that only the stage `tree` reads
 
 
 class NoCheckpoints:
@@ -48,6 +52,12 @@ class NoCheckpoints:
     def stop_if_asked(self) -> None:
         """Once the search has ended or stopped, raise Stopped if any rank has had a signal."""
 
+    def stage(self, name: str, work: Callable[[], T]) -> T:
+        """The result of a later stage, which `work` gives all ranks unless the resumed run had it.
+        Then write a checkpoint if one is due, and stop if asked.
+        """
+        return work()
+
 
 class Checkpoints(NoCheckpoints):
     def __init__(
@@ -64,6 +74,9 @@ class Checkpoints(NoCheckpoints):
         self.ours = overwrite or self.saved is not None  # whether a file at `path` may be replaced
         self.written = time.monotonic()
         self.problem = ""  # with the latest write, on rank 0
+        self.code = comm.on_root(code_digest)
+        self.stages: Stages = {}
+        self.state: SearchState | None = None  # the latest of the whole search, on rank 0
 
     def inherit(self, config: Config) -> Config:
         if not self.saved:
@@ -107,19 +120,20 @@ class Checkpoints(NoCheckpoints):
             differences.append(f"the data's values (in {table.source})")
         self._refuse(differences)
         log.info("resuming from %s at generation %d", self.path, self.saved.state.generation)
-        self.resumed = self.saved.state
+        self.resumed = self.state = self.saved.state
+        self.stages = self._usable_stages(self.saved, config)
 
     def save_if_due(self, state: SearchState, hosts: Hosts) -> bool:
         first = self.origin.config.migration_interval
-        late = time.monotonic() - self.written >= self.interval
-        stop, late = np.any(hosts.allgather([self.signalled(), late]), axis=0)
+        stop, late = self._due(hosts)
         if stop or late or state.generation in (first, state.end):
             if any(hosts.allgather(self.input.changed() is not None)):
                 return True  # the state may come from other rows, so the last checkpoint stays
             if parts := hosts.gather(state):
-                self._write(joined(parts), stopping=bool(stop))
+                self.state = joined(parts)
+                self._write(stopping=stop)
             self.written = time.monotonic()
-        return bool(stop)
+        return stop
 
     def stop_if_asked(self) -> None:
         with self.comm.collective_errors():
@@ -130,10 +144,43 @@ class Checkpoints(NoCheckpoints):
         if any(signals):
             raise Stopped(f"stopped at checkpoint {self.path}; go on with --resume")
 
-    def _write(self, state: SearchState, stopping: bool) -> None:
+    def stage(self, name: str, work: Callable[[], T]) -> T:
+        if name in self.stages:
+            return replayed(self.stages[name], warn=self.comm.rank == 0)
+        result, self.stages[name] = recorded(work)
+        stop, late = self._due(self.comm)
+        if stop or late:
+            with self.comm.collective_errors():
+                self.input.check()
+            if self.comm.rank == 0:
+                self._write(stopping=stop)
+            self.written = time.monotonic()
+        if stop:
+            self.stop_if_asked()
+        return result
+
+    def _due(self, ranks: Hosts | Communicator) -> tuple[bool, bool]:
+        """Whether any of them has had a signal, and whether the interval is over on any."""
+        late = time.monotonic() - self.written >= self.interval
+        stop, late = np.any(ranks.allgather([self.signalled(), late]), axis=0).tolist()
+        return stop, late
+
+    def _usable_stages(self, saved: Checkpoint, config: Config) -> Stages:
+        stages, earlier = dict(saved.stages), saved.origin.config
+        if stages and saved.code != self.code:
+            log.info("another release wrote it, so the stages after the search are run again")
+            return {}
+        if any(getattr(earlier, name) != getattr(config, name) for name in AFTER_SEARCH):
+            stages.pop("tree", None)
+        if stages:
+            log.info("it holds the stages %s", ", ".join(stages))
+        return stages
+
+    def _write(self, stopping: bool) -> None:
+        assert self.state
         draft = Draft(self.path, lambda: self.ours)
         try:
-            write_checkpoint(Checkpoint(self.origin, state), draft)
+            write_checkpoint(Checkpoint(self.origin, self.state, self.stages, self.code), draft)
             self.path, self.ours, self.problem = draft.path, True, ""
         except WriteError as error:
             if not stopping and str(error) != self.problem:  # a stop makes it an error instead
