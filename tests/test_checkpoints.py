@@ -156,10 +156,11 @@ def test_the_saved_stages_give_the_same_result_and_warnings(preset, monkeypatch,
     assert stages() == set(STAGES) and "100% doubtful" in capsys.readouterr().err
     for name in STAGES[:4]:
         monkeypatch.setattr(kind, name, lambda *_: pytest.fail("a saved stage ran again"))
+    with monkeypatch.context() as patch:
+        patch.setattr(kind, "tree", lambda *_: pytest.fail("the tree was grown again"))
+        assert main([*flags, "--resume"]) == 0
     assert main([*flags, "--resume", "--clusters", "2", "-o", "two.h5"]) == 0
     assert read("two.h5", "labels").max() == 1
-    monkeypatch.setattr(kind, "tree", lambda *_: pytest.fail("the tree was grown again"))
-    assert main([*flags, "--resume"]) == 0
     assert capsys.readouterr().err.count("100% doubtful") == 2
     assert_same_run("unbroken.h5", "rows.clusters.h5")
 
