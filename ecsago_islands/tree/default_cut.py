@@ -22,6 +22,7 @@ from .tails import without_tails
 # If the clusters that are opened hold this share of the rows, the finer level replaces the start.
 # Seeds agree on its communities better than on the forks.
 MOST_ROWS = 0.5
+TRIALS = 3  # a part that fails its tests may be a piece of a larger one, which passes
 
 
 @dataclass(frozen=True)
@@ -101,13 +102,20 @@ def _parts(start: Start, nodes: _Measured, clusters: ndarray) -> ndarray:
     needed = cuts.needed_apartness(size) if _is_free(start) else cuts.BEYOND_DOUBT
     apart = (nodes.stability >= cuts.LEAST_STABILITY) * cuts.apartness(nodes.links) / needed
     apart *= nodes.rows.end - nodes.rows.first >= tuning.MIN_CLUSTER  # one may stand for many
-    parts = cuts.apart_nodes(tree.parent, clusters, apart, size, nodes.least)
+    seamed = clusters[:0]
     if start.linked.route == Route.VALLEYS:
         least = nodes.least * len(points) / size[0]
         seamed = beyond_seams(start.graph, tree, nodes.rows, nodes.stability, clusters, least)
-        parts = np.union1d(parts, seamed)
-    parts = without_tails(start.graph, start.rows, tree, nodes.rows, parts)
-    return without_chance(points, nodes.rows, clusters, parts)
+    for _ in range(TRIALS):
+        tried = np.union1d(
+            cuts.apart_nodes(tree.parent, clusters, apart, size, nodes.least), seamed
+        )
+        parts = without_tails(start.graph, start.rows, tree, nodes.rows, tried)
+        parts = without_chance(points, nodes.rows, clusters, parts)
+        if len(parts) == len(tried):
+            break
+        apart[under(tree.parent, np.setdiff1d(tried, parts)) >= 0] = 0
+    return parts
 
 
 def _is_free(start: Start) -> bool:

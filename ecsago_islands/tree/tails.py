@@ -20,17 +20,24 @@ CLEARANCE = 2.4  # of a part's deviations from its neighbours; skewed and heavy 
 def without_tails(
     graph: AnchorGraph, drawn: GraphRows, tree: Dendrogram, rows: Ordered, parts: ndarray
 ) -> ndarray:
-    """Those of the `parts`, which do not overlap, that are clear or hold no row of a niche."""
+    """Those of the `parts`, which do not overlap, that are clear or hold no row of a niche.
+
+    A part is measured along the edges that leave it, since it may be long in other directions.
+    """
     centers, kept = graph.anchors.centers, np.ones(len(parts), bool)
     part, edges = under(tree.parent, parts)[tree.node[: len(centers)]], graph.edges.tocoo()
     leaving = (part[edges.row] >= 0) & (part[edges.row] != part[edges.col])
-    ends = part[edges.row[leaving]], edges.col[leaving]
-    outward = csr_array((edges.data[leaving], ends), (len(parts), len(centers)))
-    sums, weights = outward @ centers, outward.sum(axis=1)
+    inner, outer = (
+        csr_array(
+            (edges.data[leaving].astype(float), (part[edges.row[leaving]], end[leaving])),
+            (len(parts), len(centers)),
+        )
+        for end in (edges.row, edges.col)
+    )
+    sums, normals, weights = outer @ centers, (inner - outer) @ centers, outer.sum(axis=1)
     for index in np.flatnonzero(weights):
         own = rows.order[rows.first[parts[index]] : rows.end[parts[index]]]
         if (drawn.niche[own] >= 0).any():
-            offsets = drawn.points[own] - (sums[index] / weights[index]).astype(float)
-            along = offsets @ offsets.mean(axis=0)
+            along = (drawn.points[own] - sums[index] / weights[index]) @ normals[index]
             kept[index] = along.mean() >= CLEARANCE * along.std()
     return parts[kept]
