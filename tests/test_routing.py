@@ -22,7 +22,7 @@ from test_backends import (
 from benchmarks import data
 from ecsago_islands import ECSAGO
 from ecsago_islands.backends.cpu.backend import CpuBackend
-from ecsago_islands.backends.passes import NEAREST_ANCHORS, Anchors
+from ecsago_islands.backends.passes import NEAREST_ANCHORS, Anchors, Nearest
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.graph import routing
 from ecsago_islands.utils.errors import InputError
@@ -61,6 +61,15 @@ def test_a_row_meets_few_anchors_and_nearly_always_its_nearest():
     assert np.diff(anchors.routing.bounds).mean() < 4000 / 10
     found, exact = (rest.nearest_anchor(a)[0] for a in (anchors, Anchors.one_set(anchors.centers)))
     assert np.mean(found == exact) > 0.95
+
+
+def test_no_broad_cell_lengthens_the_lists_that_rows_meet():
+    rng = np.random.default_rng(0)
+    means, y = rng.normal(size=(1500, 128)), np.arange(6000) % 1500
+    rows = np.float32(means[y] + 0.4 * rng.normal(size=(len(y), 128)))
+    cells = with_cells(rows, sets=1).routing
+    met = np.diff(cells.bounds)[on_cpu(rows).assign(Nearest(cells.cells, cells.bias))[0]]
+    assert met.mean() < 0.07 * len(rows)
 
 
 @pytest.mark.parametrize(("columns", "block_rows"), [(3, 0), (32, 1152), (129, 0)])

@@ -51,14 +51,15 @@ class Components(Protocol):
 
 @dataclass(frozen=True)
 class Nearest:
-    """Components whose nll is d² itself, so that the likeliest is the nearest."""
+    """Components whose nll is d² and any bias, so that the likeliest is the nearest."""
 
     centers: ndarray
+    bias: ndarray | float = 0.0
     noise_nll = np.inf
 
     @property
     def offset(self) -> ndarray:
-        return np.zeros(len(self.centers))
+        return np.zeros(len(self.centers)) + self.bias
 
     @property
     def rate(self) -> ndarray:
@@ -72,6 +73,7 @@ class Routing:
     """
 
     cells: ndarray  # (cells, columns) float32
+    bias: ndarray  # (cells,) float32: is added to a row's d² from each
     bounds: ndarray  # (cells, sets + 1) int64: where in `listed` a cell's anchors of each set lie
     listed: ndarray  # int32
 

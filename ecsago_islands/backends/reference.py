@@ -197,7 +197,8 @@ class ReferenceBackend(Backend):
         """Of shape (rows, anchors), and infinite for an anchor that the row does not meet."""
         d2 = self.distances2(anchors.centers).T
         if routing := anchors.routing:
-            for row, cell in zip(d2, self.distances2(routing.cells).argmin(axis=0), strict=True):
+            cells = (self.distances2(routing.cells) + routing.bias[:, None]).argmin(axis=0)
+            for row, cell in zip(d2, cells, strict=True):
                 first, last = routing.bounds[cell, [0, -1]]
                 row[np.setdiff1d(np.arange(len(row)), routing.listed[first:last])] = np.inf
         return d2

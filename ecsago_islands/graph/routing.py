@@ -11,18 +11,20 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest, Routing, Spread
+from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest, Routing, Spread, as_float32
 from ..parallel.rows import DistributedRows
-from ..utils.geometry import group_means
+from ..utils.geometry import group_moments
 
 Router = Callable[[Anchors], Anchors]
 
 LEAST_ANCHORS = 256  # fewer are searched as quickly without cells
 LEAST_WORK = 1 << 34  # multiply-adds in a pass; with less, the exact search is quick enough
 RANKING_WORK = 16  # multiply-adds that take as long as ranking one anchor
-CELL_FACTOR = 4.0  # times the root of a set's anchors, which about balances the two searches
+CELL_FACTOR = 4.0  # times the root of the anchors, which about balances the two searches
 CELL_SETS = 2  # an anchor is listed in its NEAREST_ANCHORS nearest cells of each
 LLOYD_ROUNDS = 3
+# Of a cell's spread. In many columns a broad cell's mean is near everything, and its list long.
+BIAS = 0.5
 
 
 def unrouted(anchors: Anchors) -> Anchors:
@@ -47,20 +49,25 @@ def router_for(rows: DistributedRows) -> Router:
 def routed(anchors: Anchors, spread: Spread) -> Anchors:
     """With new cells, which k-means places among the anchors."""
     points, count, anchors = anchors.centers, len(anchors.centers), replace(anchors, routing=None)
-    resident, wanted = spread(points), round(CELL_FACTOR * math.sqrt(count / anchors.sets))
-    cells = points[np.arange(wanted) * count // wanted]
+    resident, wanted = spread(points), round(CELL_FACTOR * math.sqrt(count))
+    cells, bias = points[np.arange(wanted) * count // wanted], np.zeros(wanted, np.float32)
     for _ in range(LLOYD_ROUNDS):
-        cells = group_means(points, resident.assign(Nearest(cells))[0])
+        _, cell, sizes = np.unique(
+            resident.assign(Nearest(cells, bias))[0], return_inverse=True, return_counts=True
+        )
+        means, squares = group_moments(points, np.ones(count), cell)
+        cells, bias = as_float32(means), as_float32(BIAS * np.maximum(squares, 0) / sizes)
     if len(cells) < 2 * CELL_SETS * NEAREST_ANCHORS:  # most anchors are alike
         return anchors
 
-    sets = Anchors(cells, np.arange(CELL_SETS + 1) * len(cells) // CELL_SETS)
-    homes = resident.anchor_weights(sets)[0].astype(np.int64)
+    lifted = np.column_stack([cells, np.sqrt(bias)])  # a further column adds the bias to each d²
+    sets = Anchors(lifted, np.arange(CELL_SETS + 1) * len(cells) // CELL_SETS)
+    homes = spread(np.pad(points, ((0, 0), (0, 1)))).anchor_weights(sets)[0].astype(np.int64)
     own = spread(cells).anchor_weights(anchors)[0]  # so that no list is too short
     pairs = homes * count + _column(count), _column(len(cells)) * count + own
     listed = np.unique(np.concatenate(pairs, axis=None))
     bounds = np.searchsorted(listed, _column(len(cells)) * count + anchors.starts)
-    return replace(anchors, routing=Routing(cells, bounds, (listed % count).astype(np.int32)))
+    return replace(anchors, routing=Routing(cells, bias, bounds, (listed % count).astype(np.int32)))
 
 
 def _column(count: int) -> ndarray:

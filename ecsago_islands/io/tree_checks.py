@@ -39,6 +39,7 @@ _ANCHORS = {
 }
 _ROUTING = {
     "/descent/anchors/routing/cells": Rule("real", "cells columns"),
+    "/descent/anchors/routing/bias": Rule("real", "cells", 0),
     "/descent/anchors/routing/bounds": Rule("whole", "cells ends", 0),
     "/descent/anchors/routing/listed": Rule("whole", "listed", 0),
 }

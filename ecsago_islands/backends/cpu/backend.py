@@ -194,7 +194,7 @@ class CpuBackend(Backend):
         if not anchors.routing:
             met = Met.everything(anchors)
             return concatenating(self.slabs.map(lambda slab: work(self.rows[slab], met)))
-        cell = self.assign(Nearest(anchors.routing.cells))[0]
+        cell = self.assign(Nearest(anchors.routing.cells, anchors.routing.bias))[0]
         return by_cell(self.rows, cell, anchors, work, self.slabs.pool)
 
     def project(self, mixture: Components, directions: ndarray) -> CpuProjection:
