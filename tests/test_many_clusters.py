@@ -128,7 +128,10 @@ def test_ranks_divide_the_waves_and_one_rank_replays_them(tmp_path):
 
 @pytest.fixture
 def small_graph(monkeypatch):
-    """A sixteenth of the usual one, so that a hundred clusters are too many for it."""
+    """A sixteenth of the usual one, so that a hundred clusters are too many for it. No niches
+    bring it further anchors.
+    """
+    monkeypatch.setattr("ecsago_islands.presets.Auto.scan", lambda *_: None)
     monkeypatch.setattr(capacity, "USUAL_ANCHORS", 64)
     monkeypatch.setattr(tuning, "NARROW_ROWS", 0)
     monkeypatch.setattr(tuning, "GRAPH_ROWS", 2048)

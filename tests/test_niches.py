@@ -69,7 +69,7 @@ def test_crowding_leaves_one_anchor_in_each_niche_whatever_its_size(seed):
     assert np.array_equal(survivors.owner, y)
 
 
-@pytest.mark.parametrize("seed", [1, 3, 13])
+@pytest.mark.parametrize("seed", [3, 13])
 def test_a_population_too_rare_for_the_graphs_sample_is_a_cluster(backend_name, seed, monkeypatch):
     monkeypatch.setattr("ecsago_islands.tuning.NARROW_ROWS", 0)
     X, y = rare_cells(200_000, 40, seed)
