@@ -130,7 +130,7 @@ def stages():
     return set(read_checkpoint(Path("state.h5")).stages)
 
 
-def test_a_run_stopped_after_the_scan_goes_on_from_there(folder, monkeypatch):
+def test_one_rank_goes_on_from_the_scan_of_two_as_from_its_own(folder, monkeypatch):
     monkeypatch.setattr("ecsago_islands.tuning.GRAPH_ROWS", 2000)
     np.save("rows.npy", topics(4000, 48, 200, 1.0, 0)[0])
     assert main([*FRESH, "-o", "unbroken.h5"]) == 0
