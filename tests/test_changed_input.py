@@ -201,8 +201,26 @@ sys.exit(main(["t.npy", "-o", "out.h5", "--backend", "cpu"]))
 """
 
 
+SLOW_TO_END = """
+import time
+from mpi4py import MPI
+
+rank, finalize = MPI.COMM_WORLD.rank, MPI.Finalize
+
+def finalize_slowly():
+    finalize()
+    time.sleep(0.5 * (rank == 1))
+    open(f"ended.{rank}", "w").close()
+
+MPI.Finalize = finalize_slowly
+"""
+
+
 @pytest.mark.parametrize("rank", [0, 2])
 def test_one_rank_that_meets_the_change_ends_all_with_status_2(folder, rank):
     np.save("t.npy", X)
-    outcome = run_script(IN_A_PASS, folder, rank, ranks=3)
+    outcome = run_script(SLOW_TO_END + IN_A_PASS, folder, rank, ranks=3)
+    for path in (folder / f"ended.{own}" for own in range(3)):
+        assert path.exists(), "the launcher killed a rank"
+        path.unlink()
     assert_ended(outcome.returncode, outcome.stderr, "t.npy")

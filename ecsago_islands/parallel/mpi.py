@@ -1,6 +1,7 @@
 """The communicator for several ranks. No other module imports mpi4py."""
 
 import copy
+import ctypes
 import json
 import os
 import socket
@@ -225,7 +226,8 @@ class MpiCommunicator(Communicator):
             if met and alarms.size == self._world.size:
                 threading.Timer(ALARM_SECONDS, os._exit, [2]).start()
                 MPI.Finalize()
-                os._exit(2)
+                # MPICH signs off in a C exit handler. Without that, its launcher kills the others.
+                ctypes.CDLL(None).exit(2)
             if message and alarms.rank and not met:
                 _say(f"rank {alarms.rank}: {message}")
                 time.sleep(FORWARD_SECONDS)
