@@ -1,11 +1,13 @@
 """Labelled rows for the benchmarks and the quality tests."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
 
 BLOCK_ROWS, BLOCK_VALUES = 500_000, 1 << 22
 REAL_GROUPS = ("embeddings", "cells", "images", "real")
@@ -173,12 +175,18 @@ def long_tail(X, y, rows, families, seed):
         (rng.permutation(X.shape[1]), rng.choice([-1, 1], X.shape[1])) for _ in range(families)
     ]
     points = np.empty((rows, X.shape[1]), np.float32)
-    for label in np.unique(classes):
-        (order, signs), wanted = turns[label // count], classes == label
-        members = X[y == label % count]
-        points[wanted] = (
-            signs * grown(members, np.zeros(len(members)), wanted.sum(), rng)[0][:, order]
-        )
+    places = np.split(np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes))[:-1])
+
+    def draw(label, own):
+        order, signs = turns[label // count]
+        members = np.float32(signs * X[y == label % count][:, order])
+        mean = members.mean(axis=0)
+        draws = own.standard_normal((len(places[label]), len(members)), np.float32)
+        block = mean + draws @ ((members - mean) / np.float32(np.sqrt(len(members))))
+        points[places[label]] = block / np.linalg.norm(block, axis=1, keepdims=True)
+
+    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(draw, range(len(places)), rng.spawn(len(places))))
     return points, classes
 
 
