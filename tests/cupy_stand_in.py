@@ -137,4 +137,6 @@ def install():
             return backend.open_cpu(rows, device)
 
     devices._library, cuda.fronts = Driver, fronts
-    sys.modules[f"{cuda.__name__}.backend"] = SimpleNamespace(open_cuda=open_cuda)
+    sys.modules[f"{cuda.__name__}.backend"] = SimpleNamespace(
+        cuda_opener=lambda device: lambda rows: open_cuda(rows, device)
+    )

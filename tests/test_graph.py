@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from test_backends import opened
 
 from ecsago_islands.backends.cpu.anchors import vote
-from ecsago_islands.backends.passes import Anchors
+from ecsago_islands.backends.passes import Anchors, Overlaps
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.config import Config
 from ecsago_islands.graph.anchors import build_graph, first_anchors
@@ -74,10 +74,33 @@ def test_every_set_gets_its_own_share_of_the_niches_and_reaches_far_rows():
 
 
 def test_the_anchors_volumes_sum_to_the_rows():
-    graph = random_graph(0)[0]
-    assert [one.volume.sum() for one in (graph, graph.of_set(0), graph.of_set(1))] == pytest.approx(
-        [300] * 3
-    )
+    graph, rows = random_graph(0)
+    graphs = graph, *(graph.of_set(index, ReferenceBackend(rows)) for index in range(2))
+    assert [one.volume.sum() for one in graphs] == pytest.approx([300] * 3)
+
+
+@pytest.mark.parametrize(("columns", "sets"), [(1, 1), (130, 3)])
+def test_the_means_of_groups_are_the_same_on_every_backend(backend_name, columns, sets):
+    rng = np.random.default_rng(0)
+    rows, group = np.float32(rng.normal(5, 1, (3001, columns))), rng.integers(-1, 40, (3001, sets))
+    with opened(backend_name, rows) as backend, opened("cpu", rows, block_rows=384) as streamed:
+        means = backend.group_means(group, 42)
+        assert np.array_equal(means, streamed.group_means(group, 42))
+    assert np.allclose(means, ReferenceBackend(rows).group_means(group, 42), rtol=1e-6, atol=0)
+
+
+def test_edges_match_the_reference(backend_name, monkeypatch):
+    if backend_name == "cuda":
+        monkeypatch.setattr("ecsago_islands.backends.cuda.graph.BATCH_TERMS", 5000)
+    rows = np.random.default_rng(0).random((2000, 3), np.float32)
+    centers = np.vstack([rows[:300], rows[:3] + 9, rows[300:700]])  # three have no rows
+    lists = ReferenceBackend(rows).anchor_weights(Anchors(centers, np.array([0, 303, 703])))
+    overlaps = Overlaps(np.int32(lists[0]), np.float32(lists[1]), np.float32(centers[:, 0] / 10))
+    expected = ReferenceBackend(rows).edges(overlaps, 0, 703).toarray()
+    with opened(backend_name, rows) as backend:
+        whole, part = (backend.edges(overlaps, *ends).toarray() for ends in ((0, 703), (99, 303)))
+    assert np.allclose(whole, expected, rtol=1e-5, atol=1e-6) and expected.any()
+    assert np.array_equal(whole, whole.T) and np.array_equal(part, whole[99:303])
 
 
 def test_a_nodes_depth_is_the_chance_that_three_steps_stay_in_its_cluster():

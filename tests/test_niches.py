@@ -26,7 +26,7 @@ def fit(rows, seed=0, backend="cpu", **options):
 
 def test_a_scan_by_hand():
     owner, d2 = np.array([0, 0, 0, 1, 1, 0]), np.array([1.0, 9, 9, 20, 50, 3])
-    scan = scan_of(owner, d2, Quotas(np.float32([1, 10]), np.array([9, 0]), 2))
+    scan = scan_of([(owner, d2)], Quotas(np.float32([1, 10]), np.array([9, 0]), 2))
     assert scan.counts.tolist() == [4, 2]
     assert scan.strange.row.tolist() == [1, 4]  # row 2 is a copy of row 1
     assert scan.members.row.tolist() == [0, 1, 5]
@@ -38,11 +38,16 @@ def test_a_scan_is_the_same_however_the_rows_are_divided(seed, values, strange, 
     owner, d2 = rng.integers(6, size=300), rng.integers(values, size=300) / 7
     quotas = Quotas(np.float32(rng.uniform(1, 2, 6)), rng.integers(9, size=6), strange)
     cuts = [0, *sorted(data.draw(st.sets(st.integers(1, 299), max_size=4))), 300]
-    whole = scan_of(owner, d2, quotas)
-    joined = joining_scans(scan_of(owner[a:b], d2[a:b], quotas) for a, b in pairwise(cuts))
-    assert np.array_equal(joined.counts, whole.counts)
-    assert np.array_equal(joined.members.row, whole.members.row)
-    assert np.array_equal(joined.strange.row, whole.strange.row)
+    whole = scan_of([(owner, d2)], quotas)
+    parts = [(owner[a:b], d2[a:b]) for a, b in pairwise(cuts)]
+    for joined in scan_of(parts, quotas), joining_scans(scan_of([one], quotas) for one in parts):
+        assert np.array_equal(joined.counts, whole.counts)
+        assert np.array_equal(joined.members.row, whole.members.row)
+        assert np.array_equal(joined.strange.row, whole.strange.row)
+    distinct = np.unique(np.column_stack([owner, np.float32(d2)]), axis=0)[:, 0].astype(int)
+    assert len(whole.strange.row) == min(strange, len(distinct))
+    drawn = np.minimum(quotas.members, np.bincount(distinct, minlength=6))
+    assert np.array_equal(np.bincount(whole.members.owner, minlength=6), drawn)
 
 
 @pytest.mark.parametrize(("columns", "block_rows"), [(2, 0), (32, 1152), (129, 0)])
@@ -116,7 +121,9 @@ def test_an_anchor_migrates_across_a_border_and_its_niche_is_merged(migration, m
     means = np.array([[-150, 60, 0], [0, 60, 0], [150, 60, 0]])  # the second is on the border
     points = np.float32(np.random.default_rng(0).normal(size=(len(y), 3)) + means[y])
     rows = DistributedRows(CpuBackend(points, None), Partition())
-    strange = Listed(np.arange(len(y)), *rows.nearest_anchor(Anchors.one_set(known)))
+    strange = Listed(
+        np.arange(len(y)), *map(np.ravel, rows.nearest_anchors(Anchors.one_set(known), 1))
+    )
     arrived = []
 
     def bred(habitat, alive, immigrants, *rules):

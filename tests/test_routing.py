@@ -1,4 +1,4 @@
-"""On the CPU, a row meets only the anchors that are listed for its cell."""
+"""A row meets only the anchors that are listed for its cell."""
 
 import copy
 import pickle
@@ -59,7 +59,9 @@ def test_a_row_meets_few_anchors_and_nearly_always_its_nearest():
     rows = np.float32(data.topics(12_000, 64, 100, 1.0, 0)[0])
     anchors, rest = with_cells(rows[:4000], sets=1), on_cpu(rows[4000:])
     assert np.diff(anchors.routing.bounds).mean() < 4000 / 10
-    found, exact = (rest.nearest_anchor(a)[0] for a in (anchors, Anchors.one_set(anchors.centers)))
+    found, exact = (
+        rest.nearest_anchors(a, 1)[0] for a in (anchors, Anchors.one_set(anchors.centers))
+    )
     assert np.mean(found == exact) > 0.95
 
 
@@ -73,19 +75,36 @@ def test_no_broad_cell_lengthens_the_lists_that_rows_meet():
 
 
 @pytest.mark.parametrize(("columns", "block_rows"), [(3, 0), (32, 1152), (129, 0)])
-def test_routed_passes_match_the_reference(columns, block_rows):
+def test_routed_passes_match_the_reference(backend_name, columns, block_rows):
     rows, mixture = mixture_problem((3000, columns, 7), 0)
     anchors, single = with_cells(rows[:700]), with_cells(rows[:700], sets=1)
     rows = clear_of_ties(clear_of_ties(rows[700:], anchors.routing.cells), single.routing.cells)
     descent, cut = random_descent(mixture, anchors)
     reference = ReferenceBackend(rows)
-    with opened("cpu", rows, block_rows=block_rows) as backend:
-        assert_close(*(b.nearest_anchor(single)[1] for b in (backend, reference)))
+    with opened(backend_name, rows, block_rows=block_rows) as backend:
+        assert_close(*(b.nearest_anchors(single, 2)[1] for b in (backend, reference)))
         ours, theirs = (weight_table(*b.anchor_weights(anchors), 700) for b in (backend, reference))
         assert_close(ours, theirs, 10)
         found, expected = (b.place(descent, cut) for b in (backend, reference))
     same = (found[2] == expected[2]) & (np.abs(found[3] - expected[3]) < 1e-3)
     assert same.mean() > 0.997
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("tensor_cores")
+@pytest.mark.parametrize(("columns", "batch"), [(18, 1 << 28), (32, 1 << 20), (384, 1 << 22)])
+def test_the_tensor_cores_route_to_the_bit_as_float32_does(columns, batch, monkeypatch):
+    rows = np.float32(data.topics(30_001, columns, 40, 1.0, 0)[0])
+    rows[:12_000:40] = rows[0]  # so many equal anchors leave their rows in doubt
+    anchors, found = with_cells(rows[:12_000], sets=3), []
+    ranking = "ecsago_islands.backends.cuda.ranking"
+    monkeypatch.setattr(f"{ranking}.SHORTLIST_BYTES", batch)
+    monkeypatch.setattr(f"{ranking}.CHUNK_LISTS", 60_000)
+    with opened("cuda", rows) as backend:
+        for least in np.inf, 0:
+            monkeypatch.setattr(f"{ranking}.LEAST_PRODUCTS", least)
+            found.append([*backend.anchor_weights(anchors), *backend.nearest_anchors(anchors, 2)])
+    assert all(map(np.array_equal, *found))
 
 
 def test_wide_rows_meet_the_anchors_once_to_be_counted_and_labelled(monkeypatch):

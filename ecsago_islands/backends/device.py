@@ -10,8 +10,8 @@ from numpy import ndarray
 
 from ..utils.threads import thread_map
 from .hosting import Guest, Hosted
-from .passes import Anchors, Nearest, Passes
-from .scans import Quotas, Scan, joining_scans, scan_of
+from .passes import Anchors, HeldRows
+from .scans import Quotas, Scan, scan_of
 from .searches import Searches
 
 ROW_GRAIN = 384  # rows cut at a multiple of this keep their place in every backend's tiles
@@ -54,7 +54,7 @@ class LazyRows(Protocol):
 RowSource = ndarray | LazyRows
 
 
-class Backend(Passes, ABC):
+class Backend(HeldRows, ABC):
     """The rows of one rank, on its device. With no rows, it runs no pass."""
 
     @abstractmethod
@@ -74,12 +74,10 @@ class Backend(Passes, ABC):
         thread_map(threads, copy, range(0, len(indices), step))
         return rows
 
-    def nearest_anchor(self, anchors: Anchors) -> tuple[ndarray, ...]:
-        return self.assign(Nearest(anchors.centers))
-
     def scan(self, anchors: Anchors, quotas: Quotas) -> Scan:
-        found = (part.nearest_anchor(anchors) for part in self.parts())
-        return joining_scans(scan_of(owner, d2, quotas) for owner, d2 in found)
+        return scan_of(
+            (map(np.ravel, part.nearest_anchors(anchors, 1)) for part in self.parts()), quotas
+        )
 
     def host(self, guests: Sequence[Guest]) -> Hosted:
         return Hosted(guests, self.with_rows)

@@ -1,7 +1,8 @@
 """Opens the backend that a device names. Only that backend's libraries are loaded."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from .device import Backend, Device, RowSource
 from .front_steps import FrontSteps
@@ -10,15 +11,18 @@ from .streamed import StreamedBackend
 
 def open_backend(rows: RowSource, device: Device, block_rows: int = 0) -> Backend:
     """Make float32 `rows` resident on `device`, or stream them if they exceed `block_rows`."""
-    if 0 < block_rows < rows.shape[0]:
-        return StreamedBackend(rows, lambda block: open_backend(block, device), block_rows)
-    if device.backend == "cuda":
-        from .cuda.backend import open_cuda
+    load = _opener(device)
+    return StreamedBackend(rows, load, block_rows) if 0 < block_rows < rows.shape[0] else load(rows)
 
-        return open_cuda(rows, device)
+
+def _opener(device: Device) -> Callable[[RowSource], Backend]:
+    if device.backend == "cuda":
+        from .cuda.backend import cuda_opener
+
+        return cuda_opener(device)
     from .cpu.backend import open_cpu
 
-    return open_cpu(rows, device)
+    return partial(open_cpu, device=device)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from typing import Protocol
 
 import numpy as np
 from numpy import ndarray
+from scipy.sparse import csr_array
 
 from .combining import PassSet, adding, combined_by, concatenating, keeping_as
 from .scans import Quotas, Scan, joining_scans
@@ -69,7 +70,7 @@ class Nearest:
 @dataclass(frozen=True)
 class Routing:
     """A row need meet only the anchors that are listed for its nearest cell. Each list ascends, and
-    has NEAREST_ANCHORS of every set or more. The CUDA backend lets a row meet all anchors.
+    has NEAREST_ANCHORS of every set or more.
     """
 
     cells: ndarray  # (cells, columns) float32
@@ -282,8 +283,10 @@ class Passes(PassSet):
         """
 
     @combined_by(concatenating)
-    def nearest_anchor(self, anchors: Anchors) -> tuple[ndarray, ...]:
-        """Each row's nearest anchor (int32) and its d² (float32). The set may be of any size."""
+    def nearest_anchors(self, anchors: Anchors, places: int) -> tuple[ndarray, ...]:
+        """Each row's nearest anchors (int32) and their d² (float32), set after set, both of shape
+        (rows, sets * places). A set needs only `places` anchors, which are at most TOP_K.
+        """
 
     @combined_by(joining_scans)
     def scan(self, anchors: Anchors, quotas: Quotas) -> Scan:
@@ -305,7 +308,30 @@ class Passes(PassSet):
         """The rows by owner, without the noise. `directions` is (columns, directions)."""
 
 
-Spread = Callable[[ndarray], Passes]  # puts some points where passes can run on them
+@dataclass(frozen=True)
+class Overlaps:
+    """The rows that anchors share. Two anchors' edge sums the products of their weights, and is
+    dropped if it is under the `lightest` of both.
+    """
+
+    nearest: ndarray  # as `Passes.anchor_weights` gives them
+    weights: ndarray
+    lightest: ndarray  # (anchors,) float32
+
+
+class HeldRows(Passes):
+    """Rows that this rank holds whole, and the sums that only such a rank can make."""
+
+    def group_means(self, group: ndarray, count: int) -> ndarray:
+        """The float32 mean of each of so many groups, or 0 if it is empty. `group` has one or more
+        for each row, and -1 for none. Rows are added in order and in float64, so backends agree.
+        """
+
+    def edges(self, overlaps: Overlaps, first: int, last: int) -> csr_array:
+        """Those of the anchors from `first` up to `last`, as float32."""
+
+
+Spread = Callable[[ndarray], HeldRows]  # puts some points where passes can run on them
 
 
 def as_float32(values: ndarray) -> ndarray:
@@ -317,6 +343,18 @@ def counting_cut(descent: Descent) -> Cut:
     """Each tip is a leaf and a cluster, and no membership needs a vote."""
     tips = np.arange(descent.tips, dtype=np.int32)
     return Cut(np.zeros_like(descent.start), tips, tips, np.full(len(tips), -1, np.float32))
+
+
+def parting_forks(left: ndarray, first_tip: ndarray) -> ndarray:
+    """Entry (k, t) is the left child of the highest fork between the tips t and t + 2^k. Two
+    entries give that between any two tips, so a row can pass over the forks that part nothing.
+    """
+    lefts = left[left >= 0]
+    table = np.zeros((max(len(lefts).bit_length(), 1), len(lefts) + 1), np.int32)
+    table[0, first_tip[lefts + 1] - 1] = lefts
+    for k in range(1, len(table)):
+        table[k] = np.minimum(table[k - 1], np.roll(table[k - 1], -(1 << (k - 1))))
+    return table
 
 
 def unit_lengths(scales2: ndarray) -> ndarray:

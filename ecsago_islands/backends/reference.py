@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 from numpy import ndarray
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from scipy.special import entr
 
@@ -24,6 +25,7 @@ from .passes import (
     MixtureSums,
     Moments,
     OverlapGraph,
+    Overlaps,
     Projection,
     counting_cut,
     radial_edges,
@@ -146,19 +148,27 @@ class ReferenceBackend(Backend):
         ).sum(axis=0)
 
     def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ndarray]:
-        nearest, weights, met2 = [], [], self._met_distances2(anchors)
-        for first, last in pairwise(anchors.starts):
-            d2 = met2[:, first:last]
-            order = np.argsort(d2, kind="stable")[:, :NEAREST_ANCHORS]
-            d2 = np.take_along_axis(d2, order, axis=1)
-            lead = np.where(d2[:, :1] < d2[:, -1:], d2[:, -1:] - d2, 1)
-            nearest.append(first + order)
-            weights.append(lead / lead.sum(axis=1, keepdims=True))
-        return np.hstack(nearest), np.hstack(weights)
+        nearest, d2 = self.nearest_anchors(anchors, NEAREST_ANCHORS)
+        d2 = d2.reshape(len(d2), anchors.sets, -1)
+        lead = np.where(d2[..., :1] < d2[..., -1:], d2[..., -1:] - d2, 1)
+        return nearest, (lead / lead.sum(axis=2, keepdims=True)).reshape(nearest.shape)
 
-    def nearest_anchor(self, anchors: Anchors) -> tuple[ndarray, ...]:
-        d2 = self._met_distances2(anchors)
-        return d2.argmin(axis=1), d2.min(axis=1)
+    def nearest_anchors(self, anchors: Anchors, places: int) -> tuple[ndarray, ...]:
+        d2, sets = self._met_distances2(anchors), pairwise(anchors.starts)
+        nearest = np.hstack(
+            [a + np.argsort(d2[:, a:b], kind="stable")[:, :places] for a, b in sets]
+        )
+        return nearest, np.take_along_axis(d2, nearest, axis=1)
+
+    def group_means(self, group: ndarray, count: int) -> ndarray:
+        inside = (group.reshape(len(group), -1, 1) == np.arange(count)).sum(axis=1)
+        return inside.T @ self.rows / np.maximum(inside.sum(axis=0), 1)[:, None]
+
+    def edges(self, overlaps: Overlaps, first: int, last: int) -> csr_array:
+        z = np.zeros((len(overlaps.nearest), len(overlaps.lightest)))
+        np.put_along_axis(z, overlaps.nearest, overlaps.weights, axis=1)
+        edges, lightest = z.T @ z, np.minimum.outer(overlaps.lightest, overlaps.lightest)
+        return csr_array((edges * (edges >= lightest))[first:last].astype(np.float32))
 
     def tip_counts(self, descent: Descent) -> ndarray:
         return np.bincount(

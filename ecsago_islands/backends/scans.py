@@ -5,12 +5,14 @@ Copies of a row have the same distance, and only the first is kept.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
 
+from ..utils.jit import kernel
+
+NO_BAR = np.uint64(2**64 - 1)
 SCRAMBLING = np.uint32(0x9E3779B1)  # odd, so different distances draw different lots
 
 
@@ -32,10 +34,6 @@ class Listed:
     def __getitem__(self, chosen: ndarray) -> "Listed":
         return Listed(self.row[chosen], self.owner[chosen], self.d2[chosen])
 
-    def then(self, other: "Listed", offset: int) -> "Listed":
-        rows = np.append(self.row, other.row + offset)
-        return Listed(rows, np.append(self.owner, other.owner), np.append(self.d2, other.d2))
-
 
 @dataclass(frozen=True)
 class Scan:
@@ -45,21 +43,38 @@ class Scan:
     strange: Listed
 
 
-def scan_of(owner: ndarray, d2: ndarray, quotas: Quotas) -> Scan:
-    """Of the rows that have the given nearest anchors and d²."""
-    rows = Listed(np.arange(len(owner)), owner, d2.astype(np.float32, copy=False))
-    counts = np.bincount(owner, minlength=len(quotas.scale))
-    return Scan(quotas, counts, _drawn(rows, quotas.members), _strangest(rows, quotas))
+def scan_of(parts: Iterable[Iterable[ndarray]], quotas: Quotas) -> Scan:
+    """Of rows that come a part at a time, as their nearest anchors and d².
+
+    Each selection sets bars for the keys of later rows, and few of those pass.
+    """
+    counts, scale = np.zeros(len(quotas.scale), np.int64), quotas.scale.astype(np.float32)
+    bars = np.where(np.append(quotas.members, quotas.strange) > 0, NO_BAR, np.uint64(0))
+    members: list[Listed] = []
+    strange: list[Listed] = []
+    room = 2 * (quotas.members.sum() + quotas.strange)
+    for owner, d2 in parts:
+        owner, d2 = np.ascontiguousarray(owner, np.int32), np.ascontiguousarray(d2, np.float32)
+        first = counts.sum()
+        for held, passed in zip(
+            (members, strange), _sift(owner, d2, scale, bars, counts), strict=True
+        ):
+            held.append(Listed(first + passed, owner[passed], d2[passed]))
+        if sum(len(one.row) for one in members + strange) > room:
+            scan, raised = _selected(members, strange, counts, quotas)
+            members, strange, bars = [scan.members], [scan.strange], np.minimum(bars, raised)
+    return _selected(members, strange, counts, quotas)[0]
 
 
 def joining_scans(parts: Iterable[Scan]) -> Scan:
-    def joined(a: Scan, b: Scan) -> Scan:
-        offset, quotas = int(a.counts.sum()), a.quotas
-        members = _drawn(a.members.then(b.members, offset), quotas.members)
-        strange = _strangest(a.strange.then(b.strange, offset), quotas)
-        return Scan(quotas, a.counts + b.counts, members, strange)
-
-    return reduce(joined, parts)
+    if len(scans := list(parts)) == 1:
+        return scans[0]
+    members, strange, counts = [], [], 0 * scans[0].counts
+    for scan in scans:
+        members.append(replace(scan.members, row=scan.members.row + counts.sum()))
+        strange.append(replace(scan.strange, row=scan.strange.row + counts.sum()))
+        counts += scan.counts
+    return _selected(members, strange, counts, scans[0].quotas)[0]
 
 
 def row_keys(owner: ndarray, d2: ndarray) -> ndarray:
@@ -68,23 +83,60 @@ def row_keys(owner: ndarray, d2: ndarray) -> ndarray:
     return owner.astype(np.uint64) << np.uint64(32) | lots
 
 
-def _drawn(rows: Listed, wanted: ndarray) -> Listed:
-    rows = rows[np.flatnonzero((wanted > 0).take(rows.owner))]
-    order = np.unique(row_keys(rows.owner, rows.d2), return_index=True)[1]
-    owner = rows.owner[order]
-    place = np.arange(len(order)) - np.searchsorted(owner, owner)
-    return rows[np.sort(order[place < wanted[owner]])]
-
-
-def _strangest(rows: Listed, quotas: Quotas) -> Listed:
+def _strange_keys(rows: Listed, scale: ndarray) -> ndarray:
+    """The same for a row and its copies, and least for the strangest."""
     with np.errstate(over="ignore"):
-        ratio = rows.d2 / quotas.scale.take(rows.owner)
-    tried, count = 2 * quotas.strange, quotas.strange
-    while True:  # again only if most of those tried were copies
-        least = np.partition(ratio, -tried)[-tried] if 0 < tried < len(ratio) else 0
-        some = np.flatnonzero(ratio >= least) if count else rows.row[:0]
-        keys = ~ratio[some].view(np.uint32) * np.uint64(1 << 32) | rows.owner[some].astype("u8")
-        order = np.unique(keys, return_index=True)[1]
-        if len(order) >= count or not least:
-            return rows[np.sort(some[order[:count]])]
-        tried *= 8
+        ratio = rows.d2 / scale.astype(np.float32).take(rows.owner)
+    return ~ratio.view(np.uint32) * np.uint64(1 << 32) | rows.owner.astype(np.uint64)
+
+
+@kernel
+def _sift(
+    owner: ndarray, d2: ndarray, scale: ndarray, bars: ndarray, counts: ndarray
+) -> tuple[ndarray, ndarray]:
+    """The rows whose `row_keys` lie under their anchor's bar, and those whose `_strange_keys` lie
+    under the last bar. All are added to the `counts`.
+    """
+    members, strange = np.empty(len(d2) + 1, np.int64), np.empty(len(d2) + 1, np.int64)
+    drawn, found, half = 0, 0, np.uint64(32)
+    for row in range(len(d2)):
+        own = np.uint64(owner[row])
+        lot = np.uint32(np.float32(d2[row]).view(np.uint32) * SCRAMBLING)
+        usual = np.uint32(~np.float32(d2[row] / scale[own]).view(np.uint32))
+        members[drawn], strange[found] = row, row
+        drawn += (own << half | lot) < bars[own]
+        found += (np.uint64(usual) << half | own) < bars[-1]
+        counts[own] += 1
+    return members[:drawn], strange[:found]
+
+
+def _selected(
+    members: list[Listed], strange: list[Listed], counts: ndarray, quotas: Quotas
+) -> tuple[Scan, ndarray]:
+    """The scan of those candidates, and its bars."""
+    drawn, far = _joined(members), _joined(strange)
+    floors = np.arange(len(counts), dtype=np.uint64) << np.uint64(32)
+    chosen, bars = _least(row_keys(drawn.owner, drawn.d2), drawn.owner, floors, quotas.members)
+    strangest, bar = _least(_strange_keys(far, quotas.scale), 0, floors[:1], quotas.strange)
+    return Scan(quotas, counts, drawn[chosen], far[strangest]), np.append(bars, bar)
+
+
+def _joined(parts: list[Listed]) -> Listed:
+    return Listed(*map(np.concatenate, zip(*(vars(one).values() for one in parts), strict=True)))
+
+
+def _least(
+    keys: ndarray, group: ndarray | int, floors: ndarray, wanted: ndarray | int
+) -> tuple[ndarray, ndarray]:
+    """The places of the `wanted` least distinct keys of each group, whose keys begin at its floor.
+    Also a bar for each group, under which those lie. Only values are sorted, which is quick.
+    """
+    ordered = np.sort(np.append(keys, NO_BAR))
+    again = np.append(False, ordered[1:] == ordered[:-1])
+    distinct, repeated = ordered[~again], np.append(ordered[again], ordered[-1:])
+    bars = distinct.take(np.searchsorted(distinct, floors) + wanted, mode="clip")
+    places = np.flatnonzero(keys < bars[group])
+    keys = keys[places]
+    copies = np.flatnonzero(repeated[np.searchsorted(repeated, keys)] == keys)
+    later = np.delete(copies, np.unique(keys[copies], return_index=True)[1])
+    return np.delete(places, later), bars

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 from numpy import ndarray
+from scipy.sparse import csr_array
 
-from .combining import concatenating
 from .device import Backend, RowSource
+from .groups import group_means
 from .loading import RowRange
-from .passes import Anchors
+from .passes import Overlaps
 from .searches import Searches
 
 
@@ -70,8 +71,12 @@ class StreamedBackend(Backend):
     def stretch(self, start: int, stop: int) -> Backend:
         return StreamedBackend(RowRange(self.rows, start, stop - start), self.load, self.block_rows)
 
-    def nearest_anchor(self, anchors: Anchors) -> tuple[ndarray, ...]:
-        return concatenating(self.each_part("nearest_anchor", anchors))
+    def group_means(self, group: ndarray, count: int) -> ndarray:
+        assert isinstance(self.rows, ndarray)  # as those of `with_rows` are
+        return group_means(self.rows, group, count, None)
+
+    def edges(self, overlaps: Overlaps, first: int, last: int) -> csr_array:
+        return self._resident.edges(overlaps, first, last)
 
     def close(self) -> None:
         self._resident.close()

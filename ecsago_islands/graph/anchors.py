@@ -9,12 +9,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from ..backends.cpu.anchors import vote
-from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest, Passes
-from ..utils.geometry import group_moments
-from ..utils.threads import thread_map
+from ..backends.passes import (
+    NEAREST_ANCHORS,
+    Anchors,
+    HeldRows,
+    Nearest,
+    Overlaps,
+    Passes,
+    as_float32,
+)
+from .lloyd import moved
 from .routing import Router, unrouted
 
 ANCHOR_SETS = 4  # which make six pairs to measure agreement by
@@ -23,7 +30,6 @@ ANCHORS_PER_CLUSTER = 4  # in a set, at least, since a row leans on so many
 EVENLY_DRAWN = 0.25  # of a set; the others are drawn by distance, which reaches rare classes
 LLOYD_ROUNDS = 2  # that move the anchors from single rows to local means
 MIN_EDGE = 0.003  # of its lighter end's degree; lighter edges cost time and change no score
-BLOCK_ANCHORS = 512  # whose edges one thread sums at a time
 
 
 @dataclass(frozen=True)
@@ -55,13 +61,13 @@ class AnchorGraph:
             found[anchors] = table.col[order[first]]
         return found
 
-    def of_set(self, index: int) -> "AnchorGraph":
+    def of_set(self, index: int, rows: HeldRows) -> "AnchorGraph":
         """The graph that one set of anchors makes alone."""
         first, last = self.anchors.starts[index : index + 2].tolist()
         places = slice(index * NEAREST_ANCHORS, (index + 1) * NEAREST_ANCHORS)
         anchors = Anchors(self.anchors.centers[first:last], np.array([0, last - first]))
         lists = self.nearest[:, places] - first, self.weights[:, places].copy()
-        return _graph(anchors, self.sigma2[first:last], *lists)
+        return _graph(rows, anchors, self.sigma2[first:last], *lists)
 
 
 def has_graph(rows: int) -> bool:
@@ -115,50 +121,28 @@ def niche_anchors(niche: ndarray, rng: Generator) -> ndarray:
 
 
 def build_graph(
-    points: ndarray, rows: Passes, starts: list[ndarray], threads: int = 1, route: Router = unrouted
+    points: ndarray,
+    rows: HeldRows,
+    starts: list[ndarray],
+    route: Router = unrouted,
+    served: int = 0,
 ) -> AnchorGraph:
-    """`rows` holds the `points`. `starts` gives each set's first anchors, as row numbers."""
+    """`rows` holds the `points`. `starts` gives each set's first anchors, as row numbers. In the
+    end they are routed for so many `served` rows, if those are more.
+    """
     anchors = Anchors(points[np.concatenate(starts)], np.cumsum([0, *map(len, starts)]))
-    anchors = route(anchors)
+    anchors = route(anchors, len(points))
     for _ in range(LLOYD_ROUNDS):
-        anchors, sigma2 = _lloyd(points, rows, anchors, threads)
-    nearest, weights = rows.anchor_weights(anchors := route(anchors))
-    return _graph(anchors, sigma2, nearest, weights, threads)
-
-
-def _lloyd(
-    points: ndarray, rows: Passes, anchors: Anchors, threads: int
-) -> tuple[Anchors, ndarray]:
-    """A round of k-means in each set. An anchor that has no rows stays where it is."""
-    owners = rows.anchor_weights(anchors)[0][:, ::NEAREST_ANCHORS]
-    centers, sigma2 = anchors.centers.copy(), np.zeros(len(anchors.centers))
-
-    def move(owner: ndarray, first: int) -> None:
-        means, squares = group_moments(points, np.ones(len(points)), owner := owner - first)
-        used = np.flatnonzero(counts := np.bincount(owner))
-        centers[first + used], sigma2[first + used] = means[used], squares[used] / counts[used]
-
-    thread_map(threads, move, owners.T, anchors.starts[:-1].tolist())
-    return replace(anchors, centers=centers), sigma2
+        centers, sigma2 = moved(rows, anchors.centers, *rows.nearest_anchors(anchors, 1))
+        anchors = replace(anchors, centers=centers)
+    anchors = route(anchors, max(served, len(points)))
+    return _graph(rows, anchors, sigma2, *rows.anchor_weights(anchors))
 
 
 def _graph(
-    anchors: Anchors, sigma2: ndarray, nearest: ndarray, weights: ndarray, threads: int = 1
+    rows: HeldRows, anchors: Anchors, sigma2: ndarray, nearest: ndarray, weights: ndarray
 ) -> AnchorGraph:
-    bounds = np.arange(len(nearest) + 1, dtype=np.int32) * nearest.shape[1]
-    z = csr_array((weights.flatten(), nearest.flatten(), bounds), (len(nearest), len(sigma2)))
-    z.eliminate_zeros()
-    by_anchor = z.T.tocsr()
-    volume = by_anchor.sum(axis=1) / anchors.sets
-    lightest = np.float32(MIN_EDGE * anchors.sets**2) * volume
-
-    def block(first: int) -> csr_array:
-        some = slice(first, first + BLOCK_ANCHORS)
-        edges = by_anchor[some] @ z
-        own = np.repeat(lightest[some], np.diff(edges.indptr))
-        edges.data *= edges.data >= np.minimum(own, lightest.take(edges.indices))
-        edges.eliminate_zeros()
-        return edges
-
-    edges = vstack(thread_map(threads, block, range(0, len(volume), BLOCK_ANCHORS)), "csr")
-    return AnchorGraph(anchors, sigma2, nearest, weights, edges, volume)
+    volume = np.bincount(nearest.ravel(), weights.ravel(), len(sigma2)) / anchors.sets
+    overlaps = Overlaps(nearest, weights, as_float32(MIN_EDGE * anchors.sets**2 * volume))
+    edges = rows.edges(overlaps, 0, len(volume))
+    return AnchorGraph(anchors, sigma2, nearest, weights, edges, as_float32(volume))

@@ -57,15 +57,20 @@ class Communities:
 
 
 def find_communities(
-    graph: AnchorGraph, judged: ndarray, resolutions: ndarray, rng: Generator, threads: int
+    graph: AnchorGraph,
+    own: list[AnchorGraph],
+    judged: ndarray,
+    resolutions: ndarray,
+    rng: Generator,
+    threads: int,
 ) -> Communities:
     """A level has merit if independent sets reproduce it, it cuts little of the graph, and its
-    clusters are compact. `judged` are the first of the graph's rows.
+    clusters are compact. `own` are the sets' graphs, and `judged` the first of the graph's rows.
     """
     joint_rng, *rngs = own_generators(rng, 1 + graph.anchors.sets)
 
     def of_set(index: int) -> SetLevels:
-        one = graph.of_set(index)
+        one = own[index]
         levels = community_levels(one.edges, resolutions, rngs[index])
         terms = each_level(lambda level: cut_and_concentration(one.edges, level), levels)
         return SetLevels(one, levels, each_level(one.labels, levels), terms)

@@ -76,7 +76,7 @@ def gaussian_levels(
         cloud = _gaussian(len(rows), deviations, rng, threads)
         resident = spread(cloud)
         starts = first_anchors(cloud, resident, np.empty(0, int), anchors, rng, sets=1)
-        edges = build_graph(cloud, resident, starts, threads, route).edges
+        edges = build_graph(cloud, resident, starts, route).edges
         levels = community_levels(edges, resolutions, rng)
         return each_level(lambda level: cut_and_concentration(edges, level), levels)
 

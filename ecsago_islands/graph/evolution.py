@@ -12,12 +12,10 @@ from numpy import ndarray
 from numpy.random import Generator
 from scipy.sparse import csr_array
 
-from ..backends.passes import Anchors, Passes
+from ..backends.passes import Anchors, HeldRows
 from ..backends.scans import Listed
 from ..parallel.rows import DistributedRows
 from ..preprocess.ties import Cells
-from ..utils.geometry import group_means
-from ..utils.pairs import distances2_to
 from .routing import Router, router_for
 
 ROWS_PER_BIRTH = 32  # in each generation
@@ -32,14 +30,17 @@ class Habitat:
     """The rows that anchors compete for."""
 
     points: ndarray
-    resident: Passes  # the same, where passes can run on them
+    resident: HeldRows  # the same, where passes can run on them
     route: Router
 
-    def anchors(self, centers: ndarray) -> Anchors:
-        return self.route(Anchors.one_set(centers))
+    def nearest(self, centers: ndarray, places: int) -> tuple[ndarray, ...]:
+        anchors = self.route(Anchors.one_set(centers), len(self.points))
+        return self.resident.nearest_anchors(anchors, places)
 
-    def nearest(self, centers: ndarray) -> tuple[ndarray, ...]:
-        return self.resident.nearest_anchor(self.anchors(centers))
+    def means(self, group: ndarray, least: int = 1) -> ndarray:
+        """Of those groups that have `least` rows. Group -1 is left out."""
+        sizes = np.bincount(group + 1)[1:]
+        return self.resident.group_means(group, len(sizes))[sizes >= least]
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,7 @@ def habitat_of(
 
 
 def contest(habitat: Habitat, centers: ndarray) -> Contest:
-    nearest = habitat.resident.anchor_weights(habitat.anchors(centers))[0][:, :2]
-    d2 = np.column_stack([distances2_to(habitat.points, centers, own) for own in nearest.T])
+    nearest, d2 = habitat.nearest(centers, 2)
     rows, own, second = (np.bincount(nearest[:, 0], part, len(centers)) for part in (None, *d2.T))
     own *= np.square(rows / np.maximum(rows - 1, 1))
     gain = np.where(rows >= LEAST_ROWS, second / np.maximum(own, 1e-30) - 1, 0)
@@ -103,8 +103,8 @@ def bred(
     if not (births := min(1 + len(points) // ROWS_PER_BIRTH, unexplained.sum() // LEAST_ROWS)):
         return alive
     parents = points[rng.choice(np.flatnonzero(unexplained), births, replace=False)]
-    owner, d2 = habitat.nearest(np.vstack([immigrants, parents]))
-    born = group_means(points, np.where(unexplained & (d2 < BIRTH_REACH * alive.d2), owner, -1), 2)
+    owner, d2 = map(np.ravel, habitat.nearest(np.vstack([immigrants, parents]), 1))
+    born = habitat.means(np.where(unexplained & (d2 < BIRTH_REACH * alive.d2), owner, -1), 2)
     return _selected(habitat, np.vstack([alive.centers, born]), known, gain)
 
 
@@ -143,7 +143,7 @@ def _selected(
     alive &= np.bincount(nearest, minlength=count) > 0
     owner = np.where(alive, np.cumsum(alive) - 1, -1)[nearest]
     d2 = np.where(orphan, found.d2[:, 1], found.d2[:, 0])
-    return Survivors(group_means(habitat.points, owner), owner, d2)
+    return Survivors(habitat.means(owner), owner, d2)
 
 
 def _commonest(first: ndarray, second: ndarray, count: int) -> ndarray:

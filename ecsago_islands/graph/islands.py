@@ -16,7 +16,7 @@ from ..backends.scans import Listed
 from ..parallel.rows import DistributedRows
 from ..utils.geometry import squared_norms
 from .evolution import Habitat, Survivors, bred, explained_within, settled
-from .routing import least_routed, router
+from .routing import router
 
 GENERATIONS = 4
 POWER_STEPS = 4  # towards the axis along which regions are divided
@@ -39,12 +39,12 @@ class Island:
     explained2: ndarray  # the d² under which it is explained
     known: ndarray
     gain: float
-    least_routed: float
+    backend: str
     seed: int
 
     def start(self, spread: Spread) -> Callable[[Sequence[ndarray]], ndarray]:
         """A function that runs a generation, given every island's immigrants."""
-        habitat = Habitat(self.points, spread(self.points), router(self.least_routed, spread))
+        habitat = Habitat(self.points, spread(self.points), router(self.backend, spread))
         alive = Survivors(self.known[:0], np.full(len(self.d2), -1), self.d2)
         rules = self.explained2, self.known, self.gain, default_rng(self.seed)
 
@@ -75,7 +75,7 @@ def offspring(
         own = np.flatnonzero(home[strange.owner] == number) if numbers[1:] else slice(None)
         lists = habitat.points[own], strange.d2[own], explained2[own]
         seed = int(rng.integers(1 << 63))
-        islands.append(Island(number, *lists, known, gain, least_routed(rows), seed))
+        islands.append(Island(number, *lists, known, gain, rows.partition.device.backend, seed))
 
     generation, immigrants = rows.hosting(islands), [known[:0]] * archipelago.islands
     for left in range(GENERATIONS, 0, -1):

@@ -19,7 +19,6 @@ from ..backends.passes import NEAREST_ANCHORS, Anchors
 from ..backends.scans import Listed, Quotas, Scan
 from ..mixture.outliers import as_far2
 from ..preprocess.ties import Cells
-from ..utils.geometry import group_means
 from .anchors import LLOYD_ROUNDS
 from .evolution import (
     LEAST_ROWS,
@@ -62,21 +61,22 @@ def find_niches(
     centers, sigma2, gains = founded
     gain = max(GAIN_FACTOR * float(np.quantile(gains, 0.25)), LEAST_GAIN)
     fit, usual, wanted = gains > gain, np.median(sigma2), strange_rows(rows.shape[0])
-    while True:
+    while not _is_full(int(fit.sum())):
         # Halfway to each anchor's own spread: a broad anchor may stand for several niches, and
         # the rows of a sparse cluster must not crowd out all others.
-        scale, anchors = as_far2(np.sqrt(sigma2 * usual)), route(Anchors.one_set(centers))
-        scan = rows.scan(anchors, Quotas(scale, NICHE_ROWS * fit, wanted))
-        if not len((strange := scan.strange).row):
-            break
+        scale = as_far2(np.sqrt(sigma2 * usual))
+        anchors = route(Anchors.one_set(centers), rows.shape[0])
+        strange = rows.scan(anchors, Quotas(scale, 0 * fit, wanted)).strange
         born = offspring(archipelago, habitat(strange), strange, scale, centers, gain, rng)
         log.debug(f"{len(born.centers):,} anchors join {len(centers):,}")
-        if not len(born.centers):
-            break
         centers, sigma2 = np.vstack([centers, born.centers]), np.append(sigma2, born.sigma2)
         fit = np.append(fit, np.ones(len(born.centers), bool))
-        if np.mean(born.d2 < explained_within(strange, scale)) < FREED or _is_full(int(fit.sum())):
-            wanted = 0
+        if not len(born.centers) or np.mean(born.d2 < explained_within(strange, scale)) < FREED:
+            break
+    if not fit.any():
+        return None
+    anchors = route(Anchors.one_set(centers), rows.shape[0])
+    scan = rows.scan(anchors, Quotas(np.ones(len(fit)), NICHE_ROWS * fit, 0))
     return _confirmed(scan, anchors, fit, gain, habitat)
 
 
@@ -90,7 +90,7 @@ def _founders(sample: Habitat) -> tuple[ndarray, ndarray, ndarray] | None:
     centers, fewest = sample.points[: len(sample.points) // ROWS_PER_FOUNDER], 4 * NEAREST_ANCHORS
     for _ in range(LLOYD_ROUNDS):
         if len(centers) >= fewest:
-            centers = group_means(sample.points, sample.nearest(centers)[0])
+            centers = sample.means(sample.nearest(centers, 1)[0].ravel())
     if len(centers) < fewest:
         return None
     found = contest(sample, centers)

@@ -13,13 +13,14 @@ from numpy import ndarray
 
 from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest, Routing, Spread, as_float32
 from ..parallel.rows import DistributedRows
-from ..utils.geometry import group_moments
+from .lloyd import moved
 
-Router = Callable[[Anchors], Anchors]
+Router = Callable[[Anchors, int], Anchors]  # for passes over so many rows
 
-LEAST_ANCHORS = 256  # fewer are searched as quickly without cells
-LEAST_WORK = 1 << 34  # multiply-adds in a pass; with less, the exact search is quick enough
+LEAST_ANCHORS = {"cpu": 256, "cuda": 4096}  # fewer are searched as quickly without cells
+LEAST_WORK = 1 << 34  # multiply-adds in a pass on the CPU; with less, the exact search will do
 RANKING_WORK = 16  # multiply-adds that take as long as ranking one anchor
+LEAST_GPU_PAIRS = 1 << 35  # of a row and an anchor, which take about 0.1 s at any width
 CELL_FACTOR = 4.0  # times the root of the anchors, which about balances the two searches
 CELL_SETS = 2  # an anchor is listed in its NEAREST_ANCHORS nearest cells of each
 LLOYD_ROUNDS = 3
@@ -27,23 +28,24 @@ LLOYD_ROUNDS = 3
 BIAS = 0.5
 
 
-def unrouted(anchors: Anchors) -> Anchors:
+def unrouted(anchors: Anchors, _rows: int) -> Anchors:
     return anchors
 
 
-def least_routed(rows: DistributedRows) -> float:
-    """The anchors from which cells pay. The CUDA backend has no use for them."""
-    if rows.partition.device.backend != "cpu":
-        return math.inf
-    return max(LEAST_WORK / (rows.shape[0] * (rows.shape[1] + RANKING_WORK)), LEAST_ANCHORS)
+def router(backend: str, spread: Spread) -> Router:
+    """Gives anchors cells where those pay."""
 
+    def route(anchors: Anchors, rows: int) -> Anchors:
+        count, columns = anchors.centers.shape
+        least = LEAST_WORK / (columns + RANKING_WORK) if backend == "cpu" else LEAST_GPU_PAIRS
+        pays = count >= LEAST_ANCHORS[backend] and rows * count >= least
+        return routed(anchors, spread) if pays else anchors
 
-def router(least: float, spread: Spread) -> Router:
-    return lambda anchors: routed(anchors, spread) if len(anchors.centers) >= least else anchors
+    return route
 
 
 def router_for(rows: DistributedRows) -> Router:
-    return router(least_routed(rows), rows.spread)
+    return router(rows.partition.device.backend, rows.spread)
 
 
 def routed(anchors: Anchors, spread: Spread) -> Anchors:
@@ -52,11 +54,10 @@ def routed(anchors: Anchors, spread: Spread) -> Anchors:
     resident, wanted = spread(points), round(CELL_FACTOR * math.sqrt(count))
     cells, bias = points[np.arange(wanted) * count // wanted], np.zeros(wanted, np.float32)
     for _ in range(LLOYD_ROUNDS):
-        _, cell, sizes = np.unique(
-            resident.assign(Nearest(cells, bias))[0], return_inverse=True, return_counts=True
-        )
-        means, squares = group_moments(points, np.ones(count), cell)
-        cells, bias = as_float32(means), as_float32(BIAS * np.maximum(squares, 0) / sizes)
+        cell, nll = resident.assign(Nearest(cells, bias))
+        means, sigma2 = moved(resident, cells, cell, nll - bias[cell])
+        used = np.unique(cell)
+        cells, bias = means[used], as_float32(BIAS * sigma2[used])
     if len(cells) < 2 * CELL_SETS * NEAREST_ANCHORS:  # most anchors are alike
         return anchors
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from ..backends.passes import Passes
+from ..backends.passes import HeldRows
 from ..backends.scans import row_keys
 from ..mixture.model import MixtureModel
 from ..parallel.rows import DistributedRows, Partition
@@ -33,7 +33,7 @@ class GraphSource:
 @dataclass(frozen=True)
 class GraphRows:
     points: ndarray
-    resident: Passes  # the same, where passes can run on them
+    resident: HeldRows  # the same, where passes can run on them
     weight: ndarray  # the rows of the input that each stands for, its copies among them
     region: ndarray  # each one's cluster in the mixture
     gridded: bool  # whether the values of every column tie
@@ -83,7 +83,8 @@ def _with_niches(
     """
     niches = source.niches
     assert niches
-    (owner, d2), drawn = source.rows.spread(points).nearest_anchor(niches.anchors), niches.drawn
+    owner, d2 = map(np.ravel, source.rows.spread(points).nearest_anchors(niches.anchors, 1))
+    drawn = niches.drawn
     keys = row_keys(owner, d2), row_keys(drawn.owner, drawn.d2)
     _, ours, theirs = np.intersect1d(*keys, return_indices=True)
     niche, new = np.full(len(points), -1), np.delete(np.arange(len(drawn.row)), theirs)

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, pairwise
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy import ndarray
+from scipy.sparse import csr_array, vstack
 
 from ..backends.combining import PassSet
 from ..backends.device import ROW_GRAIN, Backend, Device
 from ..backends.hosting import Guest, Hosted
-from ..backends.passes import Passes
+from ..backends.passes import HeldRows, Overlaps, Passes, Spread
 from . import wire
 from .communicator import Communicator
 from .hosts import hosted_islands
@@ -29,6 +31,7 @@ BORROWED_ROWS = 256
 INEXACT = ("ball_sums",)  # its rounding would depend on the number of ranks
 GPU_RATE, THREAD_RATE = 3e13, 2e10  # multiply-adds a second
 ROW_WORK = 2000  # multiply-adds that take as long as the rest of a row's work
+TERM_WORK = 100  # and as one term of an edge
 HOP_SECONDS, VALUE_SECONDS = 2e-4, 4e-9  # to pass a request on and its answer back
 
 
@@ -82,13 +85,12 @@ class Partition:
     def collective_errors(self) -> AbstractContextManager[None]:
         return self.comm.collective_errors()
 
-    def repays(self, rows: int, name: str, arguments: tuple[Any, ...]) -> bool:
-        """Whether to divide a pass that rank 0 could run alone."""
-        ranks, values, device = self.comm.size, wire.size(arguments), self.device
+    def repays(self, work: float, values: int) -> bool:
+        """Whether to divide so many multiply-adds, if so many values must be sent for that."""
+        ranks, device = self.comm.size, self.device
         rate = GPU_RATE if device.backend == "cuda" else THREAD_RATE * device.threads
-        saved = rows * (values + ROW_WORK) / rate * (1 - 1 / ranks)
         spent = math.log2(ranks) * (HOP_SECONDS + values * VALUE_SECONDS)
-        return name not in INEXACT and saved > spent
+        return work / rate * (1 - 1 / ranks) > spent
 
 
 class DistributedRows(Passes):
@@ -124,7 +126,7 @@ class DistributedRows(Passes):
         """Other rows, such as a sample, of which `local` is this rank's whole shard."""
         return DistributedRows(local, self.partition, leader=self._leader)
 
-    def spread(self, rows: ndarray) -> Passes:
+    def spread(self, rows: ndarray) -> HeldRows:
         """Inside `lead`: other rows, from rank 0's host. The ranks free them once dropped."""
         whole = self.local.with_rows(rows)
         return _Spread(whole, self) if self._leader.leading else whole
@@ -179,13 +181,16 @@ class DistributedRows(Passes):
         return self._leader.ask(self._key, name, *arguments)
 
     def _repays(self, whole: Backend, name: str, arguments: tuple[Any, ...]) -> bool:
-        return self._leader.leading and self.partition.repays(whole.shape[0], name, arguments)
+        if name in INEXACT or not self._leader.leading:
+            return False
+        values = wire.size(arguments)
+        return self.partition.repays(whole.shape[0] * (values + ROW_WORK), values)
 
     def _take_local(self, indices: ndarray) -> ndarray:
         return self.local.take_many(indices, self.partition.device.threads)
 
 
-class _Spread(Passes):
+class _Spread(HeldRows):
     """Rows that rank 0 holds. The others get their stretches with the first pass that repays it."""
 
     def __init__(self, whole: Backend, among: DistributedRows) -> None:
@@ -196,12 +201,38 @@ class _Spread(Passes):
             return self._stretches.each_part(name, *arguments)
         return [getattr(self._whole, name)(*arguments)]
 
+    def group_means(self, group: ndarray, count: int) -> ndarray:
+        return self._whole.group_means(group, count)
+
+    def edges(self, overlaps: Overlaps, first: int, last: int) -> csr_array:
+        """Each rank sums those of a stretch of the anchors."""
+        among, terms = self._among, overlaps.nearest.size * overlaps.nearest.shape[1]
+        values = wire.size(overlaps)
+        ends = list(pairwise(np.unique(cuts(last - first, among._comm.size, 1)) + first))
+        if not (
+            ends[1:] and among._leader.leading and among.partition.repays(terms * TERM_WORK, values)
+        ):
+            return self._whole.edges(overlaps, first, last)
+        shares = [_EdgeShare(*span, self.shape[1]) for span in ends]
+        return vstack(among.hosting(shares)(overlaps), "csr")
+
     @cached_property
     def _stretches(self) -> PassSet:
         among = self._among
         ends = pairwise(cuts(self.shape[0], among._comm.size))
         rows = (self._whole.take(np.arange(start, stop)) for start, stop in ends)
         return among._leader.ask_each(among._key, "with_rows", rows)[0]
+
+
+@dataclass(frozen=True)
+class _EdgeShare:
+    first: int
+    last: int
+    columns: int
+
+    def start(self, spread: Spread) -> Callable[[Overlaps], csr_array]:
+        device = spread(np.empty((0, self.columns), np.float32))
+        return lambda overlaps: device.edges(overlaps, self.first, self.last)
 
 
 def _stretch(rows: Backend, start: int, stop: int) -> Backend:

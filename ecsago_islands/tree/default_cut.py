@@ -62,7 +62,9 @@ def default_cut(
     top, level = region_nodes(tree, region), level_nodes(tree.parent, first.max() + 1)
     rows, links = side_by_side(
         threads,
-        lambda: ordered(tree.parent, tree.node[voted(start.graph, tree, top[start.rows.region])]),
+        lambda: ordered(
+            tree.parent, tree.node[voted(start.graph, tree, top[start.rows.region], threads)]
+        ),
         lambda: links_of(tree, items.edges),
     )
     size = totals(tree.parent, tree.node, items.rows)

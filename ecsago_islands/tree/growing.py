@@ -183,7 +183,9 @@ def _stability(grown: Grown, sample: Passes, threads: int) -> ndarray:
     size = totals(parent, leaf, grown.counts)
     found = totals(parent, leaf, grown.counts * held[1 + region]) / np.maximum(size, 1)
     if start:
-        reached = voted(start.graph, grown.dendrogram, grown.forks.start[start.rows.region])
+        reached = voted(
+            start.graph, grown.dendrogram, grown.forks.start[start.rows.region], threads
+        )
         matched = stability(ordered(parent, leaf[reached]), start.sets, threads)
         regional = np.arange(len(parent)) < 2 * linked.regions - 1
         resolved = totals(parent, leaf) >= RESOLVING_ANCHORS * start.graph.anchors.sets

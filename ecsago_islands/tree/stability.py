@@ -6,6 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..backends.cpu.descent import descend
+from ..backends.passes import parting_forks
 from ..graph.anchors import AnchorGraph
 from ..utils.jit import kernel
 from ..utils.threads import thread_map
@@ -32,13 +33,19 @@ def ordered(parent: ndarray, node: ndarray) -> Ordered:
     return Ordered(parent, node, order, before[tips.first_tip], before[tips.end_tip])
 
 
-def voted(graph: AnchorGraph, tree: Dendrogram, start: ndarray | None = None) -> ndarray:
+def voted(
+    graph: AnchorGraph, tree: Dendrogram, start: ndarray | None = None, threads: int = 1
+) -> ndarray:
     """The item that each of the graph's rows descends to, from its `start` or from the root."""
     nodes = layout(tree.parent)
-    tip = nodes.first_tip[tree.node]
+    tip, parting = nodes.first_tip[tree.node], parting_forks(nodes.left, nodes.first_tip)
     start = np.zeros(len(graph.nearest), np.int32) if start is None else start
-    reached = descend(tip.take(graph.nearest), graph.weights, start, *vars(nodes).values())
-    return np.argsort(tip)[reached]
+
+    def reached(nearest: ndarray, *own: ndarray) -> ndarray:
+        return descend(tip.take(nearest), *own, parting, nodes.first_tip, nodes.end_tip)
+
+    parts = (np.array_split(array, threads) for array in (graph.nearest, graph.weights, start))
+    return np.argsort(tip)[np.concatenate(thread_map(threads, reached, *parts))]
 
 
 def stability(own: Ordered, others: list[Ordered], threads: int) -> ndarray:

@@ -108,22 +108,19 @@ def _start(
     rows = graph_rows(source, capacity.rows, linked.model, linked.piled, rng)
     if not has_graph(rows.even):
         return None
-    graph = _graph_of(
-        rows, source, min(capacity.anchors, rows.even // ROWS_PER_ANCHOR), threads, rng
-    )
+    graph = _graph_of(rows, source, min(capacity.anchors, rows.even // ROWS_PER_ANCHOR), rng)
+    own = [graph.of_set(index, rows.resident) for index in range(ANCHOR_SETS)]
     capacity = replace(capacity, added=max(int(graph.anchors.starts[1]) - capacity.anchors, 0))
     start = Start(
         linked, capacity, rows, graph, np.zeros(len(graph.volume), int), [], NO_CANDIDATES
     )
     if linked.route == Route.GRAPH:
-        return _by_communities(start, source.rows, threads, rng)
-    sets = thread_map(threads, lambda i: _own_tree(graph.of_set(i)), range(ANCHOR_SETS))
+        return _by_communities(start, own, source.rows, threads, rng)
+    sets = thread_map(threads, _own_tree, own)
     return replace(start, sets=sets)
 
 
-def _graph_of(
-    rows: GraphRows, source: GraphSource, count: int, threads: int, rng: Generator
-) -> AnchorGraph:
+def _graph_of(rows: GraphRows, source: GraphSource, count: int, rng: Generator) -> AnchorGraph:
     """Each set has `count` anchors from the evenly drawn rows, and a few in each niche."""
     points = rows.points[: rows.even]
     even = rows.resident if rows.even == len(rows.points) else source.rows.spread(points)
@@ -131,10 +128,14 @@ def _graph_of(
     starts = first_anchors(points, even, seeds, count, rng)
     if rows.niche.max() >= 0:
         starts = [np.union1d(own, niche_anchors(rows.niche, rng)) for own in starts]
-    return build_graph(rows.points, rows.resident, starts, threads, router_for(source.rows))
+    return build_graph(
+        rows.points, rows.resident, starts, router_for(source.rows), source.rows.shape[0]
+    )
 
 
-def _by_communities(start: Start, rows: DistributedRows, threads: int, rng: Generator) -> Start:
+def _by_communities(
+    start: Start, own: list[AnchorGraph], rows: DistributedRows, threads: int, rng: Generator
+) -> Start:
     graph, points, resolutions = start.graph, start.rows.points, start.capacity.resolutions
     (ours, theirs), piece = own_generators(rng, 2), connected_components(graph.edges)[1]
     like = points, piece[graph.nearest[:, 0]], int(graph.anchors.starts[1]), resolutions
@@ -144,6 +145,7 @@ def _by_communities(start: Start, rows: DistributedRows, threads: int, rng: Gene
         partial(
             find_communities,
             graph,
+            own,
             points[: min(start.capacity.judged, start.rows.even)],
             resolutions,
             ours,

@@ -24,12 +24,6 @@ def group_centers(points: ndarray, weights: ndarray, group: ndarray) -> ndarray:
     return group_moments(points, weights, group)[0]
 
 
-def group_means(points: ndarray, group: ndarray, least: int = 1) -> ndarray:
-    """The float32 means of those groups that have `least` points. Group -1 is left out."""
-    means = group_centers(points, np.ones(len(points)), group + 1)[1:]
-    return means[np.bincount(group + 1)[1:] >= least].astype(np.float32)
-
-
 def group_moments(points: ndarray, weights: ndarray, group: ndarray) -> tuple[ndarray, ndarray]:
     """The `group_centers`, and each group's weighted sum of squared distances from its own."""
     points, weights = np.require(points, np.float32, ["C", "W"]), np.maximum(weights, 1e-9)

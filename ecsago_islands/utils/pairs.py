@@ -17,19 +17,3 @@ def pair_distances2(points: ndarray, first: ndarray, second: ndarray) -> ndarray
             total += (a[column] - b[column]) ** 2
         d2[i] = total
     return d2
-
-
-def distances2_to(points: ndarray, centers: ndarray, own: ndarray) -> ndarray:
-    """From each point to its `own` centre."""
-    return _distances2_to(points, centers, np.ascontiguousarray(own, np.int32))
-
-
-@partial(kernel, fastmath={"reassoc", "contract"})
-def _distances2_to(points: ndarray, centers: ndarray, own: ndarray) -> ndarray:
-    d2 = np.empty(len(points))
-    for i in range(len(points)):
-        a, b, total = points[i], centers[own[i]], 0.0
-        for column in range(len(a)):
-            total += (a[column] - b[column]) ** 2
-        d2[i] = total
-    return d2

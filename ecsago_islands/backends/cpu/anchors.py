@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy import ndarray
@@ -9,6 +10,7 @@ from numpy import ndarray
 from ...utils.jit import kernel
 from ..passes import NEAREST_ANCHORS, Anchors
 from .distances import PANEL, fill_panel, fill_tile, tile_rows
+from .mixtures import rank
 from .routing import Met
 from .simd import LANES, less_bits, load, splat, store, where_less
 
@@ -30,6 +32,16 @@ class Weighed:
             for one in (self.anchors, anchors)
         )
         return len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
+
+
+def nearest_met(places: int, rows: ndarray, met: Met) -> tuple[ndarray, ...]:
+    """As `Passes.nearest_anchors`."""
+    names, d2, ones = [], [], np.ones(len(met.centers), np.float32)
+    for first, last in pairwise(met.starts):
+        found = rank(rows, met.centers[first:last], 0 * ones[first:last], ones[first:last])
+        names.append(met.names.take(first + found[0][:, :places]))
+        d2.append(found[1][:, :places])
+    return np.hstack(names), np.hstack(d2)
 
 
 def weighed(rows: ndarray, met: Met) -> tuple[ndarray, ...]:

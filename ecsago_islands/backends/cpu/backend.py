@@ -6,10 +6,12 @@ from functools import partial
 
 import numpy as np
 from numpy import ndarray
+from scipy.sparse import csr_array
 
 from ...tuning import KEEPING_COLUMNS
 from ..combining import concatenating
 from ..device import PART_ROWS, Backend, Device, RowSource
+from ..groups import group_means
 from ..loading import copy_rows
 from ..passes import (
     RADIAL_BINS,
@@ -24,16 +26,19 @@ from ..passes import (
     Moments,
     Nearest,
     OverlapGraph,
+    Overlaps,
     as_float32,
     component_lengths,
     counting_cut,
+    parting_forks,
     unit_lengths,
 )
 from ..searches import Searches
 from . import balls, mixtures
-from .anchors import Weighed, weighed
+from .anchors import Weighed, nearest_met, weighed
 from .descent import place
 from .distances import PANEL
+from .edges import summed_edges
 from .projection import CpuProjection, project
 from .routing import Met, Work, by_cell
 from .searches import first_near
@@ -163,12 +168,14 @@ class CpuBackend(Backend):
     def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ...]:
         return self._by_cell(anchors, weighed)[:2]
 
-    def nearest_anchor(self, anchors: Anchors) -> tuple[ndarray, ...]:
-        def nearest(rows: ndarray, met: Met) -> tuple[ndarray, ...]:
-            component, d2 = mixtures.rank(rows, *_arrays(Nearest(met.centers)))
-            return met.names.take(component[:, 0]), d2[:, 0]
+    def nearest_anchors(self, anchors: Anchors, places: int) -> tuple[ndarray, ...]:
+        return self._by_cell(anchors, partial(nearest_met, places))
 
-        return self._by_cell(anchors, nearest)
+    def group_means(self, group: ndarray, count: int) -> ndarray:
+        return group_means(self.rows, group, count, self.slabs.pool)
+
+    def edges(self, overlaps: Overlaps, first: int, last: int) -> csr_array:
+        return summed_edges(overlaps, first, last, self.slabs.pool)
 
     def tip_counts(self, descent: Descent) -> ndarray:
         cut, counts = counting_cut(descent), np.zeros(descent.tips + 1, np.int64)
@@ -180,7 +187,8 @@ class CpuBackend(Backend):
         return counts[1:]
 
     def place(self, descent: Descent, cut: Cut) -> tuple[ndarray, ...]:
-        work = partial(place, _arrays(descent.components), descent, cut)
+        parting = parting_forks(descent.left, descent.first_tip)
+        work = partial(place, _arrays(descent.components), descent, parting, cut)
         lists: tuple[ndarray, ...] = ()
         if voters := descent.voters:
             if not (self._kept and self._kept.is_for(voters.anchors)):

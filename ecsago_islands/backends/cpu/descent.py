@@ -9,7 +9,12 @@ from . import mixtures
 
 
 def place(
-    arrays: tuple[ndarray, ...], descent: Descent, cut: Cut, rows: ndarray, *weighed: ndarray
+    arrays: tuple[ndarray, ...],
+    descent: Descent,
+    parting: ndarray,
+    cut: Cut,
+    rows: ndarray,
+    *weighed: ndarray,
 ) -> tuple[ndarray, ...]:
     """As `Passes.place`. `arrays` are the components' centres, offsets and rates, in float32. With
     voters, the rows come `weighed`.
@@ -30,7 +35,7 @@ def place(
             by_sets = np.maximum(d2, voters.floor2.take(first)) / voters.far2.take(first)
             remoteness = np.where(far2 > 0, remoteness, by_sets.mean(axis=1))
         tips = voters.tip.take(nearest)
-        tip = descend(tips, weights, node, descent.left, descent.first_tip, descent.end_tip)
+        tip = descend(tips, weights, node, parting, descent.first_tip, descent.end_tip)
         _count_votes(tips, weights, tip, cut.label, cut.depth, membership)
     else:
         tip = descent.first_tip.take(node)
@@ -44,31 +49,33 @@ def place(
 
 @kernel
 def descend(
-    tips: ndarray, weights: ndarray, start: ndarray, left: ndarray, first: ndarray, end: ndarray
+    tips: ndarray, weights: ndarray, start: ndarray, parting: ndarray, first: ndarray, end: ndarray
 ) -> ndarray:
-    """Each row's tip, given its anchors' `tips` and its `start` node.
-
-    Weights are summed only at the forks that part the row's anchors.
-    """
-    found = np.empty(len(tips), np.int32)
+    """Each row's tip, given its anchors' `tips`, its `start` node and the `parting_forks`."""
+    found, racing = np.empty(len(tips), np.int32), np.empty(tips.shape[1] + 1, np.int32)
+    votes = np.empty(tips.shape[1] + 1, np.float32)
     for row in range(len(tips)):
-        node = start[row]
-        low, high = end[node], first[node]  # of the row's tips that are still in the race
-        stale = True
-        while left[node] >= 0:
-            middle = first[left[node] + 1]
-            if stale or low < middle <= high:
-                low, high, lead = end[node], first[node], 0.0
-                for place in range(tips.shape[1]):
-                    tip = tips[row, place]
-                    if first[node] <= tip < end[node] and weights[row, place] > 0:
-                        low, high = min(low, tip), max(high, tip)
-                        lead += weights[row, place] if tip >= middle else -weights[row, place]
-                stale, right = low < middle <= high, lead > 0
-            else:
-                right = middle <= high
-            node = left[node] + right
-        found[row] = first[node]
+        floor, ceiling, count = first[start[row]], end[start[row]], tips.shape[1]
+        for place in range(count):
+            racing[place], votes[place] = tips[row, place], weights[row, place]
+        while True:
+            low, high, kept = ceiling, floor, 0
+            for place in range(count):  # without a branch
+                tip, vote = racing[place], votes[place]
+                stays = (floor <= tip) & (tip < ceiling) & (vote > 0)
+                low, high = min(low, tip if stays else low), max(high, tip if stays else high)
+                racing[kept], votes[kept] = tip, vote
+                kept += stays
+            if low >= high:
+                break
+            k, lead, count = 0, 0.0, kept
+            while 2 << k <= high - low:
+                k += 1
+            middle = first[min(parting[k, low], parting[k, high - (1 << k)]) + 1]
+            for place in range(count):
+                lead += votes[place] if racing[place] >= middle else -votes[place]
+            floor, ceiling = (middle, ceiling) if lead > 0 else (floor, middle)
+        found[row] = high
     return found
 
 

@@ -1,10 +1,12 @@
 """The passes on one GPU. Scratch memory does not grow as rows times centres."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
+from scipy.sparse import csr_array
 
 from ..combining import concatenating
 from ..device import PART_ROWS, Backend, Device, RowSource
@@ -18,12 +20,14 @@ from ..passes import (
     MixtureSums,
     Moments,
     Nearest,
+    Overlaps,
 )
 from ..searches import Searches
-from .anchors import CudaAnchors
+from .anchors import LatestAnchors
 from .balls import CudaBalls
 from .descent import place, tip_counts
 from .devices import using
+from .graph import group_means, summed_edges
 from .loading import ROW_PADDING, load_rows
 from .mixtures import Ranked, mixture_sums, nearest_moments, owners
 from .projection import CudaProjection, project
@@ -32,15 +36,22 @@ from .runtime import download, round_up, upload
 from .searches import first_near
 
 
-def open_cuda(rows: RowSource, device: Device) -> "CudaBackend":
+def cuda_opener(device: Device) -> Callable[[RowSource], "CudaBackend"]:
+    """The backends that it opens share their anchors."""
+    return partial(_open, device=device, anchors=LatestAnchors(device.threads))
+
+
+def _open(rows: RowSource, device: Device, anchors: LatestAnchors) -> "CudaBackend":
     with using(device.gpu):
-        return CudaBackend(load_rows(rows, device.threads), rows.shape[0], device)
+        return CudaBackend(load_rows(rows, device.threads), rows.shape[0], device, anchors)
 
 
 class CudaBackend(Backend):
-    def __init__(self, padded_rows: Any, n_rows: int, place: Device) -> None:
+    def __init__(
+        self, padded_rows: Any, n_rows: int, place: Device, anchors: LatestAnchors
+    ) -> None:
         self.rows, self.shape = padded_rows, (n_rows, padded_rows.shape[1])
-        self._place = place
+        self._place, self._anchors = place, anchors
         self.balls = CudaBalls(self.rows, n_rows, place.streams)
 
     def take(self, indices: ndarray) -> ndarray:
@@ -54,11 +65,11 @@ class CudaBackend(Backend):
             return first_near(self.rows, searches, radius2)
 
     def with_rows(self, rows: ndarray) -> "CudaBackend":
-        return open_cuda(rows, self._place)
+        return _open(rows, self._place, self._anchors)
 
     def stretch(self, start: int, stop: int) -> "CudaBackend":
         rows = self.rows[start : round_up(stop, ROW_PADDING)]
-        part = CudaBackend(rows, stop - start, self._place)
+        part = CudaBackend(rows, stop - start, self._place, self._anchors)
         part.balls.whole = self.balls, start
         return part
 
@@ -67,7 +78,7 @@ class CudaBackend(Backend):
             yield self.stretch(start, min(start + PART_ROWS, self.shape[0]))
 
     def close(self) -> None:
-        del self.rows, self.balls
+        del self.rows, self.balls, self._anchors
 
     def ball_sums(self, centers: ndarray, radii2: ndarray) -> BallSums:
         with using(self._place.gpu):
@@ -99,16 +110,28 @@ class CudaBackend(Backend):
 
     def anchor_weights(self, anchors: Anchors) -> tuple[ndarray, ...]:
         with using(self._place.gpu):
-            chunks = CudaAnchors(anchors, self._place.threads).weighed_chunks(self._unpadded)
+            chunks = self._anchors.of(anchors).weighed_chunks(self._unpadded)
             return concatenating(_on_host(nearest, weights) for _, nearest, weights, _ in chunks)
+
+    def nearest_anchors(self, anchors: Anchors, places: int) -> tuple[ndarray, ...]:
+        with using(self._place.gpu):
+            return _on_host(*self._anchors.of(anchors).nearest(self._unpadded, places))
+
+    def group_means(self, group: ndarray, count: int) -> ndarray:
+        with using(self._place.gpu):
+            return group_means(self.rows, group, count)
+
+    def edges(self, overlaps: Overlaps, first: int, last: int) -> csr_array:
+        with using(self._place.gpu):
+            return summed_edges(overlaps, first, last)
 
     def tip_counts(self, descent: Descent) -> ndarray:
         with using(self._place.gpu):
-            return tip_counts(self._responsible(descent.components), descent, self._place.threads)
+            return tip_counts(self._responsible(descent.components), descent, self._anchors)
 
     def place(self, descent: Descent, cut: Cut) -> tuple[ndarray, ...]:
         with using(self._place.gpu):
-            return place(self._responsible(descent.components), descent, cut, self._place.threads)
+            return place(self._responsible(descent.components), descent, cut, self._anchors)
 
     def project(self, mixture: Components, directions: ndarray) -> CudaProjection:
         with using(self._place.gpu):

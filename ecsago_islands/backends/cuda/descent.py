@@ -7,18 +7,18 @@ import cupy
 import numpy as np
 from numpy import ndarray
 
-from ..passes import Cut, Descent, counting_cut
-from .anchors import CudaAnchors
+from ..passes import Cut, Descent, counting_cut, parting_forks
+from .anchors import LatestAnchors
 from .mixtures import Ranked
 from .runtime import add_copies, download, launch, step_zeros, upload
 
 
-def place(ranked: Ranked, descent: Descent, cut: Cut, threads: int) -> tuple[ndarray, ...]:
+def place(ranked: Ranked, descent: Descent, cut: Cut, latest: LatestAnchors) -> tuple[ndarray, ...]:
     """As `Passes.place`."""
     types = np.int32, np.float32, np.int32, np.float32
     found = [cupy.empty(len(ranked.rows), kind) for kind in types]
     tables = upload(cut.label, np.int32), upload(cut.leaf, np.int32)
-    for chunk, *reached in _descents(ranked, descent, cut, threads):
+    for chunk, *reached in _descents(ranked, descent, cut, latest):
         count, results = len(reached[0]), (array[chunk] for array in found)
         _launch(
             "write_places", count, count, int(descent.labels_noise), *reached, *tables, *results
@@ -26,26 +26,28 @@ def place(ranked: Ranked, descent: Descent, cut: Cut, threads: int) -> tuple[nda
     return tuple(map(download, found))
 
 
-def tip_counts(ranked: Ranked, descent: Descent, threads: int) -> ndarray:
+def tip_counts(ranked: Ranked, descent: Descent, latest: LatestAnchors) -> ndarray:
     counts = step_zeros(len(ranked.rows), 1, descent.tips)
     sums = descent.tips, len(counts), counts
-    for _, *reached in _descents(ranked, descent, counting_cut(descent), threads):
+    for _, *reached in _descents(ranked, descent, counting_cut(descent), latest):
         count = len(reached[0])
         _launch("count_tips", count, count, int(descent.labels_noise), *reached, *sums)
     return download(add_copies(counts)).astype(np.int64).ravel()
 
 
 def _descents(
-    ranked: Ranked, descent: Descent, cut: Cut, threads: int
+    ranked: Ranked, descent: Descent, cut: Cut, latest: LatestAnchors
 ) -> Iterator[tuple[Any, ...]]:
     """One chunk after another, with each row's owner, tip, membership and remoteness."""
     family, start = upload(cut.family, np.int32), upload(descent.start, np.int32)
     nodes = upload(np.column_stack([descent.left, descent.first_tip, descent.end_tip]), np.int32)
     far2 = upload(descent.far2)
     if voters := descent.voters:
-        anchors = CudaAnchors(voters.anchors, threads)
+        anchors = latest.of(voters.anchors)
         of_anchors = upload(voters.tip, np.int32), upload(voters.floor2), upload(voters.far2)
-        tables = start, nodes, far2, *of_anchors, upload(cut.label, np.int32), upload(cut.depth)
+        parting = upload(parting_forks(descent.left, descent.first_tip), np.int32)
+        tree = start, nodes, parting, parting.shape[1]
+        tables = *tree, far2, *of_anchors, upload(cut.label, np.int32), upload(cut.depth)
     for chunk in ranked.chunks():
         count = chunk.stop - chunk.start
         reached = *cupy.empty((2, count), np.int32), *cupy.empty((2, count), np.float32)

@@ -4,8 +4,9 @@ The answer is that of float32. Where it pays, the tensor cores first narrow the 
 shortlist, and only the rows that they leave in doubt meet all centres in float32.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -16,7 +17,7 @@ from numpy import ndarray
 from ...utils.threads import lent_pool
 from ..loading import copy_rows
 from ..passes import NEAREST_ANCHORS, TOP_K, Components
-from .runtime import NULL, WARP, launch, round_up, staged
+from .runtime import NULL, WARP, launch, round_up, staged, upload
 from .tiles import (
     CHUNK_COLUMNS,
     TILE,
@@ -78,63 +79,105 @@ def ranked_chunks(rows: Any, centers: Centers, wanted: Wanted) -> Iterator[tuple
     """One chunk of the rows after another, with the names (within their set) and the nlls of its
     likeliest centres, both of shape (rows, sets * PLACES). Those last until the next chunk.
     """
-    step = max(CHUNK_LISTS // centers.sets, 1)
-    shape = min(step, len(rows)), centers.sets * PLACES
-    names, nlls = cupy.empty(shape, np.int32), cupy.empty(shape, np.float32)
-    shortlists = Shortlists(centers, wanted) if _shortlists_pay(rows, centers) else None
-    for start in range(0, len(rows), step):
-        chunk = rows[start : start + step]
-        found = names[: len(chunk)], nlls[: len(chunk)]
-        doubtful = shortlists.settle(chunk, *found) if shortlists else [None] * centers.sets
+    shortlists = Shortlists(centers, wanted) if shortlists_pay(rows, centers) else None
+    for chunk, names, nlls in empty_chunks(len(rows), centers.sets):
+        some = rows[chunk]
+        doubtful = shortlists.settle(some, names, nlls) if shortlists else [None] * centers.sets
         for index, listed in enumerate(doubtful):
-            _rank_in_float32(chunk, listed, centers, index, *found)
-        yield slice(start, start + len(chunk)), *found
+            _rank_in_float32(some, listed, centers, index, names, nlls)
+        yield chunk, names, nlls
+
+
+def empty_chunks(rows: int, sets: int) -> Iterator[tuple[slice, Any, Any]]:
+    step = max(CHUNK_LISTS // sets, 1)
+    shape = min(step, rows), sets * PLACES
+    names, nlls = cupy.empty(shape, np.int32), cupy.empty(shape, np.float32)
+    for start in range(0, rows, step):
+        count = min(step, rows - start)
+        yield slice(start, start + count), names[:count], nlls[:count]
+
+
+@dataclass(frozen=True)
+class Meeting:
+    """Some rows, and the tiles of rounded centres that they meet, as shortlist.cu takes them."""
+
+    first_row: int
+    count: int
+    halves: Any
+    terms: Any
+    starts: Any
+    order: Any = NULL  # these three are for routed rows
+    listed: Any = NULL
+    cells: Any = NULL
 
 
 class Shortlists:
-    """The centres in float16, ready to settle rows."""
+    """Settles rows by the centres in float16."""
 
     def __init__(self, centers: Centers, wanted: Wanted) -> None:
         self.centers, self.wanted = centers, wanted
         self.greatest = find_greatest("shortlist.cu", centers.points)
-        self.halves = empty_halves(*centers.points.shape)
-        self._round(centers.points, False, self.halves, centers.terms[:, 3], 4)
 
     def settle(self, rows: Any, names: Any, nlls: Any) -> list[Any]:
         """Fill in the rows' places, and return for each set the rows whose places are in doubt."""
-        centers, wanted, tiles = self.centers, self.wanted, self.centers.padded // TILE
+        centers, tiles = self.centers, self.centers.padded // TILE
         busy = BUSY_WARPS * WARP // (round_up(len(rows), TILE) * centers.sets)
         least = max(LEAST_SPLITS, min(AIMED_SPLITS, tiles // AIMED_SPLIT_TILES))
-        splits, split_tiles = _divide(tiles, max(least, busy, -(-tiles // MOST_SPLIT_TILES)))
-        parts, layout = centers.sets * splits, (centers.sets, tiles, splits, split_tiles)
-        row_bytes = 2 * round_up(centers.columns, CHUNK_COLUMNS) + 4 + 4 * parts * STREAMS * DEPTH
-        step = round_up(_divide(len(rows), -(-len(rows) * row_bytes // SHORTLIST_BYTES))[1], TILE)
+        splits = _divide(tiles, max(least, busy, -(-tiles // MOST_SPLIT_TILES)))[0]
+        batches = -(-len(rows) * self.row_bytes(splits) // SHORTLIST_BYTES)
+        step = round_up(_divide(len(rows), batches)[1], TILE)
+        meetings = (
+            Meeting(start, min(step, len(rows) - start), *self._all_centers)
+            for start in range(0, len(rows), step)
+        )
+        return self.settle_meetings(rows, meetings, splits, names, nlls)
 
-        halves, floors = empty_halves(step, centers.columns), cupy.empty(step, np.float32)
-        keys = cupy.empty((step, parts, STREAMS, DEPTH), np.int32)
-        doubts = cupy.zeros(centers.sets, np.int32)
-        doubtful = cupy.empty((centers.sets, len(rows)), np.int32)
+    def settle_meetings(
+        self, rows: Any, meetings: Iterable[Meeting], splits: int, *found: Any
+    ) -> list[Any]:
+        centers, wanted, sets = self.centers, self.wanted, self.centers.sets
+        doubts, doubtful = cupy.zeros(sets, np.int32), cupy.empty((sets, len(rows)), np.int32)
         rule = centers.least_offset, wanted.sure, wanted.places, np.float32(wanted.noise_nll)
-        for start in range(0, len(rows), step):
-            some = rows[start : start + step]
-            self._round(some, True, halves, floors, 1)
-            rounded = halves, floors, self.halves, centers.terms, self.greatest
-            self._launch("shortlist", round_up(len(some), TILE) * parts, *rounded, *layout, keys)
-            exact = some, len(some), centers.points, centers.terms
-            results = start, names, nlls, len(rows), doubts, doubtful
-            threads = len(some) * centers.sets * STREAMS
-            self._launch("settle", threads, *exact, *layout, keys, *rule, *results)
+        for one in meetings:
+            floors = cupy.empty(padded := round_up(one.count, TILE), np.float32)
+            halves = self.rounded(rows[one.first_row :], one.count, one.order, floors)
+            keys = cupy.empty((padded, sets * splits, STREAMS, DEPTH), np.int32)
+            layout = one.starts, one.cells, sets, splits, keys
+            inputs = halves, floors, one.halves, one.terms, self.greatest
+            self._launch("shortlist", padded * sets * splits, *inputs, *layout)
+            own = rows, one.first_row, one.count, one.order
+            exact = centers.points, centers.terms, centers.padded, one.listed
+            results = *found, len(rows), doubts, doubtful
+            self._launch(
+                "settle", one.count * sets * STREAMS, *own, *exact, *layout, *rule, *results
+            )
+            del halves, keys, layout, inputs, one  # so that the next reuses their memory
         return [doubtful[index, :count] for index, count in enumerate(doubts.get().tolist())]
 
-    def _round(self, points: Any, are_rows: bool, *results: Any) -> None:
-        inputs = points, len(points), self.greatest, int(are_rows)
-        self._launch("round_points", rounding_threads(len(points)), *inputs, *results)
+    def row_bytes(self, splits: int) -> int:
+        keys = self.centers.sets * splits * STREAMS * DEPTH
+        return 2 * round_up(self.centers.columns, CHUNK_COLUMNS) + 4 + 4 * keys
+
+    def rounded(self, points: Any, count: int, listed: Any, floors: Any) -> Any:
+        """Also fills in the `floors` of rows, or those among the terms of centres."""
+        halves, are_rows = empty_halves(count, self.centers.columns), floors.ndim == 1
+        inputs = points, count, listed, self.greatest, int(are_rows)
+        target = (floors, 1) if are_rows else (floors[:, 3], 4)
+        self._launch("round_points", rounding_threads(count), *inputs, halves, *target)
+        return halves
+
+    @cached_property
+    def _all_centers(self) -> tuple[Any, Any, Any]:
+        centers = self.centers
+        halves = self.rounded(centers.points, len(centers.points), NULL, centers.terms)
+        starts = np.arange(centers.sets + 1) * (centers.padded // TILE)
+        return halves, centers.terms, upload(starts, np.int32)
 
     def _launch(self, name: str, threads: int, *arguments: Any) -> None:
         launch(f"shortlist.cu:{name}", self.centers.columns, threads, *arguments)
 
 
-def _shortlists_pay(rows: Any, centers: Centers) -> bool:
+def shortlists_pay(rows: Any, centers: Centers) -> bool:
     large = max(centers.sizes) >= LEAST_CENTERS and rows.size * sum(centers.sizes) >= LEAST_PRODUCTS
     return large and has_tensor_cores(rows)
 

@@ -5,6 +5,15 @@
 
 static_assert(PLACES == NEAREST_ANCHORS, "ranking.py's lists are used as they are");
 
+// A thread per row, set and wanted place copies that, and numbers its anchor among all.
+extern "C" __global__ void first_places(index_t size, const int* __restrict__ names,
+                                        const float* __restrict__ nlls, const int* __restrict__ starts,
+                                        index_t sets, index_t places, int* __restrict__ nearest,
+                                        float* __restrict__ d2) {
+  const index_t i = thread_index(), list = i / places, place = list * PLACES + i % places;
+  if (i < size) nearest[i] = starts[list % sets] + names[place], d2[i] = nlls[place];
+}
+
 // A thread per row and place measures d2 again, in float64. centers is (sets, set_size) points.
 // An anchor's number in its set becomes its number among all.
 extern "C" __global__ void exact_distances(const Piece* __restrict__ rows, index_t n_rows,

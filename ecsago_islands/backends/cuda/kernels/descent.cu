@@ -4,10 +4,11 @@
 #include "places.cuh"
 
 // nearest and weights are (rows, sets * PLACES), and d2 is (rows, sets). nearest is overwritten
-// with the anchors' tips. Weights are summed only at the forks that part the row's anchors.
+// with the anchors' tips. parting is `parting_forks` of passes.py.
 extern "C" __global__ void descend(index_t n_rows, index_t sets, int* __restrict__ nearest,
                                    const float* __restrict__ weights, const float* __restrict__ d2,
                                    const int* __restrict__ start, const Node* __restrict__ nodes,
+                                   const int* __restrict__ parting, index_t n_tips,
                                    const float* __restrict__ own_far2,
                                    const int* __restrict__ anchor_tip,
                                    const float* __restrict__ floor2, const float* __restrict__ far2,
@@ -29,30 +30,30 @@ extern "C" __global__ void descend(index_t n_rows, index_t sets, int* __restrict
   }
   for (int place = 0; place < width; ++place) tips[place] = anchor_tip[tips[place]];
 
-  Node node = nodes[start[likeliest]];
-  int low = 0, high = 0;  // of the row's tips that are still in the race
-  for (bool stale = true; node.left >= 0;) {
-    const int middle = nodes[node.left + 1].first;
-    bool right = middle <= high;
-    if (stale || (low < middle && right)) {
-      double lead = 0;
-      low = node.end, high = node.first;
-      for (int place = 0; place < width; ++place) {
-        const int own = tips[place];
-        if (own < node.first || own >= node.end || !(weights[place] > 0)) continue;
-        low = min(low, own), high = max(high, own);
-        lead += own >= middle ? weights[place] : -weights[place];
-      }
-      stale = low < middle && middle <= high, right = lead > 0;
-    }
-    node = nodes[node.left + right];
+  int floor = nodes[start[likeliest]].first, ceiling = nodes[start[likeliest]].end, high;
+  const auto races = [&](int place) {
+    return floor <= tips[place] && tips[place] < ceiling && weights[place] > 0;
+  };
+  while (true) {
+    int low = ceiling;
+    high = floor;
+    for (int place = 0; place < width; ++place)
+      if (races(place)) low = min(low, tips[place]), high = max(high, tips[place]);
+    if (low >= high) break;
+    const int k = 31 - __clz(high - low);
+    const int* forks = parting + k * n_tips;
+    const int middle = nodes[min(forks[low], forks[high - (1 << k)]) + 1].first;
+    double lead = 0;
+    for (int place = 0; place < width; ++place)
+      if (races(place)) lead += tips[place] >= middle ? weights[place] : -weights[place];
+    (lead > 0 ? floor : ceiling) = middle;
   }
-  tip[row] = node.first;
+  tip[row] = high;
 
-  if (depth[node.first] < 0) return;
+  if (depth[high] < 0) return;
   float held = 0;
   for (int place = 0; place < width; ++place)
-    if (label[tips[place]] == label[node.first]) held += weights[place] * depth[tips[place]];
+    if (label[tips[place]] == label[high]) held += weights[place] * depth[tips[place]];
   membership[row] *= fminf(held / sets, 1);
 }
 

@@ -43,6 +43,7 @@ __device__ inline float scale_for(const float* greatest) {
 // measured, so the bound holds for values that overflow or vanish too. SUMMING covers the float32
 // sums: the tensor cores', which truncate, the norms', and that of `distances` itself.
 extern "C" __global__ void round_points(const Piece* __restrict__ points, index_t n_points,
+                                        const int* __restrict__ listed,
                                         const float* __restrict__ greatest, index_t are_rows,
                                         uint4* __restrict__ halves, float* __restrict__ floors,
                                         index_t stride) {
@@ -52,18 +53,32 @@ extern "C" __global__ void round_points(const Piece* __restrict__ points, index_
     const float least = (1 - BALANCE - SUMMING) * norms.exact - 1.01f / BALANCE * norms.error;
     const float floor = (least - 0x1p-120f) * unit2 - 0x1p-120f;
     floors[point * stride] = floor < 0x1p120f ? floor : -__int_as_float(INFINITE_BITS);
-  });
+  }, listed);
 }
+
+// The tiles of centres that a tile of rows meets in one set. `starts` has the first tile of each
+// cell and set. Without `cells`, which has each tile of rows' cell, there is only one.
+struct Met {
+  int first, tiles, split_tiles;
+
+  __device__ Met(const int* starts, const int* cells, index_t row_tile, int sets, int set, int splits) {
+    const int* own = starts + (cells ? cells[row_tile] : 0) * sets + set;
+    first = own[0], tiles = own[1] - first, split_tiles = (tiles + splits - 1) / splits;
+  }
+};
 
 // A block owns one tile of rows and one split of one set. keys is (rows, sets, splits, STREAMS).
 // The centres' padding has NaN terms, and so the greatest keys.
 extern "C" __global__ void __launch_bounds__(TILE, 2)
     shortlist(const uint4* __restrict__ rows, const float* __restrict__ row_floors,
               const uint4* __restrict__ centers, const Terms* __restrict__ terms,
-              const float* __restrict__ greatest, index_t sets, index_t set_tiles, index_t splits,
-              index_t split_tiles, Keys* __restrict__ keys) {
-  const int parts = sets * splits, part = blockIdx.x % parts, skipped = part % (int)splits * split_tiles;
-  const index_t row_tile = blockIdx.x / parts, first_tile = part / (int)splits * set_tiles + skipped;
+              const float* __restrict__ greatest, const int* __restrict__ starts,
+              const int* __restrict__ cells, index_t sets, index_t splits, Keys* __restrict__ keys) {
+  const int parts = sets * splits, part = blockIdx.x % parts;
+  const index_t row_tile = blockIdx.x / parts;
+  const Met met(starts, cells, row_tile, sets, part / (int)splits, splits);
+  const int skipped = min(part % (int)splits * met.split_tiles, met.tiles);
+  const index_t first_tile = met.first + skipped;
   const float scale = scale_for(greatest), unit2 = 1 / (scale * scale);
   float floor[OWN];
   Keys kept[OWN];
@@ -74,7 +89,7 @@ extern "C" __global__ void __launch_bounds__(TILE, 2)
     for (int d = 0; d < DEPTH; ++d) kept[i].key[d] = NO_KEY;
   }
   sweep(rows + row_tile * CHUNKS * CHUNK, centers + first_tile * CHUNKS * CHUNK,
-        terms + first_tile * TILE, min(split_tiles, set_tiles - skipped), [](Terms) { return 0.f; },
+        terms + first_tile * TILE, min(met.split_tiles, met.tiles - skipped), [](Terms) { return 0.f; },
         [&](int tile, Sums& sums, const Terms* tile_terms) {
 #pragma unroll
           for (int j = 0; j < OTHER; j += 2) {
@@ -110,26 +125,30 @@ __device__ inline Value least_of_streams(Value value) {
 // STREAMS neighbouring threads own one row and set. They take its keys in ascending order, a few
 // at a time, and each scores one, until the next could take no place that is wanted: the first
 // `sure`, and those of the first `places` whose nll is not negligible.
-// Doubtful rows are numbered from `first_row`, and listed in doubtful, which is (sets, capacity).
+// The rows are n_rows from `first_row` on, or else so many that `order` lists. Each place in the
+// tiles of centres holds the centre of that number, or else the one that is `listed` there.
+// centers is (sets, set_size) points. Doubtful rows go to doubtful, which is (sets, capacity).
 extern "C" __global__ void __launch_bounds__(128)
-    settle(const Piece* __restrict__ rows, index_t n_rows, const Piece* __restrict__ centers,
-           const Terms* __restrict__ terms, index_t sets, index_t set_tiles, index_t splits,
-           index_t split_tiles, const Keys* __restrict__ keys, float least_offset, index_t sure,
-           index_t places, float noise_nll, index_t first_row, int* __restrict__ names,
-           float* __restrict__ nlls, index_t capacity, int* __restrict__ doubts,
-           int* __restrict__ doubtful) {
-  const unsigned list = min(thread_index() / STREAMS, n_rows * sets - 1);
+    settle(const Piece* __restrict__ rows, index_t first_row, index_t n_rows,
+           const int* __restrict__ order, const Piece* __restrict__ centers,
+           const Terms* __restrict__ terms, index_t set_size, const int* __restrict__ listed,
+           const int* __restrict__ starts, const int* __restrict__ cells, index_t sets,
+           index_t splits, const Keys* __restrict__ keys, float least_offset, index_t sure,
+           index_t places, float noise_nll, int* __restrict__ names, float* __restrict__ nlls,
+           index_t capacity, int* __restrict__ doubts, int* __restrict__ doubtful) {
+  const unsigned list = min(thread_index() / STREAMS, n_rows * sets - 1), turn = list / (unsigned)sets;
   const int stream = threadIdx.x % STREAMS, set = list % (unsigned)sets;
-  const index_t row = list / (unsigned)sets;
+  const index_t row = order ? order[turn] : first_row + turn;
+  const Met met(starts, cells, turn / TILE, sets, set, splits);
   keys += list * splits * STREAMS + stream;
-  centers += set * set_tiles * TILE * PIECES, terms += set * set_tiles * TILE;
+  centers += set * set_size * PIECES, terms += set * set_size;
 
   Places best;
   const auto matters = [&](int key) {
     const float excess = __int_as_float(max(key, 0) & ~NAME_MASK);
     const float bound = __fmaf_rd(excess, 1 - 0x1p-22f, least_offset);
     const float negligible = __fadd_ru(fminf(best.nll[0], noise_nll), NEGLIGIBLE);
-    return key < INFINITE_BITS &&
+    return row >= 0 && key < INFINITE_BITS &&
            bound <= fmaxf(best.at(sure - 1), fminf(best.at(places - 1), negligible));
   };
   int dropped = NO_KEY;
@@ -159,8 +178,9 @@ extern "C" __global__ void __launch_bounds__(128)
       if (!__any_sync(EVERYONE, takes)) break;
       if (takes && stream == taken) {
         const int number = key & NAME_MASK, thread = source % STREAMS / 4 * 2 * WARP + source % 4;
-        name = (source / STREAMS * split_tiles + number / OTHER) * TILE +
-               other_place(number % OTHER, thread);
+        const int place = (met.first + source / STREAMS * met.split_tiles + number / OTHER) * TILE +
+                          other_place(number % OTHER, thread);
+        name = (listed ? listed[place] : place) - set * set_size;
       }
       if (takes && my_next == next) my_next = least_after(next);
       next = least_of_streams(my_next);
@@ -176,7 +196,7 @@ extern "C" __global__ void __launch_bounds__(128)
       best.insert<false>(__shfl_sync(EVERYONE, nll, i, STREAMS), __shfl_sync(EVERYONE, name, i, STREAMS));
   }
 
-  if (stream || thread_index() / STREAMS != list) return;
-  best.store(names, nlls, first_row * sets + list);
-  if (matters(dropped)) doubtful[set * capacity + atomicAdd(doubts + set, 1)] = first_row + row;
+  if (stream || thread_index() / STREAMS != list || row < 0) return;
+  best.store(names, nlls, row * sets + set);
+  if (matters(dropped)) doubtful[set * capacity + atomicAdd(doubts + set, 1)] = row;
 }

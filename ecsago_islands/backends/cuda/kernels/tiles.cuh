@@ -47,26 +47,32 @@ struct Norms {
 };
 
 // A warp rounds one band, and calls done(point, norms) for each of its points. Padding is zero.
+// The points are all up to n_points, or else those that are `listed`, where -1 is padding.
 template <class Done>
 __device__ __forceinline__ void round_band(const Piece* __restrict__ points, index_t n_points,
                                            float scale, bool own, uint4* __restrict__ halves,
-                                           Done done) {
+                                           Done done, const int* __restrict__ listed = nullptr) {
   const index_t band = thread_index() / WARP;
   const int lane = threadIdx.x % WARP;
   const float factor = own ? -2 * scale : scale, share = own ? 0.25f : 1;
   Norms norms[2] = {};
+  index_t source[2];
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    const index_t point = band * 16 + 8 * i + lane / 4;
+    source[i] = point >= n_points ? -1 : listed ? listed[point] : point;
+  }
 #pragma unroll 4
   for (int step = 0; step < 2 * CHUNKS; ++step) {
     uint2 words[2];
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      const index_t point = band * 16 + 8 * i + lane / 4;
       float x[4];
 #pragma unroll
       for (int j = 0; j < 4; j += PIECE) {
         const int p = (16 * step + lane % 4 * 4 + j) / PIECE;
         Piece piece = {};
-        if (point < n_points && p < PIECES) piece = points[point * PIECES + p];
+        if (source[i] >= 0 && p < PIECES) piece = points[source[i] * PIECES + p];
 #pragma unroll
         for (int k = 0; k < PIECE; ++k) x[j + k] = factor * piece.x[k];
       }
