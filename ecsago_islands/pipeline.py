@@ -24,7 +24,7 @@ from .parallel.devices import choose_device
 from .parallel.free_memory import free_per_rank
 from .parallel.hosts import Hosts
 from .parallel.job import Job, check_agreement, resolve
-from .parallel.plan import holds_shard, make_plan
+from .parallel.plan import held_rows, holds_shard, make_plan
 from .parallel.rows import DistributedRows
 from .parallel.timer import Timer
 from .preprocess.blocks import fingerprint
@@ -107,6 +107,8 @@ def _start(
     with comm.collective_errors():
         plan = checkpoints.keep_blocks(make_plan(config, table.shape, comm.size, free))
     devices = tuple(comm.allgather(device.describe()))
+    columns = config.components or table.shape[1]
+    device = replace(device, held_rows=held_rows(plan, config, free, columns))
     job = Job(replace(config, layout=plan.layout), comm, device, devices, plan)
     log.info(f"{table.source}: {table.shape[0]:,} rows by {table.shape[1]:,}; {job.describe()}")
     checkpoints.start(table, job)

@@ -83,6 +83,16 @@ def test_a_population_too_rare_for_the_graphs_sample_is_a_cluster(backend_name, 
     assert model.tree_["size"][0] == np.count_nonzero(model.labels_ >= 0)
 
 
+@pytest.mark.gpu
+def test_a_graph_that_outgrows_its_room_on_the_gpu_streams(monkeypatch):
+    X = rare_cells(100_000, 40, 0)[0]
+    expected = fit(X, backend="cuda").labels_
+    monkeypatch.setattr("ecsago_islands.pipeline.held_rows", lambda *_: 50_000)
+    assert np.array_equal(fit(X, backend="cuda").labels_, expected)
+    monkeypatch.setattr("ecsago_islands.pipeline.held_rows", lambda *_: 10_000)  # the sample too
+    assert ari(fit(X, backend="cuda").labels_, expected) > 0.99
+
+
 def test_the_far_rows_of_heavy_tails_are_no_clusters():
     rng, y = np.random.default_rng(0), np.arange(60_000) % 3
     X = ellipsoid(len(y), 14) * np.sqrt(6 / rng.chisquare(6, (len(y), 1))) + 12 * np.eye(14)[y]

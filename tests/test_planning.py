@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from ecsago_islands.cli import main
 from ecsago_islands.config import Config
 from ecsago_islands.parallel.free_memory import FreeMemory
-from ecsago_islands.parallel.plan import make_plan
+from ecsago_islands.parallel.plan import held_rows, make_plan
 from ecsago_islands.utils import memory
 from ecsago_islands.utils.errors import InputError
 
@@ -49,6 +50,15 @@ def test_what_a_refusal_says_would_fit_does_fit(rows, columns, ranks):
     assert plan((rows, columns), ranks, 1000, device_memory=needed).needs.device <= needed * 1e9
     if fewer := re.search(r"and ([\d,]+) rows would fit", str(refusal.value)):
         plan((int(fewer[1].replace(",", "")), columns), ranks, 80, device_memory=0.04)
+
+
+def test_a_graph_may_hold_what_was_planned_and_part_of_what_is_spare():
+    config, free = Config(backend="cuda", islands=1), FreeMemory(80e9, 64e9, 0)
+    tight = replace(config, device_memory=plan((10**7, 384), 1, 80).needs.device / 1e9 + 1e-6)
+    plans = [(make_plan(one, (10**7, 384), 1, free), one) for one in (tight, config)]
+    least, most = (held_rows(*one, free, 384) for one in plans)
+    assert least == plans[0][0].needs.drawn >= 1 << 15
+    assert 10 * least < most < (80e9 - plans[1][0].needs.device) / (4 * 384)
 
 
 def test_a_limit_on_an_enclosing_cgroup_counts(monkeypatch):

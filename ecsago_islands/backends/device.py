@@ -26,6 +26,7 @@ class Device:
     gpu: int = 0
     name: str = ""
     streams: int = 1  # CUDA streams that share a fitness pass
+    held_rows: int = 0  # that `with_rows` may put on a GPU at once; 0 for any number
 
     @property
     def gpu_if_used(self) -> int | None:
@@ -90,7 +91,9 @@ class Backend(HeldRows, ABC):
 
     @abstractmethod
     def with_rows(self, rows: ndarray) -> "Backend":
-        """A backend for other rows, resident on the same device. It needs no closing."""
+        """A backend for other rows, on the same device or streamed through it. It needs no
+        closing.
+        """
 
     @abstractmethod
     def stretch(self, start: int, stop: int) -> "Backend":

@@ -46,6 +46,8 @@ class StreamedBackend(Backend):
                 del part  # or it would keep its block alive while a third is loaded
 
     def take(self, indices: ndarray) -> ndarray:
+        if isinstance(self.rows, ndarray):
+            return self.rows.take(indices, axis=0).astype(np.float32, copy=False)
         rows, order = np.empty((len(indices), self.shape[1]), np.float32), np.argsort(indices)
         starts = np.arange(0, self.shape[0], self.block_rows)
         groups = np.split(order, np.searchsorted(indices[order], starts[1:]))

@@ -13,6 +13,10 @@ from .rows import cuts
 GB = 1e9
 USABLE = 0.9  # of the memory that is free
 BLOCK_VALUES = range(26, 17, -1)  # a streamed block holds 2 to the power of one of these
+HELD_COPIES = (
+    4  # of a drawn row: the sample, the graph, its Gaussian, and their float16 and anchors
+)
+LEAST_HELD = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,14 @@ def make_plan(config: Config, shape: tuple[int, int], ranks: int, free: FreeMemo
         f"{_shortage(least, config, free)}. They would fit in that much"
         + (f", and {most:,} rows would fit as it is" if most else "")
     )
+
+
+def held_rows(plan: Plan, config: Config, free: FreeMemory, columns: int) -> int:
+    """The most that a sample or a graph may hold on the GPU. Only the run finds how large those
+    grow, and beyond this they stream.
+    """
+    spare = max(_device_limit(config, free) - plan.needs.device, 0)
+    return max(plan.needs.drawn, LEAST_HELD) + int(spare / (HELD_COPIES * 4 * columns))
 
 
 def holds_shard(config: Config) -> bool:

@@ -9,7 +9,7 @@ from numpy import ndarray
 from scipy.sparse import csr_array
 
 from ..combining import concatenating
-from ..device import PART_ROWS, Backend, Device, RowSource
+from ..device import PART_ROWS, ROW_GRAIN, Backend, Device, RowSource
 from ..passes import (
     TOP_K,
     Anchors,
@@ -23,6 +23,7 @@ from ..passes import (
     Overlaps,
 )
 from ..searches import Searches
+from ..streamed import StreamedBackend
 from .anchors import LatestAnchors
 from .balls import CudaBalls
 from .descent import place, tip_counts
@@ -64,8 +65,14 @@ class CudaBackend(Backend):
         with using(self._place.gpu):
             return first_near(self.rows, searches, radius2)
 
-    def with_rows(self, rows: ndarray) -> "CudaBackend":
-        return _open(rows, self._place, self._anchors)
+    def with_rows(self, rows: ndarray) -> Backend:
+        load, most = (
+            partial(_open, device=self._place, anchors=self._anchors),
+            self._place.held_rows,
+        )
+        if 0 < most < len(rows):  # two blocks are held at a time
+            return StreamedBackend(rows, load, round_up(most // 2, ROW_GRAIN))
+        return load(rows)
 
     def stretch(self, start: int, stop: int) -> "CudaBackend":
         rows = self.rows[start : round_up(stop, ROW_PADDING)]

@@ -12,7 +12,7 @@ from ..passes import Overlaps
 from .runtime import download, launch, upload
 
 BATCH_ANCHORS = 1 << 14  # follows the bits of an entry in graph.cu
-BATCH_TERMS = 1 << 23  # which are sorted at once
+BATCH_TERMS = 1 << 22  # which are sorted at once
 
 
 def group_means(rows: Any, group: ndarray, count: int) -> ndarray:
