@@ -2,12 +2,16 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
+
+from ecsago_islands.tree.nodes import summed
 
 BLOCK_ROWS, BLOCK_VALUES = 500_000, 1 << 22
 REAL_GROUPS = ("embeddings", "cells", "images", "real")
@@ -143,13 +147,17 @@ def class_f1(y, labels, parent=None):
     labels are a tree's leaves, with any node.
     """
     count, found = labels.max() + 1 if parent is None else len(parent), labels >= 0
-    table = np.zeros((count, y.max() + 2))  # the noise comes last
-    np.add.at(table, (labels[found & (y != -2)], y[found & (y != -2)]), 1)
-    for node in range(count - 1, 0, -1) if parent is not None else ():
-        table[parent[node]] += table[node]
-    sizes = np.bincount(y[y >= 0])
-    best = (2 * table[:, :-1] / np.maximum(table.sum(axis=1, keepdims=True) + sizes, 1)).max(axis=0)
-    return best[np.argsort(sizes, kind="stable")[(sizes < 10).sum() :]]
+    found &= y != -2
+    ones, sizes = np.ones(found.sum()), np.bincount(y[y >= 0])
+    table = csr_array((ones, (y[found] + 1, labels[found])), (y.max() + 2, count))  # noise first
+    within = (lambda rows: rows) if parent is None else partial(summed, parent)
+    totals = within(table.sum(axis=0))
+    return np.array(
+        [
+            (2 * within(table[[own + 1]].toarray()[0]) / (totals + sizes[own])).max()
+            for own in np.argsort(sizes, kind="stable")[(sizes < 10).sum() :]
+        ]
+    )
 
 
 def grown(X, y, rows, seed):

@@ -10,6 +10,7 @@ from .anchors import ANCHORS_PER_CLUSTER, ROWS_PER_ANCHOR
 
 USUAL_ANCHORS = 1024  # in a set; for up to a few hundred clusters, more gain little
 MIN_ANCHORS = 256  # where the mixture's clusters stand, and the graph only splits them
+EVEN_PER_NICHE = 0.5  # anchors; they part the large classes that lie close and share a niche
 MAX_ANCHORS = 1 << 14  # bounds the time, which grows as their square
 RESOLUTIONS = 1 / 32, 64  # the least and the greatest; the best lie from 1/16 to 32
 JUDGED_ROWS = 4096  # on which agreement and silhouettes are measured
@@ -56,8 +57,9 @@ class Capacity:
         return (self.anchors + self.added) / USUAL_ANCHORS
 
 
-def capacity_for(clusters: int, shape: tuple[int, int], found: bool) -> Capacity:
-    """For so many clusters. If they are `found` already, a small graph does."""
-    anchors = max(MIN_ANCHORS if found else USUAL_ANCHORS, ANCHORS_PER_CLUSTER * clusters)
+def capacity_for(count: int, shape: tuple[int, int], found: bool) -> Capacity:
+    """For so many clusters that are `found` already, where a small graph does, or else niches."""
+    least, each = (MIN_ANCHORS, ANCHORS_PER_CLUSTER) if found else (USUAL_ANCHORS, EVEN_PER_NICHE)
+    anchors = max(least, round(each * count))
     rows = 0 if found else tuning.first_graph_rows(shape[1])
     return Capacity(min(anchors, MAX_ANCHORS), shape[0], rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -32,7 +33,7 @@ class SetLevels:
 
     graph: AnchorGraph
     communities: ndarray  # (levels, anchors)
-    labels: list[ndarray]  # of the graph's rows
+    labels: list[ndarray]  # of the judged rows
     terms: list[ndarray]  # the cut and the concentration
 
 
@@ -73,11 +74,13 @@ def find_communities(
         one = own[index]
         levels = community_levels(one.edges, resolutions, rngs[index])
         terms = each_level(lambda level: cut_and_concentration(one.edges, level), levels)
-        return SetLevels(one, levels, each_level(one.labels, levels), terms)
+        return SetLevels(
+            one, levels, each_level(partial(one.labels, rows=len(judged)), levels), terms
+        )
 
     def of_sets() -> tuple[list[SetLevels], ndarray]:
         sets = thread_map(threads, of_set, range(graph.anchors.sets))
-        by_level = np.stack([[labels[: len(judged)] for labels in one.labels] for one in sets], 1)
+        by_level = np.stack([one.labels for one in sets], 1)
         return sets, np.array(each_level(mean_agreement, by_level))
 
     def judge(level: ndarray) -> tuple[float, float, float]:

@@ -17,13 +17,31 @@ from scipy.sparse import csr_array
 from ..utils.jit import kernel
 
 MAX_SWEEPS = 32  # a guard only: sweeps end when no node moves
+# A larger graph has single nodes moved only at its finest levels, and then tight parts.
+MOST_NODES, FULL_LEVELS = 1 << 13, 2
 
 
 def community_levels(graph: csr_array, resolutions: ndarray, rng: Generator) -> ndarray:
     """Each node's community at each of the rising `resolutions`, of shape (levels, nodes)."""
     arrays, nodes = as_arrays(graph), graph.shape[0]
-    orders = np.array([rng.permutation(nodes) for _ in resolutions])
-    return _levels(arrays, resolutions / arrays[3].sum(), orders)
+    penalties, node = resolutions / arrays[3].sum(), np.arange(nodes, dtype=np.int32)
+
+    def levels(penalties: ndarray, community: ndarray) -> ndarray:
+        orders = np.array([rng.permutation(len(community)) for _ in penalties])
+        return _levels(arrays, community.copy(), penalties, orders)
+
+    if nodes <= MOST_NODES or len(penalties) <= FULL_LEVELS:
+        return levels(penalties, node)
+    fine = levels(penalties[-FULL_LEVELS:], node)
+    community = fine[0]
+    while len(community) > MOST_NODES:
+        part, order = np.arange(len(community), dtype=np.int32), rng.permutation(len(community))
+        count = _move_nodes(arrays, part, community, penalties[-FULL_LEVELS], 1, order)
+        if count == len(part):
+            break
+        arrays, node = _contract(arrays, part, count), part[node]
+        community = community[np.unique(part, return_index=True)[1]]
+    return np.vstack([levels(penalties[:-FULL_LEVELS], community)[:, node], fine])
 
 
 def contracted(graph: csr_array, community: ndarray) -> csr_array:
@@ -64,12 +82,12 @@ def as_arrays(graph: csr_array) -> tuple[ndarray, ...]:
 
 
 @kernel
-def _levels(whole: Any, penalties: ndarray, orders: ndarray) -> ndarray:
+def _levels(whole: Any, community: ndarray, penalties: ndarray, orders: ndarray) -> ndarray:
     """At each level, cut the communities into tight parts and move those as wholes, again and
     again. Then undo each cut, and move its smaller nodes.
     """
     levels, anywhere = np.empty(orders.shape, np.int32), np.zeros(orders.shape[1], np.int32)
-    community, once, fully = _singles(len(anywhere)), np.intp(1), np.intp(MAX_SWEEPS)
+    once, fully = np.intp(1), np.intp(MAX_SWEEPS)
     for level in range(len(penalties) - 1, -1, -1):
         graph, penalty, order = whole, penalties[level], orders[level]
         finer = []

@@ -23,17 +23,19 @@ from .anchors import LLOYD_ROUNDS
 from .evolution import (
     LEAST_ROWS,
     Habitat,
+    Survivors,
     contest,
     explained_within,
     habitat_of,
     settled,
 )
 from .islands import Archipelago, offspring
+from .lloyd import moved
 from .routing import router_for
 
 log = logging.getLogger(__name__)
 
-ROWS_PER_FOUNDER = 32  # of the sample
+ROWS_PER_ANCHOR = 32  # of the sample to a founder, and that each scan draws of any anchor
 STRANGE_FACTOR, MOST_STRANGE = 64, 0.25  # times √rows are evolved on, and at most that share
 # A niche's gain is so many times the founders' lower quartile, which follows the dimension.
 GAIN_FACTOR, LEAST_GAIN = 1.7, 0.15
@@ -48,6 +50,10 @@ class Niches:
     chance: ndarray  # for each of those, the share of its nearest rows that were drawn
     drawn: Listed
     niche: ndarray  # of each of them, or -1
+
+    @property
+    def count(self) -> int:
+        return int(self.niche.max()) + 1
 
 
 def find_niches(
@@ -66,12 +72,15 @@ def find_niches(
         # the rows of a sparse cluster must not crowd out all others.
         scale = as_far2(np.sqrt(sigma2 * usual))
         anchors = route(Anchors.one_set(centers), rows.shape[0])
-        strange = rows.scan(anchors, Quotas(scale, 0 * fit, wanted)).strange
+        scan = rows.scan(anchors, Quotas(scale, np.full(len(fit), ROWS_PER_ANCHOR), wanted))
+        strange = scan.strange
         born = offspring(archipelago, habitat(strange), strange, scale, centers, gain, rng)
         log.debug(f"{len(born.centers):,} anchors join {len(centers):,}")
-        centers, sigma2 = np.vstack([centers, born.centers]), np.append(sigma2, born.sigma2)
-        fit = np.append(fit, np.ones(len(born.centers), bool))
-        if not len(born.centers) or np.mean(born.d2 < explained_within(strange, scale)) < FREED:
+        if not len(born.centers):
+            break
+        centers, sigma2, gains = _recentred(habitat(scan.members), centers, sigma2, born)
+        fit = np.append(fit | (gains > gain), np.ones(len(born.centers), bool))
+        if np.mean(born.d2 < explained_within(strange, scale)) < FREED:
             break
     if not fit.any():
         return None
@@ -87,7 +96,7 @@ def strange_rows(rows: int) -> int:
 
 def _founders(sample: Habitat) -> tuple[ndarray, ndarray, ndarray] | None:
     """Their centres, spreads and gains. A quarter of them must make a whole set."""
-    centers, fewest = sample.points[: len(sample.points) // ROWS_PER_FOUNDER], 4 * NEAREST_ANCHORS
+    centers, fewest = sample.points[: len(sample.points) // ROWS_PER_ANCHOR], 4 * NEAREST_ANCHORS
     for _ in range(LLOYD_ROUNDS):
         if len(centers) >= fewest:
             centers = sample.means(sample.nearest(centers, 1)[0].ravel())
@@ -96,6 +105,23 @@ def _founders(sample: Habitat) -> tuple[ndarray, ndarray, ndarray] | None:
     found = contest(sample, centers)
     kept = found.rows >= LEAST_ROWS
     return (centers[kept], found.sigma2[kept], found.gain[kept]) if kept.sum() >= fewest else None
+
+
+def _recentred(
+    members: Habitat, centers: ndarray, sigma2: ndarray, born: Survivors
+) -> tuple[ndarray, ndarray, ndarray]:
+    """The centres and spreads of the known anchors and then the `born`, and the gains of the known.
+
+    Each known one moves to the mean of the `members` that the born have left it. Or one that stood
+    between several niches would stay there, and its spread would hide the rest of them.
+    """
+    centers, known = np.vstack([centers, born.centers]), len(centers)
+    found = contest(members, centers)
+    means, squares = moved(members.resident, centers, found.nearest[:, 0], found.d2[:, 0])
+    own = np.flatnonzero(found.rows[:known] >= LEAST_ROWS)
+    rows, sigma2 = found.rows[own], np.append(sigma2, born.sigma2)
+    centers[own], sigma2[own] = means[own], squares[own] * (rows + 1) / (rows - 1)  # for new rows
+    return centers, sigma2, found.gain[:known]
 
 
 def _is_full(niches: int) -> bool:

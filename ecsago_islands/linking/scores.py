@@ -1,11 +1,13 @@
 """Scores of a clustering, on a bounded number of rows. Labels are numbered from 0."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 from numpy import ndarray
 
-from ..utils.geometry import group_centers, squared_norms
+from ..backends.groups import group_means
+from ..utils.geometry import squared_norms
 from ..utils.jit import kernel
 
 SILHOUETTE_ROWS, QUICK_SILHOUETTE_ROWS = 2000, 4096
@@ -103,16 +105,17 @@ def quick_silhouette(rows: ndarray, labels: ndarray) -> float:
     """The silhouette without pairs of rows. A row's squared distance to a cluster is that to its
     mean, plus its squared mean radius.
     """
-    total, large = len(rows), np.bincount(labels)[labels] >= MIN_SILHOUETTE_CLUSTER
-    _, labels, sizes = np.unique(labels[large], return_inverse=True, return_counts=True)
-    if len(sizes) < 2:
+    sizes = np.bincount(labels)
+    large = sizes >= MIN_SILHOUETTE_CLUSTER
+    if large.sum() < 2:
         return 0.0
-    rows = rows if large.all() else rows[large]
-    means = group_centers(rows, np.ones(len(rows)), labels).astype(rows.dtype)
-    gaps = means[labels]
-    gaps -= rows
-    own = squared_norms(gaps)
-    radii2 = np.square(np.bincount(labels, np.sqrt(own)) / sizes)
+    means = group_means(rows := np.require(rows, np.float32, ["C", "W"]), labels, len(sizes), None)
+    own = _from_own(rows, means, labels.astype(np.int32))
+    radii2 = np.square(np.bincount(labels, np.sqrt(own)) / np.maximum(sizes, 1))
+    scored = np.flatnonzero(large[labels])[:QUICK_SILHOUETTE_ROWS]
+    share, rows, own = sizes[large].sum() / len(rows), rows[scored], own[scored]
+    labels = (np.cumsum(large) - 1)[labels[scored]]
+    means, radii2, sizes = means[large], radii2[large], sizes[large]
     offsets, doubled = (squared_norms(means) + radii2).astype(rows.dtype), -2 * means.T
 
     def to_nearest_other(some: slice) -> ndarray:
@@ -122,10 +125,21 @@ def quick_silhouette(rows: ndarray, labels: ndarray) -> float:
         return np.maximum(d2.min(axis=1) + squared_norms(rows[some]), 0)
 
     step = max(256, COMPARED_AT_ONCE // len(sizes))
-    firsts = range(0, min(len(rows), QUICK_SILHOUETTE_ROWS), step)
+    firsts = range(0, len(rows), step)
     outside = np.concatenate([to_nearest_other(slice(first, first + step)) for first in firsts])
-    inside = ((own + radii2[labels]) * (sizes / (sizes - 1))[labels])[: len(outside)]
-    return float(_widths(np.sqrt(inside), np.sqrt(outside)).mean() * len(rows) / total)
+    inside = (own + radii2[labels]) * (sizes / (sizes - 1))[labels]
+    return float(_widths(np.sqrt(inside), np.sqrt(outside)).mean() * share)
+
+
+@partial(kernel, fastmath={"reassoc", "contract"})
+def _from_own(rows: ndarray, means: ndarray, labels: ndarray) -> ndarray:
+    d2 = np.empty(len(rows))
+    for i in range(len(rows)):
+        row, mean, total = rows[i], means[labels[i]], np.float32(0)
+        for column in range(len(row)):
+            total += (row[column] - mean[column]) ** 2
+        d2[i] = total
+    return d2
 
 
 def _widths(inside: ndarray, outside: ndarray) -> ndarray:

@@ -69,7 +69,8 @@ def grow_tree(
     rows, threads, found = source.rows, device.threads, linked.route != Route.GRAPH
     min_size = min_size if found else rare_cluster_size(min_size, config)
     sizes = LeastSizes(min_size, config.min_cluster_size or min(min_size, MIN_CLUSTER))
-    capacity = capacity_for(linked.regions if found else 0, rows.shape, found)
+    niches = source.niches.count if source.niches else 0
+    capacity = capacity_for(linked.regions if found else niches, rows.shape, found)
     wanted = (
         not found
         or capacity.anchors <= USUAL_ANCHORS

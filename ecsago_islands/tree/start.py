@@ -9,6 +9,7 @@ from numpy import ndarray
 from numpy.random import Generator
 from scipy.sparse.csgraph import connected_components
 
+from .. import tuning
 from ..backends.cpu.backend import CpuBackend
 from ..graph import capacity as capacities
 from ..graph.anchors import (
@@ -138,20 +139,24 @@ def _by_communities(
 ) -> Start:
     graph, points, resolutions = start.graph, start.rows.points, start.capacity.resolutions
     (ours, theirs), piece = own_generators(rng, 2), connected_components(graph.edges)[1]
-    like = points, piece[graph.nearest[:, 0]], int(graph.anchors.starts[1]), resolutions
+    anchors, group = int(graph.anchors.starts[1]), piece[graph.nearest[:, 0]]
+
+    def gaussian_of(count: int, anchors: int) -> ndarray:
+        like = points[:count], group, anchors, resolutions
+        return gaussian_levels(*like, rows.spread, router_for(rows), theirs, threads)
+
+    judged = points[: min(start.capacity.judged, start.rows.even)]
+    fewer = min(anchors, capacities.USUAL_ANCHORS)
+    count = len(points) if fewer == anchors else tuning.first_graph_rows(points.shape[1])
     gaussian, found = side_by_side(
         threads,
-        partial(gaussian_levels, *like, rows.spread, router_for(rows), theirs, threads),
-        partial(
-            find_communities,
-            graph,
-            own,
-            points[: min(start.capacity.judged, start.rows.even)],
-            resolutions,
-            ours,
-            threads,
-        ),
+        partial(gaussian_of, count, fewer),
+        partial(find_communities, graph, own, judged, resolutions, ours, threads),
     )
+    # A small Gaussian settles clear cases. With more anchors its cuts would be thinner, by at most
+    # the cube root, as the rows have over three dimensions.
+    if fewer < anchors and cut_ratio(found, gaussian) * np.cbrt(anchors / fewer) >= CLOUD_CUT:
+        gaussian = gaussian_of(len(points), anchors)
     if cut_ratio(found, gaussian) >= CLOUD_CUT:
         if (gaps := level_of_gaps(found, gaussian)) is not None:
             piece = found.joint[gaps]
