@@ -69,7 +69,7 @@ def test_crowding_leaves_one_anchor_in_each_niche_whatever_its_size(seed):
     rng, y = np.random.default_rng(seed), np.repeat(np.arange(3), [900, 90, 12])
     points = np.float32(rng.normal(size=(len(y), 20)) + 15 * np.eye(20)[y])
     crowd = points[[0, 1, 2, 3, 4, 5, 900, 901, 902, 990]]
-    habitat = evolution.Habitat(points, CpuBackend(points, None), unrouted)
+    habitat = evolution.Habitat(CpuBackend(points, None), unrouted)
     survivors = evolution.settled(habitat, crowd, np.float32(-15 * np.eye(20)), gain=1)
     assert np.array_equal(survivors.owner, y)
 

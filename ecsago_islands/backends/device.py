@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy import ndarray
 
-from ..utils.threads import thread_map
+from ..utils.threads import ahead, thread_map
 from .hosting import Guest, Hosted
 from .passes import Anchors, HeldRows
 from .scans import Quotas, Scan, scan_of
@@ -58,10 +58,6 @@ RowSource = ndarray | LazyRows
 class Backend(HeldRows, ABC):
     """The rows of one rank, on its device. With no rows, it runs no pass."""
 
-    @abstractmethod
-    def take(self, indices: ndarray) -> ndarray:
-        """Copy the given rows to the host."""
-
     def take_many(self, indices: ndarray, threads: int) -> ndarray:
         """As `take`. Most of its time goes to touching fresh pages, which threads can share."""
         step = max(1, TAKEN_VALUES // self.shape[1])
@@ -75,10 +71,13 @@ class Backend(HeldRows, ABC):
         thread_map(threads, copy, range(0, len(indices), step))
         return rows
 
+    def subset(self, indices: ndarray, threads: int) -> "Backend":
+        """As `with_rows`, for some of these."""
+        return self.with_rows(self.take_many(indices, threads))
+
     def scan(self, anchors: Anchors, quotas: Quotas) -> Scan:
-        return scan_of(
-            (map(np.ravel, part.nearest_anchors(anchors, 1)) for part in self.parts()), quotas
-        )
+        found = (map(np.ravel, part.nearest_anchors(anchors, 1)) for part in self.parts())
+        return scan_of(ahead(found), quotas)
 
     def host(self, guests: Sequence[Guest]) -> Hosted:
         return Hosted(guests, self.with_rows)

@@ -322,6 +322,9 @@ class Overlaps:
 class HeldRows(Passes):
     """Rows that this rank holds whole, and the sums that only such a rank can make."""
 
+    def take(self, indices: ndarray) -> ndarray:
+        """Copy the given rows to the host."""
+
     def group_means(self, group: ndarray, count: int) -> ndarray:
         """The float32 mean of each of so many groups, or 0 if it is empty. `group` has one or more
         for each row, and -1 for none. Rows are added in order and in float64, so backends agree.

@@ -12,6 +12,7 @@ from numpy.random import Generator
 from scipy.sparse import csr_array
 
 from ..backends.cpu.anchors import vote
+from ..backends.groups import members_of
 from ..backends.passes import (
     NEAREST_ANCHORS,
     Anchors,
@@ -27,6 +28,7 @@ from .routing import Router, unrouted
 ANCHOR_SETS = 4  # which make six pairs to measure agreement by
 ROWS_PER_ANCHOR = 3  # at least; with more, small inputs score less
 ANCHORS_PER_CLUSTER = 4  # in a set, at least, since a row leans on so many
+NICHE_ROWS_PER_ANCHOR = 20  # at most, since a large niche may hold several classes
 EVENLY_DRAWN = 0.25  # of a set; the others are drawn by distance, which reaches rare classes
 LLOYD_ROUNDS = 2  # that move the anchors from single rows to local means
 MIN_EDGE = 0.003  # of its lighter end's degree; lighter edges cost time and change no score
@@ -114,10 +116,12 @@ def first_anchors(
 def niche_anchors(niche: ndarray, rng: Generator) -> ndarray:
     """For one set, the numbers of a few random rows of each niche. Most rows' `niche` is -1."""
     rows = rng.permutation(np.flatnonzero(niche >= 0))
-    rows = rows[np.argsort(niche[rows], kind="stable")]
-    own = niche[rows]
-    wanted = np.clip(np.bincount(own) // ROWS_PER_ANCHOR, 1, ANCHORS_PER_CLUSTER)
-    return rows[np.arange(len(rows)) - np.searchsorted(own, own) < wanted[own]]
+    order, bounds = members_of(niche[rows], int(niche.max()) + 1)
+    sizes = np.diff(bounds)
+    wanted = np.clip(
+        sizes // ROWS_PER_ANCHOR, 1, np.maximum(ANCHORS_PER_CLUSTER, sizes // NICHE_ROWS_PER_ANCHOR)
+    )
+    return rows[order[np.arange(len(rows)) < np.repeat(bounds[:-1] + wanted, sizes)]]
 
 
 def build_graph(

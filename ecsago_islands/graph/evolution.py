@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
-from scipy.sparse import csr_array
 
 from ..backends.passes import Anchors, HeldRows
 from ..backends.scans import Listed
@@ -29,18 +28,17 @@ LEAST_ROWS = 4  # of a survivor; fewer lie together by chance
 class Habitat:
     """The rows that anchors compete for."""
 
-    points: ndarray
-    resident: HeldRows  # the same, where passes can run on them
+    rows: HeldRows
     route: Router
 
     def nearest(self, centers: ndarray, places: int) -> tuple[ndarray, ...]:
-        anchors = self.route(Anchors.one_set(centers), len(self.points))
-        return self.resident.nearest_anchors(anchors, places)
+        anchors = self.route(Anchors.one_set(centers), self.rows.shape[0])
+        return self.rows.nearest_anchors(anchors, places)
 
     def means(self, group: ndarray, least: int = 1) -> ndarray:
         """Of those groups that have `least` rows. Group -1 is left out."""
         sizes = np.bincount(group + 1)[1:]
-        return self.resident.group_means(group, len(sizes))[sizes >= least]
+        return self.rows.group_means(group, len(sizes))[sizes >= least]
 
 
 @dataclass(frozen=True)
@@ -77,8 +75,8 @@ def points_of(rows: DistributedRows, listed: Listed, ties: Cells | None, rng: Ge
 def habitat_of(
     rows: DistributedRows, listed: Listed, ties: Cells | None, rng: Generator
 ) -> Habitat:
-    points = points_of(rows, listed, ties, rng)
-    return Habitat(points, rows.spread(points), router_for(rows))
+    held = rows.spread(points_of(rows, listed, ties, rng)) if ties else rows.subset(listed.row)
+    return Habitat(held, router_for(rows))
 
 
 def contest(habitat: Habitat, centers: ndarray) -> Contest:
@@ -99,10 +97,10 @@ def bred(
     rng: Generator,
 ) -> Survivors:
     """The next generation. The parents are the `immigrants`, and some unexplained rows."""
-    points, unexplained = habitat.points, alive.d2 >= explained2
-    if not (births := min(1 + len(points) // ROWS_PER_BIRTH, unexplained.sum() // LEAST_ROWS)):
+    unexplained = alive.d2 >= explained2
+    if not (births := min(1 + len(alive.d2) // ROWS_PER_BIRTH, unexplained.sum() // LEAST_ROWS)):
         return alive
-    parents = points[rng.choice(np.flatnonzero(unexplained), births, replace=False)]
+    parents = habitat.rows.take(rng.choice(np.flatnonzero(unexplained), births, replace=False))
     owner, d2 = map(np.ravel, habitat.nearest(np.vstack([immigrants, parents]), 1))
     born = habitat.means(np.where(unexplained & (d2 < BIRTH_REACH * alive.d2), owner, -1), 2)
     return _selected(habitat, np.vstack([alive.centers, born]), known, gain)
@@ -134,7 +132,8 @@ def _selected(
     alive = np.arange(count) < len(young)
     dies = alive & (found.gain < gain)
     if spare:
-        rival = _commonest(first, second, count)
+        doomed = np.flatnonzero(dies[first])
+        rival = _commonest(first[doomed], second[doomed], count)
         rank = found.rows * count - np.arange(count)
         dies &= ~dies[rival] | (rank[rival] >= rank)
     alive &= ~dies
@@ -146,10 +145,9 @@ def _selected(
     return Survivors(habitat.means(owner), owner, d2)
 
 
-def _commonest(first: ndarray, second: ndarray, count: int) -> ndarray:
+def _commonest(first: ndarray, second: ndarray, size: int) -> ndarray:
     """For each value of `first`, that of `second` which is most often beside it, or else itself."""
-    pairs = csr_array((np.ones(len(first)), (first, second)), (count, count)).tocoo()
-    found, order = np.arange(count), np.lexsort((-pairs.data, pairs.row))
-    own, place = np.unique(pairs.row[order], return_index=True)
-    found[own] = pairs.col[order[place]]
-    return found
+    pairs, counts = np.unique(first.astype(np.int64) * size + second, return_counts=True)
+    best = np.zeros(size, np.int64)
+    np.maximum.at(best, pairs // size, counts * size + size - 1 - pairs % size)
+    return np.where(best > 0, size - 1 - best % size, np.arange(size))

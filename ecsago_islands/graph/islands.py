@@ -6,6 +6,7 @@ another island's region migrates there, and is a parent in the next. Rank 0 merg
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -43,8 +44,10 @@ class Island:
     seed: int
 
     def start(self, spread: Spread) -> Callable[[Sequence[ndarray]], ndarray]:
+        return self.evolving(Habitat(spread(self.points), router(self.backend, spread)))
+
+    def evolving(self, habitat: Habitat) -> Callable[[Sequence[ndarray]], ndarray]:
         """A function that runs a generation, given every island's immigrants."""
-        habitat = Habitat(self.points, spread(self.points), router(self.backend, spread))
         alive = Survivors(self.known[:0], np.full(len(self.d2), -1), self.d2)
         rules = self.explained2, self.known, self.gain, default_rng(self.seed)
 
@@ -72,14 +75,19 @@ def offspring(
     home = dealt(known, np.bincount(strange.owner, minlength=len(known)), archipelago.islands)
     numbers, islands = np.unique(home[strange.owner]).tolist(), []
     for number in numbers:
-        own = np.flatnonzero(home[strange.owner] == number) if numbers[1:] else slice(None)
-        lists = habitat.points[own], strange.d2[own], explained2[own]
+        own = np.flatnonzero(home[strange.owner] == number)
+        lists = habitat.rows.take(own if numbers[1:] else own[:0]), strange.d2[own], explained2[own]
         seed = int(rng.integers(1 << 63))
         islands.append(Island(number, *lists, known, gain, rows.partition.device.backend, seed))
 
-    generation, immigrants = rows.hosting(islands), [known[:0]] * archipelago.islands
+    # A lone island works on the habitat itself, and the ranks divide its passes.
+    generation: Callable[..., Any] = (
+        rows.hosting(islands) if numbers[1:] else islands[0].evolving(habitat)
+    )
+    immigrants = [known[:0]] * archipelago.islands
     for left in range(GENERATIONS, 0, -1):
-        young = np.vstack(found := generation(immigrants))
+        found = generation(immigrants)
+        young = np.vstack(found) if numbers[1:] else found
         if archipelago.migration and left > 1 and numbers[1:] and len(young):
             origin = np.repeat(numbers, [len(own) for own in found])
             near = home[rows.spread(young).anchor_weights(Anchors.one_set(known))[0]]

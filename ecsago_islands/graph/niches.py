@@ -62,7 +62,7 @@ def find_niches(
     """The `sample` is in random order, and its `ties` are spread."""
     rows = archipelago.rows
     route, habitat = router_for(rows), partial(habitat_of, rows, ties=ties, rng=rng)
-    if not (founded := _founders(Habitat(sample, rows.spread(sample), route))):
+    if not (founded := _founders(sample, Habitat(rows.spread(sample), route))):
         return None
     centers, sigma2, gains = founded
     gain = max(GAIN_FACTOR * float(np.quantile(gains, 0.25)), LEAST_GAIN)
@@ -94,9 +94,9 @@ def strange_rows(rows: int) -> int:
     return round(min(STRANGE_FACTOR * math.sqrt(rows), MOST_STRANGE * rows))
 
 
-def _founders(sample: Habitat) -> tuple[ndarray, ndarray, ndarray] | None:
+def _founders(points: ndarray, sample: Habitat) -> tuple[ndarray, ndarray, ndarray] | None:
     """Their centres, spreads and gains. A quarter of them must make a whole set."""
-    centers, fewest = sample.points[: len(sample.points) // ROWS_PER_ANCHOR], 4 * NEAREST_ANCHORS
+    centers, fewest = points[: len(points) // ROWS_PER_ANCHOR], 4 * NEAREST_ANCHORS
     for _ in range(LLOYD_ROUNDS):
         if len(centers) >= fewest:
             centers = sample.means(sample.nearest(centers, 1)[0].ravel())
@@ -117,7 +117,7 @@ def _recentred(
     """
     centers, known = np.vstack([centers, born.centers]), len(centers)
     found = contest(members, centers)
-    means, squares = moved(members.resident, centers, found.nearest[:, 0], found.d2[:, 0])
+    means, squares = moved(members.rows, centers, found.nearest[:, 0], found.d2[:, 0])
     own = np.flatnonzero(found.rows[:known] >= LEAST_ROWS)
     rows, sigma2 = found.rows[own], np.append(sigma2, born.sigma2)
     centers[own], sigma2[own] = means[own], squares[own] * (rows + 1) / (rows - 1)  # for new rows

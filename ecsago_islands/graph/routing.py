@@ -66,7 +66,8 @@ def routed(anchors: Anchors, spread: Spread) -> Anchors:
     homes = spread(np.pad(points, ((0, 0), (0, 1)))).anchor_weights(sets)[0].astype(np.int64)
     own = spread(cells).anchor_weights(anchors)[0]  # so that no list is too short
     pairs = homes * count + _column(count), _column(len(cells)) * count + own
-    listed = np.unique(np.concatenate(pairs, axis=None))
+    listed = np.sort(np.concatenate(pairs, axis=None))  # far quicker than NumPy's unique
+    listed = listed[np.append(True, listed[1:] > listed[:-1])]
     bounds = np.searchsorted(listed, _column(len(cells)) * count + anchors.starts)
     return replace(anchors, routing=Routing(cells, bias, bounds, (listed % count).astype(np.int32)))
 

@@ -12,9 +12,11 @@ from numpy import ndarray
 
 from ..backends.device import Backend
 from ..utils.geometry import squared_norms
+from ..utils.jit import kernel
 from .model import Labelling
 
 EXEMPLARS = 5
+SCRAMBLING = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 WHOLE_VALUES = 1 << 24  # in an input whose rows are all candidates
 CANDIDATE_VALUES = 1 << 21  # in the candidates from a larger one
 LEAST_CANDIDATES = 32  # expected of a cluster, so that chance never leaves it too few
@@ -59,21 +61,24 @@ def drawn_by_cluster(first: int, labels: ndarray, sizes: ndarray, each: int) -> 
     A row's lot depends only on its number, so the sample does not depend on the blocks.
     """
     step = max(1, int(sizes.min()) // each)
-    strata = np.arange(first // step, -(-(first + len(labels)) // step))
-    lots = _scrambled(strata)
-    places = strata * step + (lots >> 32).astype(np.int64) % step - first
-    inside = (places >= 0) & (places < len(labels))
-    places, chance = places[inside], lots[inside].astype(np.uint32) / 2**32
-    own = labels[places]
-    return places[(own >= 0) & (chance * sizes[np.maximum(own, 0)] < each * step)]
+    labels, limits = np.ascontiguousarray(labels, np.int32), each * step / np.maximum(sizes, 1e-9)
+    return _drawn(first, labels, limits * 2**32, step)
 
 
-def _scrambled(numbers: ndarray) -> ndarray:
-    bits = numbers.astype(np.uint64) + 1
-    for _ in range(2):
-        bits *= 0x9E3779B97F4A7C15
-        bits ^= bits >> 32
-    return bits
+@kernel
+def _drawn(first: int, labels: ndarray, limits: ndarray, step: int) -> ndarray:
+    """One row of every `step` draws a lot, and is taken if that is under its cluster's limit."""
+    places, count, half = np.empty(len(labels) // step + 2, np.int64), 0, np.uint64(32)
+    for stratum in range(first // step, -(-(first + len(labels)) // step)):
+        lot = np.uint64(stratum + 1)
+        for _ in range(2):
+            lot *= SCRAMBLING
+            lot ^= lot >> half
+        place = stratum * step + (np.int64(lot >> half) % step if step > 1 else 0) - first
+        if 0 <= place < len(labels) and labels[place] >= 0:
+            places[count] = place
+            count += int(np.uint32(lot) < limits[labels[place]])
+    return places[:count]
 
 
 def _best(parts: Iterable[Candidates]) -> Candidates:

@@ -1,14 +1,13 @@
 """Labels the rows a block at a time, so that no rank need hold all labels."""
 
 from collections.abc import Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
 
 from ..backends.device import Backend
 from ..preprocess.preparation import SKIPPED, Prepared
-from ..utils.threads import thread_map
+from ..utils.threads import ahead, thread_map
 from .exemplars import Exemplars
 from .model import Labelling, Model
 
@@ -21,12 +20,8 @@ def label_blocks(
     """The blocks that cover `prepared`, skipped rows included. While the caller sends or stores
     one, a thread labels the next.
     """
-    blocks = _blocks(backend, prepared, model, exemplars)
-    with closing(blocks), ThreadPoolExecutor(1) as labeller:
-        coming = labeller.submit(next, blocks, None)
-        while block := coming.result():
-            coming = labeller.submit(next, blocks, None)
-            yield block
+    with closing(_blocks(backend, prepared, model, exemplars)) as blocks:
+        yield from ahead(blocks)
 
 
 def _blocks(

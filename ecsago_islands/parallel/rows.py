@@ -128,8 +128,13 @@ class DistributedRows(Passes):
 
     def spread(self, rows: ndarray) -> HeldRows:
         """Inside `lead`: other rows, from rank 0's host. The ranks free them once dropped."""
-        whole = self.local.with_rows(rows)
-        return _Spread(whole, self) if self._leader.leading else whole
+        return self._shared(self.local.with_rows(rows))
+
+    def subset(self, indices: ndarray) -> HeldRows:
+        """As `spread`, for those of all rows. `indices` ascend."""
+        if self.whole:
+            return self._shared(self.local.subset(indices, self.partition.device.threads))
+        return self.spread(self.take(indices))
 
     def hosting(self, guests: Sequence[Guest]) -> Callable[..., list[Any]]:
         """Inside `lead`: deal them to the ranks, and return a function that gets an answer from
@@ -186,6 +191,9 @@ class DistributedRows(Passes):
         values = wire.size(arguments)
         return self.partition.repays(whole.shape[0] * (values + ROW_WORK), values)
 
+    def _shared(self, whole: Backend) -> HeldRows:
+        return _Spread(whole, self) if self._leader.leading else whole
+
     def _take_local(self, indices: ndarray) -> ndarray:
         return self.local.take_many(indices, self.partition.device.threads)
 
@@ -200,6 +208,9 @@ class _Spread(HeldRows):
         if self._among._repays(self._whole, name, arguments):
             return self._stretches.each_part(name, *arguments)
         return [getattr(self._whole, name)(*arguments)]
+
+    def take(self, indices: ndarray) -> ndarray:
+        return self._whole.take_many(indices, self._among.partition.device.threads)
 
     def group_means(self, group: ndarray, count: int) -> ndarray:
         return self._whole.group_means(group, count)

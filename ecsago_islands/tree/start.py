@@ -138,7 +138,10 @@ def _by_communities(
     start: Start, own: list[AnchorGraph], rows: DistributedRows, threads: int, rng: Generator
 ) -> Start:
     graph, points, resolutions = start.graph, start.rows.points, start.capacity.resolutions
-    (ours, theirs), piece = own_generators(rng, 2), connected_components(graph.edges)[1]
+    (ours, theirs), piece = (
+        own_generators(rng, 2),
+        connected_components(graph.edges, connection="strong")[1],
+    )
     anchors, group = int(graph.anchors.starts[1]), piece[graph.nearest[:, 0]]
 
     def gaussian_of(count: int, anchors: int) -> ndarray:

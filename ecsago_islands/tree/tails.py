@@ -24,15 +24,18 @@ def without_tails(
 
     A part is measured along the edges that leave it, since it may be long in other directions.
     """
-    centers, kept = graph.anchors.centers, np.ones(len(parts), bool)
-    part, edges = under(tree.parent, parts)[tree.node[: len(centers)]], graph.edges.tocoo()
-    leaving = (part[edges.row] >= 0) & (part[edges.row] != part[edges.col])
+    kept, part = (
+        np.ones(len(parts), bool),
+        under(tree.parent, parts)[tree.node[: len(graph.volume)]],
+    )
+    edges = graph.edges[inside := np.flatnonzero(part >= 0)].tocoo()
+    leaving = np.flatnonzero(part[inside[edges.row]] != part[edges.col])
+    ends = np.array([inside[edges.row[leaving]], edges.col[leaving]])
+    used, place = np.unique(ends.ravel(), return_inverse=True)
+    centers, shape = graph.anchors.centers[used], (len(parts), len(used))
     inner, outer = (
-        csr_array(
-            (edges.data[leaving].astype(float), (part[edges.row[leaving]], end[leaving])),
-            (len(parts), len(centers)),
-        )
-        for end in (edges.row, edges.col)
+        csr_array((edges.data[leaving].astype(float), (part[ends[0]], end)), shape)
+        for end in place.reshape(ends.shape)
     )
     sums, normals, weights = outer @ centers, (inner - outer) @ centers, outer.sum(axis=1)
     for index in np.flatnonzero(weights):

@@ -52,6 +52,15 @@ def side_by_side(threads: int, here: Callable[[], T], beside: Callable[[], U]) -
         return here(), coming.result()
 
 
+def ahead(items: Iterator[T]) -> Iterator[T]:
+    """While the caller works on one of the `items`, a thread makes the next. None is no item."""
+    with ThreadPoolExecutor(1) as maker:
+        coming = maker.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = maker.submit(next, items, None)
+            yield item
+
+
 def own_generators(rng: Generator, count: int) -> list[Generator]:
     """One for each piece of work, so that the order in which those run does not matter."""
     return [default_rng(seed) for seed in rng.integers(1 << 63, size=count)]

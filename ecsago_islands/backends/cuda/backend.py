@@ -74,6 +74,15 @@ class CudaBackend(Backend):
             return StreamedBackend(rows, load, round_up(most // 2, ROW_GRAIN))
         return load(rows)
 
+    def subset(self, indices: ndarray, threads: int) -> Backend:
+        if 0 < self._place.held_rows < len(indices) or not len(indices):
+            return super().subset(indices, threads)
+        with using(self._place.gpu):
+            padded = np.pad(indices, (0, -len(indices) % ROW_PADDING))
+            rows = self.rows.take(upload(padded, np.int64), axis=0)
+            rows[len(indices) :] = np.nan
+            return CudaBackend(rows, len(indices), self._place, self._anchors)
+
     def stretch(self, start: int, stop: int) -> "CudaBackend":
         rows = self.rows[start : round_up(stop, ROW_PADDING)]
         part = CudaBackend(rows, stop - start, self._place, self._anchors)

@@ -15,7 +15,7 @@ from numpy import ndarray
 from ..passes import Anchors, Nearest
 from . import ranking
 from .ranking import Centers, Meeting, Shortlists, Wanted, empty_chunks, ranked_chunks
-from .runtime import launch, upload
+from .runtime import WARP, launch, upload
 from .tiles import TILE
 
 LEAST_SPLITS = 2  # lists are short, and more would mostly be empty
@@ -55,14 +55,14 @@ class CellLists:
         for chunk, *found in empty_chunks(len(rows), centers.sets):
             [(_, cell, _)] = ranked_chunks(some := rows[chunk], self.cells, Wanted(1, 1))
             order, tiles = self._sorted(cell)
-            doubtful = [order] * centers.sets
+            doubtful, lanes = [order] * centers.sets, WARP if shortlists else 1
             if shortlists:
                 meetings = self._meetings(shortlists, order, tiles)
                 doubtful = shortlists.settle_meetings(some, meetings, self.splits, *found)
             lists = cell, self.bounds, self.listed, centers.points, centers.padded, centers.sets
             for index, chosen in enumerate(doubtful):
-                arguments = some, chosen, len(chosen), *lists, index, *found
-                launch("routing.cu:rank_listed", columns, len(chosen), *arguments)
+                arguments = some, chosen, len(chosen), lanes, *lists, index, *found
+                launch("routing.cu:rank_listed", columns, len(chosen) * lanes, *arguments)
             yield chunk, found[0], found[1]
 
     def _sorted(self, cell: Any) -> tuple[Any, ndarray]:

@@ -17,16 +17,17 @@ extern "C" __global__ void order_rows(const int* __restrict__ cell, index_t n_ro
   if (row < n_rows) order[starts[cell[row * PLACES]] + turn[row]] = row;
 }
 
-// A thread owns one of the `chosen` rows, or -1, and walks over its cell's list of one set.
-// Neighbouring threads mostly share a cell, and so read each centre at once.
+// So many `lanes` own one of the `chosen` rows, or -1, and walk over its cell's list of one set.
+// Sorted rows take one lane each, so that a warp reads each centre at once. A few take a whole warp.
 // centers is (sets, set_size) points, and `listed` has places in that.
 extern "C" __global__ void rank_listed(const Piece* __restrict__ rows, const int* __restrict__ chosen,
-                                       index_t count, const int* __restrict__ cell,
+                                       index_t count, index_t lanes, const int* __restrict__ cell,
                                        const int* __restrict__ bounds, const int* __restrict__ listed,
                                        const Piece* __restrict__ centers, index_t set_size,
                                        index_t sets, index_t set, int* __restrict__ names,
                                        float* __restrict__ nlls) {
-  const index_t row = thread_index() < count ? chosen[thread_index()] : -1;
+  const index_t row = thread_index() < count * lanes ? chosen[thread_index() / lanes] : -1;
+  const int lane = threadIdx.x % (int)lanes;
   if (row < 0) return;
   constexpr bool IN_REGISTERS = COLUMNS <= 32;
   Piece held[IN_REGISTERS ? PIECES : 1];
@@ -36,12 +37,19 @@ extern "C" __global__ void rank_listed(const Piece* __restrict__ rows, const int
   Places best;
   bounds += cell[row * PLACES] * (sets + 1) + set;
 #pragma unroll 2
-  for (int place = bounds[0], end = bounds[1]; place < end; ++place) {
+  for (int place = bounds[0] + lane, end = bounds[1]; place < end; place += lanes) {
     const index_t center = listed[place];
     float d2[1][1];
     distances<1, 1, IN_REGISTERS ? PIECES : 8>(IN_REGISTERS ? held : rows + row * PIECES, 0, 1,
                                                centers + center * PIECES, d2);
     best.insert<true>(d2[0][0], center - set * set_size);
   }
-  best.store(names, nlls, row * sets + set);
+  for (int gap = 1; gap < lanes; gap *= 2) {
+    const Places own = best;
+#pragma unroll
+    for (int place = 0; place < PLACES; ++place)
+      best.insert<false>(__shfl_xor_sync(EVERYONE, own.nll[place], gap),
+                         __shfl_xor_sync(EVERYONE, own.name[place], gap));
+  }
+  if (!lane) best.store(names, nlls, row * sets + set);
 }
