@@ -205,13 +205,21 @@ def rare_cells(rows, rare, seed):
     rng = np.random.default_rng(seed)
     y = rng.choice(6, rows, p=np.array([40, 25, 15, 10, 6, 4]) / 100)
     bright, lengths = rng.random((6, 14)) < 0.4, rng.normal(0, 0.45, (6, 3, 14))
-    bright[0, :2], lengths[..., :2], y[:rare] = False, 0, 0
-    X = np.float32(3.5 * bright)[y] + np.float32(0.4) * rng.standard_normal((rows, 14), np.float32)
-    for label, axes in enumerate(lengths):
-        X[y == label] += rng.normal(size=(np.count_nonzero(y == label), 3)) @ axes
-    X[:rare, :2], y[:rare] = X[:rare, :2] + 2.5, 6
-    order = rng.permutation(rows)
-    return X[order], y[order]
+    bright[0, :2], lengths[..., :2] = False, 0
+    X, y[rng.choice(rows, rare, replace=False)] = np.empty((rows, 14), np.float32), 6
+
+    def draw(start, own):
+        block, classes = X[start : start + BLOCK_ROWS], y[start : start + BLOCK_ROWS]
+        block[:] = 0.4 * own.standard_normal(block.shape, np.float32) + 3.5 * bright[classes % 6]
+        for label, axes in enumerate(lengths):
+            inside = classes % 6 == label
+            block[inside] += own.normal(size=(np.count_nonzero(inside), 3)) @ axes
+        block[classes == 6, :2] += 2.5
+
+    starts = range(0, rows, BLOCK_ROWS)
+    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(draw, starts, rng.spawn(len(starts))))
+    return X, y
 
 
 def clusters_found(truth, labels):

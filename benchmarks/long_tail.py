@@ -2,15 +2,17 @@
 
 import argparse
 import logging
+import os
 from collections import defaultdict
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from unittest.mock import patch
 
 import numpy as np
 
 from ecsago_islands import ECSAGO
-from ecsago_islands.graph import anchors
+from ecsago_islands.graph import anchors, routing
 from ecsago_islands.graph.capacity import Capacity
 from ecsago_islands.presets.auto import Auto
 from ecsago_islands.tree import growing
@@ -23,11 +25,14 @@ FOUND = 0.8  # the F1 of a population that counts as found
 SIZES = 10, 20, 40, 80, 160, 320, 640, 1280
 
 
+def clinc(options):
+    return next(s[1:] for s in labelled_sets(options.folder, "embeddings") if s[0] == "clinc")
+
+
 def tails(options):
-    clinc = next(s for s in labelled_sets(options.folder, "embeddings") if s[0] == "clinc")
     for rows in options.rows:
         families = 20 if rows >= 10_000_000 else 4
-        yield f"{rows:,}", partial(long_tail, *clinc[1:], rows, families)
+        yield f"{rows:,}", partial(long_tail, *clinc(options), rows, families)
 
 
 def fitted(X, seed, options, **settings):
@@ -45,14 +50,41 @@ def anchor_count(fit):
     return int(fit._result.model.anchors.voters.anchors.starts[1])
 
 
+def warm_up(options):
+    """Compiles the kernels for both widths, those that only many rows use among them."""
+    with patch.object(routing, "LEAST_GPU_PAIRS", 0):
+        fitted(rare_cells(50_000, 100, 0)[0], 0, options)
+        if options.backend == "cuda":
+            fitted(long_tail(*clinc(options), 300_000, 4, 0)[0], 0, options)
+
+
 def fits(options):
-    row("Rows", "Seed", "Seconds", "Anchors in a set", "Clusters", "ARI", "F1", "Rare")
+    """On CUDA, also the seconds, ARI and F1 of k-means, told the count."""
+    row("Rows", "Seed", "Seconds", "Anchors in a set", "Clusters", "ARI", "F1", "Rare", "k-means")
     for name, make in tails(options):
         for seed in range(options.seeds):
             X, y = make(seed)
             seconds, fit = fitted(X, seed, options)
-            figures = (f"{score:.3f}" for score in scores(y, fit))
+            figures = [f"{score:.3f}" for score in scores(y, fit)]
+            if options.backend == "cuda" and not seed:
+                from .speed.kmeans import gpu_kmeans
+
+                gpu_kmeans(X[:10_000], 10, 1)  # compiles its kernels
+                theirs, labels = timed(partial(gpu_kmeans, X, int(y.max()) + 1, os.cpu_count()))
+                figures.append(
+                    f"{theirs:.1f}, {ari(y, labels):.3f}, {class_f1(y, labels).mean():.3f}"
+                )
             row(name, seed, f"{seconds:.1f}", anchor_count(fit), fit.n_clusters_, *figures)
+            del X, fit
+
+
+def cells(options):
+    row("Rows", "Population", "Seed", "Seconds", "Clusters", "Its F1")
+    for (rows, size), seed in product(options.cells or [(1_000_000, 100)], range(options.seeds)):
+        X, y = rare_cells(rows, size, seed)
+        seconds, fit = fitted(X, seed, options)
+        f1 = class_f1(y, fit.labels_)[0]
+        row(f"{rows:,}", size, seed, f"{seconds:.1f}", fit.n_clusters_, f"{f1:.2f}")
 
 
 def smallest(options):
@@ -110,16 +142,17 @@ def evolution(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fits, smallest, evolution)}
+    parts = {part.__name__: part for part in (fits, cells, smallest, evolution)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="holds the groups embeddings and tails")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--rows", type=int, nargs="+", default=(300_000, 2_000_000))
+    parser.add_argument("--cells", type=int, nargs=2, action="append", metavar=("ROWS", "RARE"))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--islands", type=int, default=16, help="with and without migration")
     parser.add_argument("--backend", default="auto")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    fitted(rare_cells(50_000, 100, 0)[0], 0, options)  # compiles the kernels
+    warm_up(options)
     for name in options.parts:
         parts[name](options)

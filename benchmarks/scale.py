@@ -7,16 +7,17 @@ import re
 import shlex
 import tempfile
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import h5py
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from .data import many, write_planted
+from .data import labelled_sets, long_tail, many, write_planted
 from .speed.timing import row, run_command, run_python, timed
 
-PROJECTED_ROWS, PROJECTED_RANKS = 10**9, (8, 64)
+PROJECTED_TIMES, PROJECTED_RANKS = (1, 100), (8, 64)
 CASES = "one", "streamed", "replicated", "sharded"
 SCORED = 500_000  # rows
 # The command, and then what its result cannot hold: the time of the thread that labels, that of
@@ -60,7 +61,8 @@ class Run:
 
 def run(source, case, options):
     result, ranks = source.with_suffix(".h5"), options.ranks if case in CASES[2:] else 1
-    flags = ("--layout", case) if ranks > 1 else ()
+    threads = ("--threads", options.threads) if options.threads else ()
+    flags = ("--layout", case, *threads) if ranks > 1 else threads
     flags = ("--device-memory", source.stat().st_size / 4e9) if case == "streamed" else flags
     launcher = [*shlex.split(options.launcher), "-n", str(ranks)] if ranks > 1 else ()
     words = source, "-o", result, "--seed", 0, "--backend", options.backend, *flags
@@ -91,15 +93,14 @@ def run(source, case, options):
 
 
 def compare(source, truth, cases, options):
-    """`truth` is that of the last rows. Returns the last run."""
+    """`truth` is that of the last rows. Returns the runs."""
     row("Run", "Command, s", "Stages, s", "GB planned / measured", "ARI", "Same labels")
-    first, truth = None, truth[-SCORED:]
+    runs, truth = [], truth[-SCORED:]
     for case in cases:
-        done = run(source, case, options)
-        first = done.labels if first is None else first
+        runs.append(done := run(source, case, options))
         stages = sum(spent[0].sum() for spent in done.timings.values())
         score = adjusted_rand_score(truth, done.labels[-len(truth) :])
-        same = f"{np.mean(done.labels == first):.4%}"
+        same = f"{np.mean(done.labels == runs[0].labels):.4%}"
         row(case, f"{done.seconds:.1f}", f"{stages:.1f}", done.memory, f"{score:.3f}", same)
     row("Stage", "Compute, communication and waiting on rank 0", "Mean of all ranks")
     for stage, spent in done.timings.items():
@@ -108,24 +109,32 @@ def compare(source, truth, cases, options):
         f"Labelling, collecting and writing: {done.output:.2f} s, which is "
         f"{done.output - done.labelling:.2f} s more than labelling"
     )
-    return done
+    return runs
 
 
-def project(done, rows):
-    """Scale each stage of a run on several ranks by what its work is proportional to."""
-    spent = {stage: seconds[0].sum() for stage, seconds in done.timings.items()}
-    ranks, more_rows = len(done.timings["label"]), PROJECTED_ROWS / rows
-    for count in PROJECTED_RANKS:
-        share, deeper = more_rows * ranks / count, math.log2(count) / math.log2(ranks)
-        stages = {
-            "prepare": share * spent["prepare"],
-            "sample and evolve": more_rows**0.5 * (spent["sample"] + spent["evolve"]),
-            "merge and refine": deeper * (spent["merge"] + spent["refine"]),
-            "link and tree": max(1, share) * (spent["link"] + spent["scan"] + spent["tree"]),
-            "label and write": max(share * done.labelling, more_rows * done.output),
-        }
-        seconds = ", ".join(f"{name} {value:.1f}" for name, value in stages.items())
-        print(f"Projection for {count} ranks: {seconds}; in all {sum(stages.values()):.0f} s")
+def project(alone, several):
+    """What rank 0 computes beyond the others, in the stages that it leads, is not divided."""
+    whole = sum(spent[0].sum() for spent in alone.timings.values())
+    led = [several.timings[stage] for stage in ("merge", "refine", "link", "scan", "tree")]
+    serial = sum(spent[0, 0] - spent[1:, 0].mean() for spent in led)
+    sent = sum(spent[0, 1] for spent in several.timings.values()) / math.log2(len(led[0]))
+    print(f"Rank 0 alone: {serial:.1f} s, or {serial / whole:.0%} of the {whole:.1f} s on one rank")
+    for more, count in product(PROJECTED_TIMES, PROJECTED_RANKS):
+        divided, led = more * (whole - serial) / count, serial + sent * math.log2(count)
+        seconds = divided + math.sqrt(more) * led  # the search and the graph follow the root
+        print(f"Projection for {more} times the rows on {count} ranks: {seconds:.0f} s")
+
+
+def measure_long_tails(source, options):
+    clinc = next(s for s in labelled_sets(options.data, "embeddings") if s[0] == "clinc")
+    for rows, families in options.long_tail:
+        print(f"long_tail({rows:_}, {families}, 0)")
+        X, truth = long_tail(*clinc[1:], rows, families, 0)
+        np.save(source, X)
+        del X
+        runs = compare(source, truth, options.cases or ("one", "replicated"), options)
+        if len(runs[-1].timings["label"]) > len(runs[0].timings["label"]):
+            project(runs[0], runs[-1])
 
 
 def main():
@@ -140,6 +149,16 @@ def main():
         metavar=("ROWS", "COLUMNS", "CLUSTERS"),
         help="run such sets instead, by default on one rank",
     )
+    parser.add_argument(
+        "--long-tail",
+        type=int,
+        nargs=2,
+        action="append",
+        metavar=("ROWS", "FAMILIES"),
+        help="run such sets instead, and project from them",
+    )
+    parser.add_argument("--data", help="the folder of labelled sets, for those")
+    parser.add_argument("--threads", type=int, help="for each rank")
     parser.add_argument("--cases", nargs="+", choices=CASES, help="streamed: in 1/4 of the data")
     parser.add_argument("--ranks", type=int, default=4)
     parser.add_argument("--backend", choices=("cuda", "cpu"), default="cuda")
@@ -157,7 +176,9 @@ def main():
             np.save(source, X)
             del X
             compare(source, truth, options.cases or CASES[:1], options)
-        if options.many:
+        if options.long_tail:
+            measure_long_tails(source, options)
+        if options.many or options.long_tail:
             return
         if not options.warm:
             write_planted(source, 100_000, options.columns, 1)
@@ -165,9 +186,7 @@ def main():
         truth = write_planted(source, options.rows, options.columns, os.cpu_count())
         with source.open("rb") as file:  # or its pages would still be on their way to the disk
             os.fsync(file.fileno())
-        done = compare(source, truth, options.cases or CASES, options)
-        if len(done.timings["label"]) > 1:
-            project(done, options.rows)
+        compare(source, truth, options.cases or CASES, options)
 
 
 if __name__ == "__main__":

@@ -97,6 +97,13 @@ class Anchors:
     def sets(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def met(self) -> int:
+        """About how many anchors and cells a row meets."""
+        if routing := self.routing:
+            return len(routing.cells) + len(routing.listed) // len(routing.cells)
+        return len(self.centers)
+
 
 @dataclass(frozen=True)
 class Voters:

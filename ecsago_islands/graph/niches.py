@@ -39,7 +39,7 @@ ROWS_PER_ANCHOR = 32  # of the sample to a founder, and that each scan draws of 
 STRANGE_FACTOR, MOST_STRANGE = 64, 0.25  # times √rows are evolved on, and at most that share
 # A niche's gain is so many times the founders' lower quartile, which follows the dimension.
 GAIN_FACTOR, LEAST_GAIN = 1.7, 0.15
-FREED = 0.25  # of the strange rows; a round that explains fewer is the last
+FREED = 0.15  # of the strange rows; a round that explains fewer is the last
 NICHE_ROWS = 64  # that each niche adds to the graph
 MAX_NICHES = 1 << 18  # bounds the time and the memory of the graph
 

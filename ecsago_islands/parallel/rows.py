@@ -15,7 +15,7 @@ from scipy.sparse import csr_array, vstack
 from ..backends.combining import PassSet
 from ..backends.device import ROW_GRAIN, Backend, Device
 from ..backends.hosting import Guest, Hosted
-from ..backends.passes import HeldRows, Overlaps, Passes, Spread
+from ..backends.passes import Anchors, HeldRows, Overlaps, Passes, Spread
 from . import wire
 from .communicator import Communicator
 from .hosts import hosted_islands
@@ -138,11 +138,11 @@ class DistributedRows(Passes):
 
     def hosting(self, guests: Sequence[Guest]) -> Callable[..., list[Any]]:
         """Inside `lead`: deal them to the ranks, and return a function that gets an answer from
-        each. The ranks divide the passes of a lone one.
+        each.
         """
         count, ranks = len(guests), self._comm.size
         hosted: PassSet
-        if self._leader.leading and count > 1:
+        if self._leader.leading:
             shares = ([guests[i] for i in hosted_islands(count, r, ranks)] for r in range(ranks))
             hosted = self._leader.ask_each(self._key, "host", shares)[0]
         else:
@@ -189,7 +189,8 @@ class DistributedRows(Passes):
         if name in INEXACT or not self._leader.leading:
             return False
         values = wire.size(arguments)
-        return self.partition.repays(whole.shape[0] * (values + ROW_WORK), values)
+        met = arguments[0].met * whole.shape[1] if isinstance(arguments[0], Anchors) else values
+        return self.partition.repays(whole.shape[0] * (met + ROW_WORK), values)
 
     def _shared(self, whole: Backend) -> HeldRows:
         return _Spread(whole, self) if self._leader.leading else whole

@@ -204,6 +204,6 @@ class TreeModel:
         if not (anchors := self.anchors):
             return np.ones(count)
         graph = csr_array((anchors.weights, tuple(anchors.ends.T)), (count, count))
-        finest = np.unique(anchors.ends)
+        finest = np.flatnonzero(np.bincount(anchors.ends.ravel()))
         staying = np.append(walk(graph, tree.label, WALK_STEPS)[0][finest], 1)
         return staying[under(tree.parent, finest)]

@@ -38,7 +38,7 @@ def without_tails(
         anchors = edges.indices[own]
         return np.average(graph.anchors.centers[anchors], 0, edges.data[own].astype(float)), anchors
 
-    for index in np.flatnonzero(np.diff(outer.indptr)):
+    for index in np.flatnonzero(np.diff(outer.indptr)).tolist():
         own = rows.order[rows.first[parts[index]] : rows.end[parts[index]]]
         if (drawn.niche[own] >= 0).any():
             (start, _), (end, neighbors) = mean_end(inner, index), mean_end(outer, index)
