@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from ecsago_islands import ECSAGO
-from ecsago_islands.io.checkpoint_file import read_checkpoint
+from ecsago_islands.results.checkpoints.checkpoint_file import read_checkpoint
 
 from .data import planted
 from .speed.timing import row

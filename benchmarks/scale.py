@@ -25,7 +25,7 @@ SCORED = 500_000  # rows
 WATCHED = """
 import os, pathlib, re, sys, time
 from ecsago_islands.cli import main
-from ecsago_islands.mixture import labelling
+from ecsago_islands.tree import labelling
 
 spent, blocks = {"labelling": 0, "flush": 0}, labelling._blocks
 

@@ -24,11 +24,23 @@ from . import pipeline
 from .analysis.editing import Changes, edited, with_exemplars
 from .analysis.tally import Tally
 from .config import Config
-from .io import old_pickles
-from .io.checkpoints import NoCheckpoints
-from .io.hdf5 import new_file
-from .io.result import Result
-from .io.result_file import (
+from .graph.scores import silhouette
+from .mixture.model import Labelling
+from .parallel.communicator import Communicator
+from .parallel.devices import callers_gpu, preferring
+from .parallel.timer import Timer
+from .predict import Predictor, prepared_rows
+from .preprocess.preparation import SKIPPED
+from .preprocess.weights import checked_weights, copies, weighted_centers
+from .readers.memory import table_of
+from .readers.table.columns import Request
+from .readers.table.record import Table
+from .readers.table.sparse import row_values, subset
+from .readers.table.stored import on_gpu
+from .results.checkpoints.saving import NoCheckpoints
+from .results.old_formats import pickles as old_pickles
+from .results.record import Result
+from .results.result_file import (
     Contents,
     from_image,
     open_result,
@@ -36,22 +48,10 @@ from .io.result_file import (
     to_image,
     write_contents,
 )
-from .io.suffixes import check_suffix
-from .linking.scores import silhouette
-from .mixture.exemplars import Exemplars, exemplar_table
-from .mixture.labelling import assembled
-from .mixture.model import Labelling
-from .parallel.communicator import Communicator
-from .parallel.devices import callers_gpu, preferring
-from .parallel.timer import Timer
-from .predict import Predictor, prepared_rows
-from .preprocess.columns import Request
-from .preprocess.preparation import SKIPPED
-from .preprocess.sparse import row_values, subset
-from .preprocess.stored import on_gpu
-from .preprocess.table import Table
-from .preprocess.weights import checked_weights, copies, weighted_centers
-from .readers.memory import table_of
+from .results.storage.hdf5 import new_file
+from .results.storage.suffixes import check_suffix
+from .tree.exemplars import Exemplars, exemplar_table
+from .tree.labelling import assembled
 from .tree.model import TreeModel
 from .utils.errors import InputError
 from .utils.geometry import distances2

@@ -14,10 +14,6 @@ from typing import Any
 
 from .backends.factory import open_backend
 from .config import Config
-from .io.checkpoints import NoCheckpoints
-from .io.result import Result
-from .mixture.exemplars import Exemplars, exemplar_table
-from .mixture.labelling import Block, label_blocks
 from .mixture.model import cluster_centers
 from .parallel.communicator import Communicator
 from .parallel.devices import choose_device
@@ -29,12 +25,16 @@ from .parallel.rows import DistributedRows
 from .parallel.timer import Timer
 from .preprocess.blocks import fingerprint
 from .preprocess.preparation import Prepared, TrainingRows, colocate, fit_preparation
-from .preprocess.table import Table, source_name
 from .presets import Preset, make_preset
+from .readers.table.record import Table, source_name
+from .results.checkpoints.saving import NoCheckpoints
+from .results.record import Result
 from .search.evolution import evolve
 from .search.state import MIGRATION_FIELDS, SearchState
 from .tree.diagnosis import warn_if_doubtful, warn_of_rival
+from .tree.exemplars import Exemplars, exemplar_table
 from .tree.growing import Clustering
+from .tree.labelling import Block, label_blocks
 from .tree.routes import Route
 from .utils.threads import serial_blas
 

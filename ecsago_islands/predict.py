@@ -9,15 +9,15 @@ from numpy import ndarray
 from .backends.device import Device
 from .backends.factory import open_backend
 from .backends.loading import copy_rows
-from .io.result import Result
-from .mixture.exemplars import Exemplars
-from .mixture.labelling import assembled, label_blocks
 from .mixture.model import Labelling
 from .parallel.devices import local_device
 from .parallel.plan import block_rows
 from .preprocess.cleaning import check_complete
 from .preprocess.preparation import colocate, prepare
-from .preprocess.table import Table
+from .readers.table.record import Table
+from .results.record import Result
+from .tree.exemplars import Exemplars
+from .tree.labelling import assembled, label_blocks
 from .utils.threads import serial_blas
 
 

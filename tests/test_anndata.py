@@ -18,10 +18,10 @@ from test_docs import follow
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
 from ecsago_islands.config import Config
-from ecsago_islands.io.h5ad_copy import write_h5ad
-from ecsago_islands.preprocess.columns import Request
 from ecsago_islands.readers.inputs import read_table
 from ecsago_islands.readers.memory import table_of
+from ecsago_islands.readers.table.columns import Request
+from ecsago_islands.results.h5ad_copy import write_h5ad
 from ecsago_islands.utils.errors import InputError
 
 anndata = pytest.importorskip("anndata")

@@ -11,7 +11,7 @@ from test_inputs import fit, reloaded
 
 from benchmarks.data import planted
 from ecsago_islands.cli import main
-from ecsago_islands.preprocess.ties import find_cells
+from ecsago_islands.search.sample.ties import find_cells
 
 X, Y = blobs()
 

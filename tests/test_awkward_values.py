@@ -14,7 +14,7 @@ from ecsago_islands.cli import main
 from ecsago_islands.config import Config
 from ecsago_islands.parallel.rows import Partition
 from ecsago_islands.preprocess.preparation import fit_preparation
-from ecsago_islands.preprocess.table import Table
+from ecsago_islands.readers.table.record import Table
 
 X, Y = blobs(columns=3)
 SCALES = ["none", "standard", "minmax", "robust"]

@@ -14,8 +14,8 @@ from support import blobs, run_script
 from ecsago_islands import ECSAGO, pipeline
 from ecsago_islands.cli import main, predict
 from ecsago_islands.config import Config
-from ecsago_islands.io import result_file
 from ecsago_islands.readers.inputs import read_table
+from ecsago_islands.results import result_file
 from ecsago_islands.utils.errors import InputError
 
 X, Y = blobs((60, 40, 20))

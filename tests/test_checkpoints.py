@@ -14,9 +14,9 @@ from support import COMMAND, ROOT, assert_same_run, execute, read, run_script
 from benchmarks.data import planted, topics
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
-from ecsago_islands.io.checkpoint_file import read_checkpoint
-from ecsago_islands.io.saved_stages import replayed
 from ecsago_islands.presets import Auto, Thesis
+from ecsago_islands.results.checkpoints.checkpoint_file import read_checkpoint
+from ecsago_islands.results.checkpoints.stages import replayed
 
 JOB = ["rows.npy", "--backend", "cpu", "--population", "40"]
 FRESH = [*JOB, "--seed", "1", "--islands", "3"]
@@ -37,7 +37,7 @@ def generation(name="state.h5"):
 # The last rank alone gets the signal, as the given generation ends.
 SIGNALLED = """
 import os, sys
-from ecsago_islands.io import checkpoints
+from ecsago_islands.results.checkpoints import saving as checkpoints
 from ecsago_islands import cli
 
 generation, number = map(int, sys.argv[1:3])
@@ -111,7 +111,7 @@ def test_steady_state_and_the_front_replay_through_a_stop(folder, backend_name):
 SIGNALLED_LATER = """
 import os, signal, sys
 from ecsago_islands import cli, tuning
-from ecsago_islands.io.checkpoints import Checkpoints
+from ecsago_islands.results.checkpoints.saving import Checkpoints
 
 tuning.GRAPH_ROWS, stage = 2000, Checkpoints.stage
 

@@ -18,9 +18,9 @@ from ecsago_islands.parallel.rows import Partition
 from ecsago_islands.preprocess import principal
 from ecsago_islands.preprocess.preparation import fit_preparation
 from ecsago_islands.preprocess.principal import PrincipalAxes, fit_axes, projected
-from ecsago_islands.preprocess.sparse import sparse_rows
-from ecsago_islands.preprocess.table import Table
 from ecsago_islands.readers.inputs import read_table
+from ecsago_islands.readers.table.record import Table
+from ecsago_islands.readers.table.sparse import sparse_rows
 from ecsago_islands.utils.errors import InputError
 
 

@@ -16,9 +16,9 @@ from support import ROOT, blobs, read
 
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
-from ecsago_islands.io import checksums, stored_file
-from ecsago_islands.io.checkpoint_file import read_checkpoint
-from ecsago_islands.io.result_file import read_summary
+from ecsago_islands.results.checkpoints.checkpoint_file import read_checkpoint
+from ecsago_islands.results.result_file import read_summary
+from ecsago_islands.results.storage import checksums, stored_file
 from ecsago_islands.utils.errors import InputError
 
 # A signal cannot stop HDF5's loops, so the limit is kept by a thread.

@@ -11,7 +11,7 @@ from test_front import random_graph, random_tree
 
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.graph.anchors import build_graph
-from ecsago_islands.linking.scores import mean_agreement
+from ecsago_islands.graph.scores import mean_agreement
 from ecsago_islands.tree import cuts
 from ecsago_islands.tree.agglomeration import Items, agglomerate, links_of
 from ecsago_islands.tree.default_cut import DefaultCut

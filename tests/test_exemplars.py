@@ -12,7 +12,7 @@ from support import COMMAND, execute, read
 
 from benchmarks.data import planted
 from ecsago_islands import ECSAGO
-from ecsago_islands.mixture import exemplars
+from ecsago_islands.tree import exemplars
 
 X, Y = planted(900, 4, 3, 0, 20, 2, 0)
 

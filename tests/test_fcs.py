@@ -13,8 +13,8 @@ from support import ROOT, blobs, read
 
 from ecsago_islands.cli import main
 from ecsago_islands.config import Config
-from ecsago_islands.io.result_file import read_summary
 from ecsago_islands.readers.inputs import read_table
+from ecsago_islands.results.result_file import read_summary
 from ecsago_islands.utils.errors import InputError
 
 CHANNELS = ["Time", "FSC-A", "FL1-A:CD3", "FL2-A:CD19", "FL3-A"]

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from ecsago_islands.config import Config
-from ecsago_islands.preprocess.columns import Request, Schema
 from ecsago_islands.readers.frames import numeric_part
 from ecsago_islands.readers.inputs import read_batches, read_table
+from ecsago_islands.readers.table.columns import Request, Schema
 from ecsago_islands.utils.errors import InputError
 
 NAN = np.nan

@@ -19,7 +19,7 @@ from ecsago_islands.graph.communities import (
     cut_and_concentration,
     walk,
 )
-from ecsago_islands.linking.scores import mean_agreement, quick_silhouette, silhouette
+from ecsago_islands.graph.scores import mean_agreement, quick_silhouette, silhouette
 from ecsago_islands.mixture.suitability import clusters_are_round, dimension
 from ecsago_islands.tree.diagnosis import warn_if_doubtful
 

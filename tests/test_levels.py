@@ -11,7 +11,7 @@ from support import COMMAND, ROOT, assert_same_run, blobs, execute, read, topics
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
 from ecsago_islands.predict import Predictor
-from ecsago_islands.preprocess.table import Table
+from ecsago_islands.readers.table.record import Table
 
 X, Y = topics(2400, 12)
 

@@ -17,7 +17,7 @@ from ecsago_islands.backends.factory import open_backend
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.graph import capacity
 from ecsago_islands.graph.cloud import hides_clusters
-from ecsago_islands.search.census import find_clumps
+from ecsago_islands.search.count_estimate import find_clumps
 
 
 def lattice(rows, side, gap):

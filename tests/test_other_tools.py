@@ -24,9 +24,9 @@ from support import ROOT
 from test_several_files import FORMATS, FRAME, save
 
 from ecsago_islands.config import Config
-from ecsago_islands.preprocess.columns import Request
 from ecsago_islands.readers.inputs import read_batches, read_table
 from ecsago_islands.readers.memory import table_of
+from ecsago_islands.readers.table.columns import Request
 from ecsago_islands.utils.errors import InputError
 
 INPUTS = ROOT / "tests/inputs"

@@ -18,7 +18,7 @@ from benchmarks.data import planted
 from ecsago_islands import ECSAGO
 from ecsago_islands.analysis.scores import Agreement
 from ecsago_islands.cli import main
-from ecsago_islands.linking.scores import silhouette
+from ecsago_islands.graph.scores import silhouette
 
 X, Y = blobs()
 HOSTILE = '<script>alert("x")</script>'

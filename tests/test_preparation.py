@@ -11,7 +11,7 @@ from ecsago_islands.backends.device import Device
 from ecsago_islands.config import Config
 from ecsago_islands.parallel.rows import Partition
 from ecsago_islands.preprocess.preparation import fit_preparation
-from ecsago_islands.preprocess.table import Table
+from ecsago_islands.readers.table.record import Table
 
 
 def prepared_and_expected(values, usable):

@@ -16,9 +16,9 @@ from support import blobs, read, run_script
 
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
-from ecsago_islands.io import atomic
-from ecsago_islands.io.atomic import Draft
-from ecsago_islands.io.checkpoint_file import read_checkpoint
+from ecsago_islands.results.checkpoints.checkpoint_file import read_checkpoint
+from ecsago_islands.results.storage import atomic
+from ecsago_islands.results.storage.atomic import Draft
 
 X, Y = blobs((60, 40, 20))
 FRAME = pd.DataFrame(X, columns=["a", "b"])
@@ -192,7 +192,7 @@ def test_a_summary_that_cannot_be_printed_gets_one_message(capsys):
 ON_RANKS = """
 import glob, os, resource, signal, sys, time
 from ecsago_islands.cli import cluster, main
-from ecsago_islands.mixture import labelling
+from ecsago_islands.tree import labelling
 from ecsago_islands.parallel.launcher import find_launcher
 
 def limited(*arguments):

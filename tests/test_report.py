@@ -22,13 +22,13 @@ from ecsago_islands import ECSAGO
 from ecsago_islands.analysis import tally, terms
 from ecsago_islands.analysis.scores import Agreement
 from ecsago_islands.cli import main
-from ecsago_islands.io.checksums import flattened
-from ecsago_islands.io.result_file import read_summary
-from ecsago_islands.preprocess.columns import Schema
-from ecsago_islands.preprocess.table import Cells, Sources, Table, held
+from ecsago_islands.readers.table.columns import Schema
+from ecsago_islands.readers.table.record import Cells, Sources, Table, held
 from ecsago_islands.report import colours
 from ecsago_islands.report.level import Level
 from ecsago_islands.report.profiles import _meaningful, profiles
+from ecsago_islands.results.result_file import read_summary
+from ecsago_islands.results.storage.checksums import flattened
 from ecsago_islands.tree.nodes import under
 
 HOSTILE = '</td><script>alert("x")</script>'

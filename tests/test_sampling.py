@@ -8,12 +8,8 @@ from hypothesis import strategies as st
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.config import Config
 from ecsago_islands.parallel.rows import DistributedRows, Partition
-from ecsago_islands.preprocess.sampling import (
-    draw_indices,
-    draw_sample,
-    without_outliers,
-    without_repeats,
-)
+from ecsago_islands.preprocess.blocks import draw_indices
+from ecsago_islands.search.sample.drawing import draw_sample, without_outliers, without_repeats
 from ecsago_islands.tuning import sample_size
 
 

@@ -81,7 +81,7 @@ WATCHED = """
 import sys
 import numpy as np
 from ecsago_islands import cli
-from ecsago_islands.preprocess.stored import StoredRows
+from ecsago_islands.readers.table.stored import StoredRows
 from ecsago_islands.parallel import mpi
 
 mpi.MOST_BYTES = 50_000  # so that messages are cut up, as one of over 2^30 bytes would be
@@ -125,7 +125,7 @@ def test_rows_that_exceed_the_device_stream_through_it(backend_name, capsys):
 DIVIDED = """
 import sys
 from ecsago_islands import cli
-from ecsago_islands.mixture import labelling
+from ecsago_islands.tree import labelling
 from ecsago_islands.parallel import rows, wire
 from ecsago_islands.preprocess import blocks
 

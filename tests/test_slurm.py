@@ -23,7 +23,7 @@ SITECUSTOMIZE = """
 import os, pathlib, sys, time
 
 if "ecsago_islands" in sys.orig_argv and "SLURM_RESTART_COUNT" not in os.environ:
-    from ecsago_islands.io.checkpoints import Checkpoints
+    from ecsago_islands.results.checkpoints.saving import Checkpoints
 
     def wait_and_watch(self, state, hosts, watch=Checkpoints.save_if_due):
         if state.generation == 6:

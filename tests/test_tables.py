@@ -13,7 +13,7 @@ from support import blobs, read
 from ecsago_islands import ECSAGO
 from ecsago_islands.analysis.balancing import balanced_sample
 from ecsago_islands.cli import main
-from ecsago_islands.io.result_file import read_summary
+from ecsago_islands.results.result_file import read_summary
 
 X, Y = blobs((700, 200, 70, 30), columns=3)
 WORDS = np.array(["apple", "pear", "cello", "viola"])
@@ -48,7 +48,7 @@ def made(tmp_path_factory):
 def folder(tmp_path, monkeypatch, made):
     shutil.copytree(made, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("ecsago_islands.io.result_rows.BLOCK_ROWS", 300)
+    monkeypatch.setattr("ecsago_islands.results.result_rows.BLOCK_ROWS", 300)
     monkeypatch.setattr("ecsago_islands.analysis.markers.BLOCK_VALUES", 700)
 
 

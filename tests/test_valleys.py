@@ -5,9 +5,9 @@ import pytest
 
 from ecsago_islands.backends.passes import AXIS_BINS
 from ecsago_islands.backends.reference import ReferenceBackend
-from ecsago_islands.linking.valley_linking import link_by_valleys
-from ecsago_islands.linking.valleys import dips, gaps, is_valley
 from ecsago_islands.mixture.parameters import make_mixture
+from ecsago_islands.mixture.valleys.linking import link_by_valleys
+from ecsago_islands.mixture.valleys.significance import dips, gaps, is_valley
 from ecsago_islands.tuning import Valley
 
 

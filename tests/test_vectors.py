@@ -14,9 +14,9 @@ from support import blobs, read
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
 from ecsago_islands.config import Config
-from ecsago_islands.preprocess.columns import Request, Schema
 from ecsago_islands.readers.inputs import read_batches, read_table
 from ecsago_islands.readers.memory import table_of
+from ecsago_islands.readers.table.columns import Request, Schema
 from ecsago_islands.utils.errors import InputError
 
 PATH = Path("t.parquet")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..io.result import Result
-from ..io.validation import Rule, check_arrays, require
 from ..mixture.model import NOISE
 from ..preprocess.preparation import SKIPPED
+from ..results.record import Result
+from ..results.storage.validation import Rule, check_arrays, require
 
 MOST_CLUSTERS = 300  # the largest, which the page describes one by one
 FLOAT32 = float(np.finfo(np.float32).max)

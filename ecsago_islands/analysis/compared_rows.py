@@ -8,11 +8,11 @@ import numpy as np
 from numpy import ndarray
 
 from ..backends.device import Device
-from ..io.result import Result
 from ..preprocess.blocks import as_floats
 from ..preprocess.preparation import Preparation
-from ..preprocess.stored import Values
-from ..preprocess.table import Table
+from ..readers.table.record import Table
+from ..readers.table.stored import Values
+from ..results.record import Result
 from ..utils.errors import InputError
 from ..utils.jit import kernel
 

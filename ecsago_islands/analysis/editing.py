@@ -7,10 +7,10 @@ from numbers import Integral
 import numpy as np
 from numpy import ndarray
 
-from ..io.result import Result
-from ..mixture.exemplars import LEAST_CANDIDATES, Candidates, drawn_by_cluster, exemplar_table
-from ..mixture.labelling import Block
+from ..results.record import Result
 from ..tree import edits
+from ..tree.exemplars import LEAST_CANDIDATES, Candidates, drawn_by_cluster, exemplar_table
+from ..tree.labelling import Block
 from ..tree.model import Edits
 from ..utils.errors import InputError
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..io.hdf5 import TEXT, storable
-from ..io.result import Result
-from ..preprocess.table import Table, Texts
+from ..readers.table.record import Table, Texts
+from ..results.record import Result
+from ..results.storage.hdf5 import TEXT, storable
 from . import terms
 from .annotations import FLOAT32
 

@@ -9,12 +9,12 @@ from numpy import ndarray
 
 from ..backends.device import Device
 from ..backends.factory import open_backend
-from ..io.result import Result
 from ..parallel.communicator import Communicator
 from ..preprocess.preparation import SKIPPED, prepare
-from ..preprocess.sparse import row_values, subset
-from ..preprocess.table import Table
 from ..readers.inputs import read_table
+from ..readers.table.record import Table
+from ..readers.table.sparse import row_values, subset
+from ..results.record import Result
 from ..utils.errors import InputError
 from ..utils.notices import held_notices
 from ..utils.threads import serial_blas

@@ -10,14 +10,14 @@ import numpy as np
 from numpy import ndarray
 from scipy.sparse import csr_array, vstack
 
-from ..io.result import Result
-from ..io.tables import Columns, coded
 from ..preprocess.cofactors import arcsinh
 from ..preprocess.features import masked
 from ..preprocess.preparation import SKIPPED
-from ..preprocess.sparse import column_quantiles, is_sparse, row_values
-from ..preprocess.table import Table
 from ..readers.inputs import read_table
+from ..readers.table.record import Table
+from ..readers.table.sparse import column_quantiles, is_sparse, row_values
+from ..results.record import Result
+from ..results.tables import Columns, coded
 from ..utils.errors import InputError, NoColumns
 from ..utils.notices import held_notices
 from .tally import even_share

@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 import numpy as np
 from numpy import ndarray
 
-from ..io.result import Result
+from ..results.record import Result
 from ..tree.nodes import layout
 from .terms import BEST
 

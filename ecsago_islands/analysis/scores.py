@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy import ndarray
 
-from ..linking.scores import adjusted_rand, entropy
+from ..graph.scores import adjusted_rand, entropy
 from ..preprocess.preparation import SKIPPED
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy import ndarray
 
-from ..io.result import Result
-from ..io.result_rows import ResultRows
-from ..io.tables import Columns, coded, id_heading
 from ..preprocess.preparation import SKIPPED
+from ..results.record import Result
+from ..results.result_rows import ResultRows
+from ..results.tables import Columns, coded, id_heading
 from .notes import Terms, cluster_terms, node_terms, noted_texts
 
 _KINDS = "words", "genes"

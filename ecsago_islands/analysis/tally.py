@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..io.result import Result
-from ..mixture.exemplars import drawn_by_cluster
-from ..mixture.labelling import Block
-from ..preprocess.table import Table
+from ..readers.table.record import Table
+from ..results.record import Result
+from ..tree.exemplars import drawn_by_cluster
+from ..tree.labelling import Block
 from .scores import Agreement
 
 DRAWN_ROWS, MOST_DRAWN_ROWS, LEAST_DRAWN_ROWS = 20_000, 100_000, 4000

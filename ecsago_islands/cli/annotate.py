@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from ..analysis import gathering
 from ..analysis.tally import Tally
-from ..io.result import Result
 from ..parallel.communicator import Communicator
-from ..preprocess.table import Table
+from ..readers.table.record import Table
+from ..results.record import Result
 
 
 def annotated(table: Table, result: Result, tally: Tally, comm: Communicator) -> Result:

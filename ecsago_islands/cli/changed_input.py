@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..io.atomic import remove_unfinished
 from ..parallel.communicator import Communicator
 from ..readers.folders import files_among
+from ..results.storage.atomic import remove_unfinished
 from ..utils.errors import InputError, Stopped, WriteError
 from ..utils.watch import Watch
 

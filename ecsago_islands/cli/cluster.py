@@ -10,22 +10,22 @@ from pathlib import Path
 from .. import pipeline
 from ..analysis.tally import Tally
 from ..backends.device import Device
-from ..io.atomic import Draft, check_space, check_writable, removed_afterwards
-from ..io.checkpoints import Checkpoints, NoCheckpoints
-from ..io.hdf5 import output_stream
-from ..io.result import Result
-from ..io.result_file import BYTES_PER_ROW, result_source, write_rows, write_summary
-from ..io.suffixes import check_suffix
-from ..linking.scores import silhouette
+from ..graph.scores import silhouette
 from ..parallel.communicator import Communicator
 from ..parallel.devices import choose_device
 from ..parallel.free_memory import free_per_rank
 from ..parallel.memory_needs import CUDA_LIBRARIES
 from ..parallel.plan import describe, make_plan
 from ..parallel.timer import Timer
-from ..preprocess.table import Table
 from ..readers.builtin_sample import SAMPLE_NAME, noisy_sample
 from ..readers.inputs import read_table
+from ..readers.table.record import Table
+from ..results.checkpoints.saving import Checkpoints, NoCheckpoints
+from ..results.record import Result
+from ..results.result_file import BYTES_PER_ROW, result_source, write_rows, write_summary
+from ..results.storage.atomic import Draft, check_space, check_writable, removed_afterwards
+from ..results.storage.hdf5 import output_stream
+from ..results.storage.suffixes import check_suffix
 from ..tree.diagnosis import more_to_see, overall_stability
 from ..tree.model import TreeModel
 from ..utils.errors import InputError

@@ -13,12 +13,12 @@ from ..analysis.duplicates import find_duplicates
 from ..backends.device import ROW_GRAIN, Device
 from ..backends.factory import open_backend
 from ..config import Config
-from ..io.result_rows import ResultRows
-from ..io.tables import Columns, id_heading, writer_for
 from ..parallel.communicator import Communicator
 from ..parallel.devices import choose_device
 from ..parallel.free_memory import free_per_rank
 from ..preprocess.preparation import SKIPPED
+from ..results.result_rows import ResultRows
+from ..results.tables import Columns, id_heading, writer_for
 from ..utils.threads import serial_blas
 from .changed_input import blaming_changes
 from .commands import DuplicatesArguments

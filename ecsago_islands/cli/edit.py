@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..analysis.editing import Changes, edited, with_exemplars
-from ..io.atomic import check_space
-from ..io.result_rows import ResultRows
-from ..io.suffixes import check_suffix
+from ..results.result_rows import ResultRows
+from ..results.storage.atomic import check_space
+from ..results.storage.suffixes import check_suffix
 from .commands import EditArguments
 from .outputs import listed, print_lines, result_and_draft, tally
 

@@ -7,9 +7,9 @@ from ..analysis import inputs, tables
 from ..analysis.editing import with_exemplars
 from ..analysis.markers import markers, measured_columns
 from ..backends.device import Device
-from ..io.result_rows import ResultRows
-from ..io.tables import WRITERS, Columns
 from ..parallel.communicator import Communicator
+from ..results.result_rows import ResultRows
+from ..results.tables import WRITERS, Columns
 from ..utils.errors import InputError
 from .changed_input import blaming_changes
 from .commands import ExportArguments

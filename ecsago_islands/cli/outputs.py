@@ -9,11 +9,11 @@ from pathlib import Path
 from numpy import ndarray
 
 from ..analysis.annotations import check_annotations
-from ..io.atomic import Draft, check_writable
-from ..io.result import Result
-from ..io.result_file import FORMAT, read_summary
-from ..io.stored_file import refusing_damage
 from ..readers.folders import files_among, listings
+from ..results.record import Result
+from ..results.result_file import FORMAT, read_summary
+from ..results.storage.atomic import Draft, check_writable
+from ..results.storage.stored_file import refusing_damage
 from ..utils.errors import InputError, WriteError
 from .commands import ResultArguments
 

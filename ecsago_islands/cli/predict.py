@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 from numpy import ndarray
 
-from ..io.h5ad_copy import write_h5ad
-from ..io.labels_file import Batch, write_hdf5, write_table
-from ..io.result import Result
-from ..io.tables import WRITERS
 from ..parallel.communicator import Communicator
 from ..parallel.devices import choose_device
 from ..predict import Predictor
 from ..preprocess.preparation import SKIPPED
-from ..preprocess.table import Table
 from ..readers.inputs import read_turns
+from ..readers.table.record import Table
+from ..results.h5ad_copy import write_h5ad
+from ..results.labels_file import Batch, write_hdf5, write_table
+from ..results.record import Result
+from ..results.tables import WRITERS
 from ..utils.errors import InputError
 from ..utils.notices import held_notices
 from .changed_input import blaming_changes

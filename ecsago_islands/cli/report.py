@@ -4,13 +4,13 @@ import logging
 from dataclasses import replace
 
 from ..analysis.editing import with_exemplars
-from ..io.result import Result
-from ..io.result_rows import ResultRows
-from ..io.suffixes import check_suffix
 from ..report.level import Level
 from ..report.old_level import old_level
 from ..report.page import page
 from ..report.samples import batch_warning
+from ..results.record import Result
+from ..results.result_rows import ResultRows
+from ..results.storage.suffixes import check_suffix
 from ..utils.threads import serial_blas
 from .commands import ResultArguments
 from .outputs import print_lines, result_and_draft

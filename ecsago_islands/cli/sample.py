@@ -4,9 +4,9 @@ import numpy as np
 
 from ..analysis.balancing import balanced_sample
 from ..analysis.tables import names_of
-from ..io.result_rows import ResultRows
-from ..io.tables import id_heading, read_rows, writer_for
 from ..preprocess.preparation import SKIPPED
+from ..results.result_rows import ResultRows
+from ..results.tables import id_heading, read_rows, writer_for
 from .commands import SampleArguments
 from .outputs import at_level, listed, print_lines, result_and_draft
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from ..linking.scores import mean_agreement, quick_silhouette
 from ..utils.threads import own_generators, side_by_side, thread_map
 from .anchors import AnchorGraph
 from .communities import community_levels, cut_and_concentration
+from .scores import mean_agreement, quick_silhouette
 
 T = TypeVar("T")
 

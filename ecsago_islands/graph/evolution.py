@@ -14,7 +14,7 @@ from numpy.random import Generator
 from ..backends.passes import Anchors, HeldRows
 from ..backends.scans import Listed
 from ..parallel.rows import DistributedRows
-from ..preprocess.ties import Cells
+from ..search.sample.ties import Cells
 from .routing import Router, router_for
 
 ROWS_PER_BIRTH = 32  # in each generation

@@ -12,7 +12,7 @@ from ..backends.scans import Quotas
 from ..mixture.model import MixtureModel
 from ..mixture.outliers import as_far2
 from ..parallel.rows import DistributedRows
-from ..preprocess.ties import Cells
+from ..search.sample.ties import Cells
 from .evolution import habitat_of
 from .islands import Archipelago, offspring
 from .niches import strange_rows

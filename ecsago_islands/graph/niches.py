@@ -18,7 +18,7 @@ from numpy.random import Generator
 from ..backends.passes import NEAREST_ANCHORS, Anchors
 from ..backends.scans import Listed, Quotas, Scan
 from ..mixture.outliers import as_far2
-from ..preprocess.ties import Cells
+from ..search.sample.ties import Cells
 from .anchors import LLOYD_ROUNDS
 from .evolution import (
     LEAST_ROWS,

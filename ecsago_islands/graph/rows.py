@@ -11,7 +11,7 @@ from ..backends.passes import HeldRows
 from ..backends.scans import row_keys
 from ..mixture.model import MixtureModel
 from ..parallel.rows import DistributedRows, Partition
-from ..preprocess.sampling import Sample, without_repeats
+from ..search.sample.drawing import Sample, without_repeats
 from ..utils.threads import lent_pool
 from .evolution import points_of
 from .niches import Niches

@@ -1,1 +1,1 @@
-"""From an input's values to the float32 rows that backends hold, and the sample of them."""
+"""From a table's values to the float32 rows that backends hold. Nothing here clusters."""

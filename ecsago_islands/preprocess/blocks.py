@@ -8,16 +8,26 @@ from typing import TypeVar
 
 import numpy as np
 from numpy import ndarray
+from numpy.random import Generator
 
 from ..parallel.rows import Partition
+from ..readers.table.sparse import Csr, SparseRows, sketched
+from ..readers.table.stored import (
+    BLOCK_VALUES,
+    FINGERPRINT_ROWS,
+    StoredRows,
+    Values,
+    float_type,
+    on_gpu,
+    pick,
+    stretch,
+    to_host,
+)
 from ..utils.jit import kernel
-from .sparse import Csr, SparseRows, sketched
-from .stored import BLOCK_VALUES, StoredRows, Values, float_type, on_gpu, pick, stretch, to_host
 
 T = TypeVar("T")
 
 GPU_BLOCKS = 8  # a block on a GPU is as long as this many on the host
-FINGERPRINT_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -146,3 +156,11 @@ def _bounds(block: ndarray, low: ndarray, high: ndarray, broken: ndarray) -> Non
                 value = block[i, column]
                 low[column] = value if value < low[column] else low[column]
                 high[column] = value if value > high[column] else high[column]
+
+
+def draw_indices(rows: int, size: int, rng: Generator) -> ndarray:
+    """A stratified sample: one row number from each of `size` equal ranges, or all of them."""
+    if size >= rows:
+        return np.arange(rows)
+    bounds = np.arange(size + 1) * rows // size
+    return rng.integers(bounds[:-1], bounds[1:])

@@ -9,15 +9,15 @@ from numpy import ndarray
 
 from ..config import Config
 from ..parallel.rows import Partition
+from ..readers.table.columns import listing
+from ..readers.table.record import Table
+from ..readers.table.sparse import SparseRows, densified, peaks
+from ..readers.table.stored import Values, pick
 from ..utils.errors import InputError
 from .blocks import extent_of
-from .columns import listing
 from .features import filled, masked
 from .sentinels import fill_limits
-from .sparse import SparseRows, densified, peaks
 from .statistics import ColumnStatistics, column_medians, column_statistics
-from .stored import Values, pick
-from .table import Table
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy import ndarray
 
 from ..config import OTHER_COLUMNS, nearest_name
+from ..readers.table.columns import listing
+from ..readers.table.record import Table
+from ..readers.table.stored import beside
 from ..utils.errors import InputError
-from .columns import listing
-from .stored import beside
-from .table import Table
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
+from ..readers.table.sparse import Csr, SparseRows
+from ..readers.table.stored import StoredRows, Values, beside, float_type
 from .cofactors import arcsinh
-from .sparse import Csr, SparseRows
-from .stored import StoredRows, Values, beside, float_type
 
 Columns = slice | ndarray  # those of a block's values
 

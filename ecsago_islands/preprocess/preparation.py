@@ -17,6 +17,10 @@ from ..backends.device import Device
 from ..config import Config
 from ..parallel.memory_needs import principal_sample
 from ..parallel.rows import Partition
+from ..readers.table.columns import listing
+from ..readers.table.record import Table
+from ..readers.table.sparse import SparseRows, densified, row_values, sample_scaling
+from ..readers.table.stored import Values, beside, on_gpu, stretch, to_host
 from ..utils.errors import InputError
 from ..utils.jit import kernel
 from ..utils.threads import serial_blas
@@ -24,15 +28,11 @@ from .advice import advise, advise_on_counts
 from .blocks import as_floats, extent_of
 from .cleaning import LARGEST_VALUE, SKIPPED, cleaned
 from .cofactors import arcsinh, cofactors_of, sinh, warn_of_split_peaks
-from .columns import listing
 from .features import compressed, directions, filled, lengthened, masked, shortened
 from .long_axes import long_axes, warn_of_long_axes
 from .principal import PrincipalAxes, fit_axes, projected
 from .sentinels import warn_of_codes
-from .sparse import SparseRows, densified, row_values, sample_scaling
 from .statistics import ColumnStatistics, column_statistics
-from .stored import Values, beside, on_gpu, stretch, to_host
-from .table import Table
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from numpy import ndarray
 
 from ..backends.cpu.principal import CpuProjector
 from ..parallel.memory_needs import EXTRA_AXES, KEPT_PROJECTIONS
+from ..readers.table.sparse import SparseRows, is_sparse, row_values
+from ..readers.table.stored import BLOCK_VALUES, StoredRows, Values, on_gpu
 from .blocks import as_floats
-from .sparse import SparseRows, is_sparse, row_values
-from .stored import BLOCK_VALUES, StoredRows, Values, on_gpu
 
 ITERATIONS = 5
 NO_VARIANCE = 1e-13  # of the first component's. One with less is rounding, and is left at zero

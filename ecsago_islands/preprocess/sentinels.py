@@ -12,8 +12,8 @@ import numpy as np
 from numpy import ndarray
 
 from .. import tuning
-from .columns import listing
-from .sparse import SparseRows, peaks
+from ..readers.table.columns import listing
+from ..readers.table.sparse import SparseRows, peaks
 from .statistics import ColumnStatistics
 
 log = logging.getLogger(__name__)

@@ -9,11 +9,10 @@ import numpy as np
 from numpy import ndarray
 
 from ..parallel.rows import Partition
-from .blocks import map_blocks, own_blocks, picked, shard_extent
+from ..readers.table.sparse import SparseRows, column_quantiles, peaks, row_values
+from ..readers.table.stored import Values, beside, to_host
+from .blocks import draw_indices, map_blocks, own_blocks, picked, shard_extent
 from .rounding import residues, rounding_width
-from .sampling import draw_indices
-from .sparse import SparseRows, column_quantiles, peaks, row_values
-from .stored import Values, beside, to_host
 
 PROBE_ROWS = 1024
 QUANTILE_VALUES = 1 << 22  # quantiles are exact up to this many values, and else from a sample

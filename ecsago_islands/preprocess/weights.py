@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from ..readers.table.record import Table
+from ..readers.table.stored import beside, to_host
 from ..utils.errors import InputError
 from .blocks import map_blocks
 from .preparation import Preparation
-from .stored import beside, to_host
-from .table import Table
 
 HEAVY_ROWS = 0.01  # the share that may be piles
 MOST_VALUES = 1 << 24  # in the copies, unless the rows themselves hold more

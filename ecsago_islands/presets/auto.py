@@ -18,7 +18,6 @@ from ..graph.far_clusters import far_clusters
 from ..graph.islands import Archipelago
 from ..graph.niches import Niches, find_niches
 from ..graph.rows import GraphSource
-from ..linking.valley_linking import link_by_valleys
 from ..mixture.em import fit_em, initial_mixture, single_component
 from ..mixture.model import MixtureModel, by_prototype, number_clusters, with_fence
 from ..mixture.noise import uniform_probes, without_broad_noise
@@ -26,9 +25,9 @@ from ..mixture.parameters import Mixture
 from ..mixture.pruning import bic_penalty
 from ..mixture.splitting import split
 from ..mixture.suitability import clusters_are_round
+from ..mixture.valleys.linking import link_by_valleys
 from ..parallel.job import Job
 from ..parallel.rows import DistributedRows, Partition
-from ..preprocess.sampling import Sample, draw_sample
 from ..search.fitness import BallFitness
 from ..search.generators import Generators, Purpose, generator
 from ..search.niching import most_prominent, niche_leaders
@@ -36,6 +35,7 @@ from ..search.operators import Operator, isotropic_mutation, local_crossover
 from ..search.pooling import pooled
 from ..search.population import Population, join
 from ..search.restarts import Restarts
+from ..search.sample.drawing import Sample, draw_sample
 from ..search.state import SearchState
 from ..search.waves import Waves
 from ..tree.growing import Clustering, grow_tree

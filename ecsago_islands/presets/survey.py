@@ -12,9 +12,9 @@ from ..config import Config
 from ..graph.anchors import has_graph
 from ..mixture.suitability import LocalShape, local_shape
 from ..parallel.rows import DistributedRows
-from ..preprocess.sampling import Sample, draw_sample, gather_rows
-from ..search.census import Clumps, find_clumps
+from ..search.count_estimate import Clumps, find_clumps
 from ..search.generators import Purpose, generator
+from ..search.sample.drawing import Sample, draw_sample, gather_rows
 from ..utils.geometry import squared_norms
 
 

@@ -13,11 +13,11 @@ import h5py
 import numpy as np
 from numpy import ndarray
 
-from ..preprocess.columns import Request, assign_roles
-from ..preprocess.sparse import SparseRows
-from ..preprocess.stored import BLOCK_VALUES, StoredRows, Values, as_matrix
-from ..preprocess.table import Table, Texts
 from ..utils.errors import EmptyInput, InputError
+from .table.columns import Request, assign_roles
+from .table.record import Table, Texts
+from .table.sparse import SparseRows
+from .table.stored import BLOCK_VALUES, StoredRows, Values, as_matrix
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..config import Config
-from ..preprocess.columns import Request
-from ..preprocess.table import Table
 from .arrays import array_table
+from .table.columns import Request
+from .table.record import Table
 
 SAMPLE_NAME = "built-in sample"
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from ..preprocess.columns import Request
-from ..preprocess.sparse import SparseRows
-from ..preprocess.stored import BLOCK_VALUES, Values
-from ..preprocess.table import Embedding, Table
 from ..utils.errors import InputError
+from .table.columns import Request
+from .table.record import Embedding, Table
+from .table.sparse import SparseRows
+from .table.stored import BLOCK_VALUES, Values
 
 log = logging.getLogger(__name__)
 

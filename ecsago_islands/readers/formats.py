@@ -7,9 +7,9 @@ from pathlib import Path
 import h5py
 
 from ..config import TEXT_SETTINGS, Config
-from ..preprocess.columns import listing
 from ..utils.errors import InputError
 from .foreign import check_start
+from .table.columns import listing
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy import ndarray
 
 from ..config import Config
-from ..preprocess.columns import Request, Schema, assign_roles
-from ..preprocess.vectors import SPARK_DENSE, SPARK_FIELDS, check_lengths
 from ..utils.errors import InputError
+from .table.columns import Request, Schema, assign_roles
+from .table.vectors import SPARK_DENSE, SPARK_FIELDS, check_lengths
 
 JUDGED_CELLS = 1000  # of a column of objects, in deciding whether it holds numbers
 _NUMERIC_CATEGORIES = ("boolean", "integer", "floating", "mixed-integer-float", "decimal")

@@ -16,9 +16,6 @@ from numpy import ndarray
 
 from ..config import Config
 from ..parallel.communicator import Communicator
-from ..preprocess.columns import Request
-from ..preprocess.stored import StoredRows
-from ..preprocess.table import Sources, Table, source_name, sources_of
 from ..utils.errors import EmptyInput, InputError
 from ..utils.watch import Watch
 from .embeddings import check_axes
@@ -27,6 +24,9 @@ from .formats import COLUMNAR, checked_format, warn_of_empty
 from .hdf5.reader import read_hdf5
 from .joined_files import join_files
 from .numpy_files import read_npy, read_npz
+from .table.columns import Request
+from .table.record import Sources, Table, source_name, sources_of
+from .table.stored import StoredRows
 
 log = logging.getLogger(__name__)
 

@@ -18,15 +18,14 @@ from numpy import ndarray
 
 from ..config import Config
 from ..parallel.communicator import Communicator
-from ..preprocess.blocks import FINGERPRINT_ROWS
-from ..preprocess.columns import Schema, listing
-from ..preprocess.sparse import Csr, SparseRows
-from ..preprocess.stored import StoredRows
-from ..preprocess.table import Cells, Embedding, Sources, Table, Texts, source_name
 from ..utils.errors import EmptyInput, InputError
 from ..utils.notices import Notice, held_notices
 from .embeddings import joined_embedding, with_centring
 from .formats import warn_of_empty
+from .table.columns import Schema, listing
+from .table.record import Cells, Embedding, Sources, Table, Texts, source_name
+from .table.sparse import Csr, SparseRows
+from .table.stored import FINGERPRINT_ROWS, StoredRows
 
 log = logging.getLogger(__name__)
 

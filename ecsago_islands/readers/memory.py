@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from ..preprocess.columns import Request
-from ..preprocess.sparse import SparseRows, is_sparse, mean_entries, sparse_rows
-from ..preprocess.stored import StoredRows, Values, on_gpu
-from ..preprocess.table import Table
 from ..utils.errors import InputError
 from .arrays import Entry, array_table, check_sparse, choose_array
 from .embeddings import MARKED_ROWS, check_axes, embedding_of
 from .frames import is_frame, numeric_part
 from .hdf5.cells import default_matrix
+from .table.columns import Request
+from .table.record import Table
+from .table.sparse import SparseRows, is_sparse, mean_entries, sparse_rows
+from .table.stored import StoredRows, Values, on_gpu
 
 
 def table_of(X: Any, request: Request) -> Table:

@@ -12,14 +12,14 @@ from typing import IO
 import numpy as np
 from numpy import ndarray
 
-from ..preprocess.columns import Request
-from ..preprocess.sparse import sparse_rows
-from ..preprocess.stored import StoredRows, Values, as_matrix
-from ..preprocess.table import Table, Texts, held
 from ..utils.errors import InputError
 from ..utils.limits import check_expansion, check_room, check_shape
 from .arrays import Entry, array_table, as_texts, check_sparse, choose_array
 from .foreign import archive_error
+from .table.columns import Request
+from .table.record import Table, Texts, held
+from .table.sparse import sparse_rows
+from .table.stored import StoredRows, Values, as_matrix
 
 
 def read_npy(path: Path, request: Request) -> Table:

@@ -12,7 +12,7 @@ from numpy import ndarray
 from ..analysis.annotations import MOST_CLUSTERS
 from ..analysis.notes import Terms, cluster_terms, noted_texts
 from ..analysis.scores import Agreement
-from ..io.result import Result
+from ..results.record import Result
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from ..analysis.annotations import MOST_CLUSTERS
 from ..analysis.notes import Terms
 from ..backends.device import Device
 from ..backends.factory import open_backend
-from ..io.old_levels import GraphModel
-from ..io.result import Result
-from ..mixture.exemplars import EXEMPLARS, Candidates, exemplar_table
 from ..mixture.model import NOISE
 from ..preprocess.preparation import SKIPPED
+from ..results.old_formats.levels import GraphModel
+from ..results.record import Result
+from ..tree.exemplars import EXEMPLARS, Candidates, exemplar_table
 from ..utils.geometry import squared_norms
 from .level import Level, Typical
 

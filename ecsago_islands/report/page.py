@@ -8,8 +8,8 @@ import numpy as np
 from plotly.offline import get_plotlyjs
 
 from ..analysis.notes import noted_texts
-from ..io.result import Result
-from ..linking.scores import silhouette
+from ..graph.scores import silhouette
+from ..results.record import Result
 from ..tree.diagnosis import more_to_see, overall_stability
 from ..tree.model import TreeModel
 from . import charts, clusters, search

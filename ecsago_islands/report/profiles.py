@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from ..io.result import Result
 from ..preprocess.cofactors import arcsinh
-from ..preprocess.columns import Schema
+from ..readers.table.columns import Schema
+from ..results.record import Result
 from ..tree.nodes import totals
 from .level import Level
 

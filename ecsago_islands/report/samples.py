@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..linking.scores import entropy
+from ..graph.scores import entropy
 from ..preprocess.preparation import SKIPPED
 from .level import Level
 from .markup import name, shaded, table

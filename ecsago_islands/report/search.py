@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..io.result import Result
+from ..results.record import Result
 from . import charts
 from .markup import table, text
 

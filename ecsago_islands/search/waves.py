@@ -18,7 +18,7 @@ from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest
 from ..parallel.rows import DistributedRows
 from ..utils.geometry import squared_norms
 from ..utils.pairs import pair_distances2
-from .census import Clumps
+from .count_estimate import Clumps
 from .fitness import BallFitness
 from .population import Population, join
 

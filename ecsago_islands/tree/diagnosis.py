@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..config import Config
-from ..linking.scores import quick_silhouette, silhouette
+from ..graph.scores import quick_silhouette, silhouette
 from .levels import Levels
 from .model import TreeModel
 from .start import UNSTABLE

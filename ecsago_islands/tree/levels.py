@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..config import Config
-from ..linking.scores import entropy
+from ..graph.scores import entropy
 from .model import Tree
 from .nodes import concentrations, level_nodes
 

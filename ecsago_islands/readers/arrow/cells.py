@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy import ndarray
 
-from ...preprocess.vectors import SPARK_DENSE, SPARK_FIELDS, check_lengths
 from ...utils.errors import InputError
 from ..arrays import binary_text
+from ..table.vectors import SPARK_DENSE, SPARK_FIELDS, check_lengths
 
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
 _LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType

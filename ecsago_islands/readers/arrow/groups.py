@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy import ndarray
 
-from ...preprocess.stored import StoredRows
-from ...preprocess.table import Texts
 from ...utils.errors import InputError
 from ...utils.limits import check_expansion, check_room
+from ..table.record import Texts
+from ..table.stored import StoredRows
 from .cells import floats, spread, texts
 from .parts import Part
 

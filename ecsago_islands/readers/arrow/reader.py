@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...preprocess.columns import Request, assign_roles
-from ...preprocess.table import Table, Texts, sources_of
 from ...utils.errors import InputError
 from ...utils.limits import check_shape
 from ..arrays import FIRST_ROWS
 from ..formats import warn_of_empty
+from ..table.columns import Request, assign_roles
+from ..table.record import Table, Texts, sources_of
 from .cells import TEXT, element_type, first_length, floats, is_numeric, plain_type
 from .groups import Keys, RowGroups
 from .parts import open_part

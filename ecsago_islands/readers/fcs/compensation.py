@@ -5,8 +5,8 @@ import logging
 import numpy as np
 from numpy import ndarray
 
-from ...preprocess.columns import listing
 from ...utils.errors import InputError
+from ..table.columns import listing
 from .channels import Channel
 from .events import Events
 from .keywords import Keywords

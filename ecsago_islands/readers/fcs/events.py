@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy import ndarray
 
-from ...preprocess.columns import listing
 from ...utils.errors import InputError
+from ..table.columns import listing
 from .channels import Channel
 from .keywords import Keywords
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ...preprocess.columns import Request, assign_roles, listing, split_names
-from ...preprocess.stored import StoredRows
-from ...preprocess.table import Table, Texts
 from ...utils.errors import EmptyInput
 from ...utils.limits import check_shape
 from ..arrays import as_texts
+from ..table.columns import Request, assign_roles, listing, split_names
+from ..table.record import Table, Texts
+from ..table.stored import StoredRows
 from .channels import COUNTERS, Channel, channels_of, column_names, counts_events
 from .compensation import compensated
 from .events import linear_events, stored_events

@@ -11,14 +11,14 @@ import h5py
 import numpy as np
 from numpy import ndarray
 
-from ...preprocess.columns import Request
-from ...preprocess.sparse import pick_sparse
-from ...preprocess.stored import pick
-from ...preprocess.table import Cells
 from ...utils.errors import InputError
 from ...utils.watch import Watch
 from ..arrays import Entry
 from ..embeddings import LOADINGS, MARKED_ROWS, VARIANCES
+from ..table.columns import Request
+from ..table.record import Cells
+from ..table.sparse import pick_sparse
+from ..table.stored import pick
 from .datasets import compressed, dense_rows, index_texts, is_sparse_group, vector_texts
 
 log = logging.getLogger(__name__)

@@ -8,12 +8,12 @@ import h5py
 import numpy as np
 from numpy import ndarray
 
-from ...preprocess.stored import StoredRows, as_matrix
-from ...preprocess.table import Texts
 from ...utils.errors import InputError
 from ...utils.limits import check_expansion
 from ...utils.watch import Watch
 from ..arrays import as_texts
+from ..table.record import Texts
+from ..table.stored import StoredRows, as_matrix
 from .links import files_of, follow, stored_parts
 from .sparse import Compressed
 

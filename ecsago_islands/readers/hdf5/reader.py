@@ -7,15 +7,15 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from ...preprocess.columns import Request, listing
-from ...preprocess.stored import StoredRows
-from ...preprocess.table import Table, Texts
 from ...utils.errors import InputError
 from ...utils.limits import check_shape
 from ...utils.watch import Watch
 from ..arrays import Entry, array_table, choose_array
 from ..embeddings import embedding_of
 from ..foreign import check_hdf5
+from ..table.columns import Request, listing
+from ..table.record import Table, Texts
+from ..table.stored import StoredRows
 from .cells import cells_of, default_matrix, fit_of, is_anndata, used_for_neighbours
 from .datasets import (
     compressed,

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ...preprocess.sparse import Csr, SparseRows, mean_entries
-from ...preprocess.stored import BLOCK_VALUES, StoredRows, float_type
 from ...utils.errors import InputError
 from ...utils.limits import check_room
+from ..table.sparse import Csr, SparseRows, mean_entries
+from ..table.stored import BLOCK_VALUES, StoredRows, float_type
 
 ENTRY_BYTES = 32  # while an entry is read and converted
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...config import Config
-from ...preprocess.columns import Request, distinct
 from ...utils.errors import InputError
+from ..table.columns import Request, distinct
 from .chunks import Chunk
 from .delimiter import NAMED_MARKS
 from .layout import Layout, find_layout

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 
 from ...config import Config
-from ...preprocess.unread_vectors import unread_form
 from ...utils.errors import InputError
+from ..table.unread_vectors import unread_form
 from .cells import SPACES, Row, is_comment, split_rows
 from .chunks import Chunk
 from .numbers import is_number

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ...preprocess.columns import Request, Roles, assign_roles, listing
-from ...preprocess.table import Table, held
 from ...utils.errors import EmptyInput, InputError
 from ...utils.limits import check_room
+from ..table.columns import Request, Roles, assign_roles, listing
+from ..table.record import Table, held
 from . import numbers
 from .as_run import decimal_as_run, encoding_as_run, layout_as_run
 from .cells import line_of, split_columns

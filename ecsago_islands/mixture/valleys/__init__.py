@@ -1,0 +1,1 @@
+"""Joins the mixture's components into clusters wherever no density valley parts them."""

@@ -1,0 +1,147 @@
+"""Joins components into clusters wherever no density valley parts them.
+
+Groups grow in rounds, and each candidate pair is tested as two whole groups, so that overlapping
+blobs do not chain. Where rows are thin, lying locally in three dimensions or fewer, two groups also
+join if the density holds up where they touch. That is what keeps a curved shape whole.
+"""
+
+import math
+
+import numpy as np
+from numpy import ndarray
+
+from ... import tuning
+from ...backends.passes import Passes
+from ...tuning import Valley
+from ..parameters import Mixture
+from .density import DensityProfile, measure_density
+from .scatter import HardAssignment, Scatters, hard_assignment
+from .significance import dips, gaps, is_valley
+
+
+def link_by_valleys(
+    sample: Passes, mixture: Mixture, clumps: bool = False, tied: bool = False
+) -> tuple[ndarray, bool]:
+    """Each component's cluster, numbered without gaps, and whether the rows are thin.
+
+    A few rows cannot prove a valley, so distance alone may keep components apart, and a lesser one
+    if they are `clumps`. Clusters of `tied` values have flat tops and corners, and so more dips.
+    """
+    group = np.arange(len(mixture))
+    overlap = sample.mixture_sums(mixture).overlap
+    touching = (overlap.second < len(group)) & (overlap.rows > 0)
+    if not touching.any():
+        return group.astype(np.int32), False
+    assignment = hard_assignment(sample, mixture)
+    thin = assignment.scatters.are_thin()
+    if clumps or not thin:  # without entropy, no row is in doubt between the two
+        touching &= overlap.entropy > 0
+    pairs = overlap.first[touching], overlap.second[touching]
+    gap = tuning.CLUMP_GAP if clumps else tuning.WIDE_GAP
+    touching[touching] = assignment.scatters.separation(*pairs) < gap
+    ends = np.stack([overlap.first[touching], overlap.second[touching]])
+    shared = overlap.rows[touching]
+    if thin and len(shared):
+        density = measure_density(sample, mixture, *ends)
+        open_edges = ~_have_gaps(assignment, density, ends)
+    else:
+        density = None
+        open_edges = np.ones(len(shared), bool)
+
+    for _ in range(tuning.MAX_LINK_ROUNDS):
+        edges = np.flatnonzero(open_edges & (group[ends[0]] != group[ends[1]]))
+        if not len(edges):
+            break
+        groups = assignment.scatters.pooled(group)
+        keys = np.ravel_multi_index(np.sort(group[ends[:, edges]], axis=0), (len(group),) * 2)
+        keys, pair_of = np.unique(keys, return_inverse=True)
+        a, b = np.divmod(keys, len(group))
+        if density:
+            extent = groups.spread / np.bincount(group, assignment.scatters.spread)
+            long, reference = density.references(group, assignment.scatters.rows, extent)
+            weak, strong = _by_strength(a, b, density.height[reference])
+            priority = _greatest(pair_of, density.saddle[edges])
+            no_saddle = _no_saddle(density, edges, pair_of, reference[weak], long[weak])
+        else:
+            weak, strong = _by_strength(a, b, groups.rows)
+            size = np.sqrt(groups.rows[a] * groups.rows[b])
+            priority = np.bincount(pair_of, shared[edges]) / size
+            no_saddle = np.zeros(len(keys), bool)
+        dip = tuning.THIN_DIP if density else tuning.TIED_DIP if tied else _wide_dip(len(group))
+        order = np.argsort(-priority, kind="stable")
+        joins = _first_choices(
+            assignment, group, groups, weak[order], strong[order], no_saddle[order], dip
+        )
+        if not joins:
+            break
+        group = _joined(group, joins)
+    return group.astype(np.int32), thin
+
+
+def _have_gaps(assignment: HardAssignment, density: DensityProfile, ends: ndarray) -> ndarray:
+    """Whether a narrow empty gap lies between each edge's two components."""
+    alone = np.arange(len(assignment.centers))
+    profiles, _ = assignment.profiles(alone, assignment.scatters, ends[0], ends[1], whiten=False)
+    reach = tuning.GAP_REACH * density.neighbors
+    return gaps(profiles, reach, tuning.GAP)
+
+
+def _wide_dip(components: int) -> Valley:
+    """The more components, the more tests, and the deeper the deepest dip that chance makes."""
+    return Valley(tuning.WIDE_DIP_RATIO, math.sqrt(math.log(max(components, 7))))
+
+
+def _by_strength(a: ndarray, b: ndarray, strength: ndarray) -> tuple[ndarray, ndarray]:
+    weak = np.where(strength[a] <= strength[b], a, b)
+    return weak, a + b - weak
+
+
+def _greatest(pair_of: ndarray, values: ndarray) -> ndarray:
+    greatest = np.zeros(pair_of.max() + 1)
+    np.maximum.at(greatest, pair_of, values)
+    return greatest
+
+
+def _no_saddle(
+    density: DensityProfile,
+    edges: ndarray,
+    pair_of: ndarray,
+    reference: ndarray,
+    long: ndarray,
+) -> ndarray:
+    """Whether some edge between each pair of groups stays about as dense as the weaker group."""
+    low = _greatest(pair_of, density.least_counts(edges, reference[pair_of]))
+    high = density.probe_neighbors[reference]
+    sunk = [
+        is_valley(v, low, high, np.sqrt(low + high))
+        for v in (tuning.LONG_SADDLE, tuning.BLOB_SADDLE)
+    ]
+    return ~np.where(long, *sunk)
+
+
+def _first_choices(
+    assignment: HardAssignment,
+    group: ndarray,
+    groups: Scatters,
+    weak: ndarray,
+    strong: ndarray,
+    no_saddle: ndarray,
+    dip: Valley,
+) -> list[tuple[int, int]]:
+    """Of pairs in falling priority, each weak group's first, unless a valley parts it."""
+    tried = np.sort(np.unique(weak, return_index=True)[1])
+    joins, doubtful = no_saddle[tried], tried[~no_saddle[tried]]
+    if len(doubtful):
+        profiles = assignment.profiles(group, groups, weak[doubtful], strong[doubtful], whiten=True)
+        joins[~joins] = ~dips(*profiles, dip)
+    return [(weak[pair], strong[pair]) for pair in tried[joins]]
+
+
+def _joined(group: ndarray, joins: list[tuple[int, int]]) -> ndarray:
+    """A group joins once in a round, since the union must be tested afresh."""
+    target, busy = np.arange(len(group)), set()
+    for weak, strong in joins:
+        if weak not in busy and strong not in busy:
+            target[weak] = strong
+            busy |= {weak, strong}
+    return np.unique(target[group], return_inverse=True)[1]

@@ -1,0 +1,1 @@
+"""The table that every reader returns: its values, and the roles of its columns."""
