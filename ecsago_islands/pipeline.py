@@ -24,7 +24,8 @@ from .parallel.plan import held_rows, holds_shard, make_plan
 from .parallel.rows import DistributedRows
 from .parallel.timer import Timer
 from .preprocess.blocks import fingerprint
-from .preprocess.preparation import Prepared, TrainingRows, colocate, fit_preparation
+from .preprocess.fitting import TrainingRows, fit_preparation
+from .preprocess.prepared import Prepared, colocate
 from .presets import Preset, make_preset
 from .readers.table.record import Table, source_name
 from .results.checkpoints.saving import NoCheckpoints

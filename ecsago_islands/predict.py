@@ -13,7 +13,7 @@ from .mixture.model import Labelling
 from .parallel.devices import local_device
 from .parallel.plan import block_rows
 from .preprocess.cleaning import check_complete
-from .preprocess.preparation import colocate, prepare
+from .preprocess.prepared import colocate, prepare
 from .readers.table.record import Table
 from .results.record import Result
 from .tree.exemplars import Exemplars

@@ -13,7 +13,7 @@ from test_inputs import fit, reloaded
 from ecsago_islands.cli import main
 from ecsago_islands.config import Config
 from ecsago_islands.parallel.rows import Partition
-from ecsago_islands.preprocess.preparation import fit_preparation
+from ecsago_islands.preprocess.fitting import fit_preparation
 from ecsago_islands.readers.table.record import Table
 
 X, Y = blobs(columns=3)

@@ -16,7 +16,7 @@ from ecsago_islands.cli import main
 from ecsago_islands.config import Config
 from ecsago_islands.parallel.rows import Partition
 from ecsago_islands.preprocess import principal
-from ecsago_islands.preprocess.preparation import fit_preparation
+from ecsago_islands.preprocess.fitting import fit_preparation
 from ecsago_islands.preprocess.principal import PrincipalAxes, fit_axes, projected
 from ecsago_islands.readers.inputs import read_table
 from ecsago_islands.readers.table.record import Table

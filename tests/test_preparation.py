@@ -10,7 +10,7 @@ from test_backends import opened
 from ecsago_islands.backends.device import Device
 from ecsago_islands.config import Config
 from ecsago_islands.parallel.rows import Partition
-from ecsago_islands.preprocess.preparation import fit_preparation
+from ecsago_islands.preprocess.fitting import fit_preparation
 from ecsago_islands.readers.table.record import Table
 
 

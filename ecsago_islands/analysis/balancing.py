@@ -7,7 +7,7 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from ..mixture.model import NOISE
-from ..preprocess.preparation import SKIPPED
+from ..preprocess.cleaning import SKIPPED
 from ..tree.model import Tree
 from ..tree.nodes import layout
 from ..utils.errors import InputError

@@ -12,8 +12,8 @@ from numpy import ndarray
 from ..readers.table.record import Table, Texts
 from ..results.record import Result
 from ..results.storage.hdf5 import TEXT, storable
+from ..results.storage.validation import FLOAT32
 from . import terms
-from .annotations import FLOAT32
 
 log = logging.getLogger(__name__)
 

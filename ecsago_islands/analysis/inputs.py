@@ -10,7 +10,8 @@ from numpy import ndarray
 from ..backends.device import Device
 from ..backends.factory import open_backend
 from ..parallel.communicator import Communicator
-from ..preprocess.preparation import SKIPPED, prepare
+from ..preprocess.cleaning import SKIPPED
+from ..preprocess.prepared import prepare
 from ..readers.inputs import read_table
 from ..readers.table.record import Table
 from ..readers.table.sparse import row_values, subset

@@ -10,9 +10,9 @@ import numpy as np
 from numpy import ndarray
 from scipy.sparse import csr_array, vstack
 
+from ..preprocess.cleaning import SKIPPED
 from ..preprocess.cofactors import arcsinh
 from ..preprocess.features import masked
-from ..preprocess.preparation import SKIPPED
 from ..readers.inputs import read_table
 from ..readers.table.record import Table
 from ..readers.table.sparse import column_quantiles, is_sparse, row_values

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..graph.scores import adjusted_rand, entropy
-from ..preprocess.preparation import SKIPPED
+from ..preprocess.cleaning import SKIPPED
 
 
 @dataclass

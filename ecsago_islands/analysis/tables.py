@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy import ndarray
 
-from ..preprocess.preparation import SKIPPED
+from ..preprocess.cleaning import SKIPPED
 from ..results.record import Result
 from ..results.result_rows import ResultRows
 from ..results.tables import Columns, coded, id_heading

@@ -22,10 +22,11 @@ from ..readers.inputs import read_table
 from ..readers.table.record import Table
 from ..results.checkpoints.saving import Checkpoints, NoCheckpoints
 from ..results.record import Result
-from ..results.result_file import BYTES_PER_ROW, result_source, write_rows, write_summary
+from ..results.result_file import BYTES_PER_ROW, result_source
 from ..results.storage.atomic import Draft, check_space, check_writable, removed_afterwards
 from ..results.storage.hdf5 import output_stream
 from ..results.storage.suffixes import check_suffix
+from ..results.writing import write_rows, write_summary
 from ..tree.diagnosis import more_to_see, overall_stability
 from ..tree.model import TreeModel
 from ..utils.errors import InputError

@@ -16,7 +16,7 @@ from ..config import Config
 from ..parallel.communicator import Communicator
 from ..parallel.devices import choose_device
 from ..parallel.free_memory import free_per_rank
-from ..preprocess.preparation import SKIPPED
+from ..preprocess.cleaning import SKIPPED
 from ..results.result_rows import ResultRows
 from ..results.tables import Columns, id_heading, writer_for
 from ..utils.threads import serial_blas

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from numpy import ndarray
 
-from ..analysis.annotations import check_annotations
 from ..readers.folders import files_among, listings
+from ..results.annotation_checks import check_annotations
 from ..results.record import Result
 from ..results.result_file import FORMAT, read_summary
 from ..results.storage.atomic import Draft, check_writable

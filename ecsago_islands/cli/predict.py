@@ -13,7 +13,7 @@ from numpy import ndarray
 from ..parallel.communicator import Communicator
 from ..parallel.devices import choose_device
 from ..predict import Predictor
-from ..preprocess.preparation import SKIPPED
+from ..preprocess.cleaning import SKIPPED
 from ..readers.inputs import read_turns
 from ..readers.table.record import Table
 from ..results.h5ad_copy import write_h5ad

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..analysis.balancing import balanced_sample
 from ..analysis.tables import names_of
-from ..preprocess.preparation import SKIPPED
+from ..preprocess.cleaning import SKIPPED
 from ..results.result_rows import ResultRows
 from ..results.tables import id_heading, read_rows, writer_for
 from .commands import SampleArguments

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..analysis.annotations import MOST_CLUSTERS
 from ..analysis.notes import Terms, cluster_terms, noted_texts
 from ..analysis.scores import Agreement
-from ..results.record import Result
+from ..results.record import MOST_CLUSTERS, Result
 
 
 @dataclass(frozen=True)

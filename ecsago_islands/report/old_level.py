@@ -10,14 +10,13 @@ from numpy import ndarray
 from scipy.sparse import csr_array, identity
 
 from ..analysis import terms
-from ..analysis.annotations import MOST_CLUSTERS
 from ..analysis.notes import Terms
 from ..backends.device import Device
 from ..backends.factory import open_backend
 from ..mixture.model import NOISE
-from ..preprocess.preparation import SKIPPED
+from ..preprocess.cleaning import SKIPPED
 from ..results.old_formats.levels import GraphModel
-from ..results.record import Result
+from ..results.record import MOST_CLUSTERS, Result
 from ..tree.exemplars import EXEMPLARS, Candidates, exemplar_table
 from ..utils.geometry import squared_norms
 from .level import Level, Typical

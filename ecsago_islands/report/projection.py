@@ -7,7 +7,7 @@ from numpy import ndarray
 from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
-from ..analysis.annotations import MOST_CLUSTERS
+from ..results.record import MOST_CLUSTERS
 from .level import Level
 from .profiles import units
 

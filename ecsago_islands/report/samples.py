@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..graph.scores import entropy
-from ..preprocess.preparation import SKIPPED
+from ..preprocess.cleaning import SKIPPED
 from .level import Level
 from .markup import name, shaded, table
 

@@ -20,6 +20,8 @@ from ..tree.model import Tree, TreeModel
 from ..utils.errors import InputError
 from .old_formats.levels import OldLevels
 
+MOST_CLUSTERS = 300  # the largest, which the page describes one by one
+
 
 @dataclass(frozen=True)
 class Result:

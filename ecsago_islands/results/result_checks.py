@@ -1,19 +1,17 @@
 """What holds in every sound result file. Kernels index with its values, and check no bounds."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
-from numpy import inf, ndarray
+from numpy import inf
 
 from ..mixture.model import NOISE
-from ..preprocess.preparation import SKIPPED
+from ..preprocess.cleaning import SKIPPED
 from ..tree.model import TreeModel
+from .old_formats.checks import check_old_levels, old_level_rules
 from .record import Result
 from .storage.checksums import flattened
 from .storage.stored_file import Stored
-from .storage.validation import TINIEST, Rule, check_arrays, require
-from .tree_checks import check_sets, check_tree, tree_rules
+from .storage.validation import TINIEST, Rule, check_arrays, is_numbered, require
+from .tree_checks import check_tree, tree_rules
 
 _ALWAYS = {
     "/preparation/shift": Rule("real", "columns"),
@@ -72,18 +70,6 @@ _FRONT = {
     "/front/misfit": Rule("real", "levels"),
     "/front/distinct": Rule("flag", "levels"),
 }
-_OLD_FRONT = {
-    "/front/groups": Rule("whole", "levels components", -1),
-    "/front/rows": Rule("real", "components", 0),
-}
-_OLD_ANCHORS = {
-    "/front/anchors/centers": Rule("real", "anchors columns"),
-    "/front/anchors/starts": Rule("whole", "ends", 0),
-    "/front/anchors/sigma2": Rule("real", "anchors", 0),
-    "/front/anchors/rows": Rule("real", "anchors", 0),
-    "/front/anchors/groups": Rule("whole", "levels anchors", -1),
-    "/front/anchors/depth": Rule("real", "levels anchors"),
-}
 
 
 def has_tree(stored: Stored) -> bool:
@@ -98,7 +84,7 @@ def check_stored(stored: Stored) -> None:
     if has_tree(stored):
         rules |= _FRONT | tree_rules(contents)
     elif front:
-        rules |= _FRONT | _OLD_FRONT | (_OLD_ANCHORS if "anchors" in front else {})
+        rules |= _FRONT | old_level_rules(front)
     if np.ndim(preparation.get("cofactor")):
         rules["/preparation/cofactor"] = Rule("real", "inputs", 0)
     rules |= _PRINCIPAL if "principal" in preparation else {}
@@ -127,11 +113,11 @@ def check_stored(stored: Stored) -> None:
     require(len(preparation["origin"]) == len(preparation["spread"]), "it lacks a spread")
     model = preparation["model"]
     require(model["rate"].all() or not model["rate"].any(), "some of its components have no rate")
-    require(_numbered(model["cluster"]), "its components' clusters have gaps")
+    require(is_numbered(model["cluster"]), "its components' clusters have gaps")
     if has_tree(stored):
         check_tree(contents)
     elif front:
-        _check_old_levels(front)
+        check_old_levels(front)
 
 
 def check_result(result: Result, stored: Stored) -> None:
@@ -154,22 +140,3 @@ def check_rows(stored: Stored, result: Result) -> None:
         rules["/outlier_scores"] = Rule("real", "rows", 0, 1)
     ids = {"/ids": Rule("text", "rows")} if "ids" in stored.contents else {}
     check_arrays(stored.contents, rules | ids)
-
-
-def _check_old_levels(front: Mapping[str, Any]) -> None:
-    anchors, counts = front.get("anchors"), front["clusters"]
-    require(len(counts) and (np.diff(counts) > 0).all(), "its levels do not rise")
-    for level, count in enumerate(counts):
-        groups = front["groups"][level]
-        if anchors and groups[0] < 0:
-            groups = anchors["groups"][level]
-        whole = _numbered(groups) and groups.max() + 1 == count
-        require(whole, f"its level of {count} clusters has another number of them")
-    if anchors:
-        check_sets(anchors)
-
-
-def _numbered(clusters: ndarray) -> bool:
-    """From 0, without gaps."""
-    within = clusters.min() == 0 and clusters.max() < len(clusters)
-    return bool(within and np.bincount(clusters).all())

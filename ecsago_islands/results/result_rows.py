@@ -12,14 +12,15 @@ import numpy as np
 from numpy import ndarray
 
 from ..mixture.model import Labelling
-from ..preprocess.preparation import SKIPPED
+from ..preprocess.cleaning import SKIPPED
 from ..tree.labelling import Block
 from .record import Result
-from .result_file import FORMAT, summary_contents
+from .result_file import FORMAT
 from .storage.checksums import checksum, flattened, is_sealed, reseal, seal_of
 from .storage.hdf5 import check_written, output_stream
 from .storage.stored_file import refusing_damage
 from .storage.validation import require
+from .writing import summary_contents
 
 BLOCK_ROWS = 1 << 21
 NEAR_ROWS = 256  # IDs that are this close are read together

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..backends.device import Backend
 from ..mixture.model import Labelling, Model
-from ..preprocess.preparation import SKIPPED, Prepared
+from ..preprocess.cleaning import SKIPPED
+from ..preprocess.prepared import Prepared
 from ..utils.threads import ahead, thread_map
 from .exemplars import Exemplars
 

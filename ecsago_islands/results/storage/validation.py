@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from .checksums import flattened
 
 LARGEST = float(np.finfo(float).max)
 TINIEST = float(np.finfo(float).smallest_subnormal)
 _TYPES = {"real": "fi", "whole": "i", "flag": "b", "text": "O"}
+FLOAT32 = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -46,3 +48,9 @@ def check_arrays(
             within = rule.low <= float(array.min()) and float(array.max()) <= rule.high
             require(within, f"{name} holds impossible values")
     return lengths
+
+
+def is_numbered(clusters: ndarray) -> bool:
+    """From 0, without gaps."""
+    within = clusters.min() == 0 and clusters.max() < len(clusters)
+    return bool(within and np.bincount(clusters).all())

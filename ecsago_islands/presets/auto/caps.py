@@ -5,8 +5,8 @@ import logging
 import numpy as np
 from numpy import ndarray
 
-from .. import tuning
-from ..mixture.parameters import Mixture
+from ... import tuning
+from ...mixture.parameters import Mixture
 
 log = logging.getLogger(__name__)
 

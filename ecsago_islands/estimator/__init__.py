@@ -1,9 +1,7 @@
 """The scikit-learn face."""
 
 import numbers
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import asdict, fields, replace
 from os import PathLike
@@ -20,49 +18,31 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from . import pipeline
-from .analysis.editing import Changes, edited, with_exemplars
-from .analysis.tally import Tally
-from .config import Config
-from .graph.scores import silhouette
-from .mixture.model import Labelling
-from .parallel.communicator import Communicator
-from .parallel.devices import callers_gpu, preferring
-from .parallel.timer import Timer
-from .predict import Predictor, prepared_rows
-from .preprocess.preparation import SKIPPED
-from .preprocess.weights import checked_weights, copies, weighted_centers
-from .readers.memory import table_of
-from .readers.table.columns import Request
-from .readers.table.record import Table
-from .readers.table.sparse import row_values, subset
-from .readers.table.stored import on_gpu
-from .results.checkpoints.saving import NoCheckpoints
-from .results.old_formats import pickles as old_pickles
-from .results.record import Result
-from .results.result_file import (
-    Contents,
-    from_image,
-    open_result,
-    read_contents,
-    to_image,
-    write_contents,
-)
-from .results.storage.hdf5 import new_file
-from .results.storage.suffixes import check_suffix
-from .tree.exemplars import Exemplars, exemplar_table
-from .tree.labelling import assembled
-from .tree.model import TreeModel
-from .utils.errors import InputError
-from .utils.geometry import distances2
-
-old_pickles.register_old_names()  # `pickle` imports this module before it looks for them
+from ..analysis.editing import Changes, edited, with_exemplars
+from ..analysis.tally import Tally
+from ..config import Config
+from ..graph.scores import silhouette
+from ..mixture.model import Labelling
+from ..parallel.communicator import Communicator
+from ..predict import Predictor, prepared_rows
+from ..preprocess.weights import checked_weights
+from ..readers.memory import table_of
+from ..readers.table.columns import Request
+from ..readers.table.record import Table
+from ..results.record import Result
+from ..results.result_file import Contents, open_result, read_contents
+from ..results.storage.hdf5 import new_file
+from ..results.storage.suffixes import check_suffix
+from ..results.writing import write_contents
+from ..utils.errors import InputError
+from ..utils.geometry import distances2
+from .fitting import placed, run_unweighted, run_weighted
+from .pickling import packed, unpacked
 
 _OPTIONAL = (
     *("feature_names_in_", "levels_", "distinct_levels_", "stability_", "exemplar_indices_"),
     *("tree_", "leaves_", "outlier_scores_", "route_"),
 )
-_IN_IMAGE = "_result", "_ids", "labels_", "membership_", "tree_", "leaves_", "outlier_scores_"
 
 
 class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -199,18 +179,18 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """
         comm = Communicator()
         if self.comm is not None:
-            from .parallel.mpi import MpiCommunicator
+            from ..parallel.mpi import MpiCommunicator
 
             comm = MpiCommunicator(self.comm)
-        with comm.guarded(), _placed(X, self.backend, comm):
+        with comm.guarded(), placed(X, self.backend, comm):
             with comm.collective_errors():
                 config, weights = self._config(), sample_weight
                 table = table_of(X, Request(config))
                 if weights is not None:
                     weights = checked_weights(weights, table.shape[0])
             if weights is None:
-                return self._adopt(_run(table, config, comm))
-            return self._adopt(_run_weighted(table, weights, config, comm))
+                return self._adopt(run_unweighted(table, config, comm))
+            return self._adopt(run_weighted(table, weights, config, comm))
 
     def predict(self, X: Any, *, n_clusters: int | None = None) -> ndarray:
         """The label of each row of X. A DataFrame's columns are matched by name.
@@ -296,25 +276,13 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return model._adopt(contents)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds an image of the result file, and so names no internal class."""
-        state = dict(super().__getstate__())
-        names = [name for name, comm in _predefined_communicators().items() if comm is self.comm]
-        state |= {"comm": None, "_comm_name": names[0] if names else None}
-        if "_result" in state:
-            state["_image"] = to_image(self._contents())
-            state = {name: value for name, value in state.items() if name not in _IN_IMAGE}
-        return state
+        return packed(super().__getstate__(), self._contents() if "_result" in vars(self) else None)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = ECSAGO().get_params() | state  # an older pickle lacks the newer parameters
-        if "_image" in state:
-            self._adopt(from_image(state.pop("_image")))
-        elif "_result" in state:
-            labelling = Labelling(state["labels_"], state["membership_"])
-            self._adopt(Contents(old_pickles.migrated(state.pop("_result")), labelling))
-        if name := state.pop("_comm_name", None):
-            state["comm"] = _predefined_communicators().get(name)
-        super().__setstate__(state)
+        state, contents = unpacked(state)
+        if contents:
+            self._adopt(contents)
+        super().__setstate__(ECSAGO().get_params() | state)  # an older one lacks newer parameters
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -358,7 +326,7 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return table
 
     def _label(self, X: Any, result: Result) -> Labelling:
-        with _placed(X, result.config.backend, Communicator()):
+        with placed(X, result.config.backend, Communicator()):
             return Predictor(result)(self._table(X))
 
     def _edit(self, changes: Changes) -> Self:
@@ -402,63 +370,3 @@ class ECSAGO(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 def _check_count(n_clusters: object) -> None:
     if isinstance(n_clusters, bool) or not isinstance(n_clusters, numbers.Integral | None):
         raise InputError(f"n_clusters must be a whole number, not {n_clusters!r}")
-
-
-@contextmanager
-def _placed(X: Any, backend: str, comm: Communicator) -> Iterator[None]:
-    """Work on the GPU that holds X, or else on the caller's, or else on the rank's."""
-    chosen = callers_gpu(comm, wanted=backend != "cpu")
-    if on_gpu(X):
-        from .backends.cuda.devices import gpu_of, using
-
-        with using(gpu := gpu_of(X)), preferring(gpu):
-            yield
-    else:
-        with preferring(chosen):
-            yield
-
-
-def _run(table: Table, config: Config, comm: Communicator) -> Contents:
-    timer = Timer(comm)
-    with pipeline.run(lambda: table, config, comm, timer, NoCheckpoints()) as run:
-        on_root = assembled(table.shape[0], run.blocks)
-    return Contents(run.completed(comm, timer), comm.broadcast_value(on_root))
-
-
-def _run_weighted(table: Table, weights: ndarray, config: Config, comm: Communicator) -> Contents:
-    """Cluster copies of the rows, and then label and count the rows themselves."""
-    rows, min_size = copies(weights, row_values(table.values)), config.min_cluster_size
-    in_copies = min_size and max(1, round(min_size * min(1, len(rows) / weights.sum())))
-    copied = replace(table, values=subset(table.values, rows))
-    result = _run(copied, replace(config, min_cluster_size=in_copies), comm).result
-
-    labelling = comm.on_root(lambda: Predictor(result)(table))
-    labels, count = labelling.labels, len(result.sizes)
-    sizes = np.bincount(labels[labels >= 0], minlength=count)
-
-    def own_exemplars() -> ndarray:
-        found = Exemplars(result.prepared_centers, sizes)
-        Predictor(result)(table, found)
-        return exemplar_table([found.best], count)
-
-    model = result.model
-    assert isinstance(model, TreeModel) and labelling.leaves is not None
-    result = replace(
-        result,
-        model=replace(model, tree=model.tree.recounted(labelling.leaves)),
-        config=replace(result.config, min_cluster_size=min_size),
-        rows=len(labels),
-        skipped=int(np.count_nonzero(labels == SKIPPED)),
-        sizes=sizes,
-        exemplars=comm.on_root(own_exemplars),
-        centers=comm.on_root(
-            lambda: weighted_centers(table, result.preparation, labels, weights, count)
-        ),
-    )
-    return Contents(result, labelling)
-
-
-def _predefined_communicators() -> dict[str, Any]:
-    """By name, if this process has loaded MPI. No other communicator outlives its process."""
-    mpi = sys.modules.get("mpi4py.MPI")
-    return {name: getattr(mpi, name) for name in ("COMM_WORLD", "COMM_SELF") if mpi}

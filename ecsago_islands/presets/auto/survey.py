@@ -1,21 +1,24 @@
 """Preset auto's first look at the rows, which sizes the sample and chooses among its rules."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from .. import tuning
-from ..backends.passes import NEAREST_ANCHORS
-from ..config import Config
-from ..graph.anchors import has_graph
-from ..mixture.suitability import LocalShape, local_shape
-from ..parallel.rows import DistributedRows
-from ..search.count_estimate import Clumps, find_clumps
-from ..search.generators import Purpose, generator
-from ..search.sample.drawing import Sample, draw_sample, gather_rows
-from ..utils.geometry import squared_norms
+from ... import tuning
+from ...backends.passes import NEAREST_ANCHORS
+from ...config import Config
+from ...graph.anchors import has_graph
+from ...mixture.em import single_component
+from ...mixture.parameters import Mixture
+from ...mixture.suitability import LocalShape, local_shape
+from ...parallel.rows import DistributedRows
+from ...search.count_estimate import Clumps, find_clumps
+from ...search.generators import Purpose, generator
+from ...search.sample.drawing import Sample, draw_sample, gather_rows
+from ...utils.geometry import squared_norms
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,11 @@ class Survey:
     @property
     def suits_mixture(self) -> bool:
         return self.shape.thin_or_round or self.shape.noisy or self.clumps is not None
+
+    @cached_property
+    def single_component(self) -> Mixture:
+        box = self.sample.high - self.sample.low
+        return single_component(self.drawn, self.sample.rows.shape[0], box)
 
 
 def survey_rows(rows: DistributedRows, config: Config, rng: Generator) -> Survey:

@@ -1,0 +1,57 @@
+"""Chooses the route: whether the mixture's clusters stand, or the anchor graph decides."""
+
+from functools import partial
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+
+from ... import tuning
+from ...graph.anchors import has_graph
+from ...mixture.model import MixtureModel
+from ...mixture.noise import without_broad_noise
+from ...mixture.parameters import Mixture
+from ...mixture.suitability import clusters_are_round
+from ...mixture.valleys.linking import link_by_valleys
+from ...tree.routes import Route
+from .survey import Survey
+
+Routed = tuple[Mixture, ndarray, Route]  # the array has each component's cluster
+
+
+def choose_route(mixture: Mixture, survey: Survey, rng: Generator) -> Routed:
+    """The valley tests' clusters stand if the rows are thin, or in several round clusters.
+    Otherwise the graph will decide, and the mixture only says which rows are noise.
+    """
+    fits = False
+    if survey.suits_mixture:
+        mixture, cluster, thin = _by_valleys(mixture, survey)
+        if thin or not has_graph(len(survey.drawn)):
+            return mixture, cluster, Route.VALLEYS
+        distinct = survey.clumps is not None and survey.clumps.contrast >= tuning.DISTINCT_CONTRAST
+        distinct &= cluster.max() >= tuning.FEW_CLUSTERS  # the graph does better on fewer
+        if (fits := distinct or _is_round(mixture, cluster, survey, rng)) and cluster.any():
+            return mixture, cluster, Route.ROUND
+    return graph_route(mixture, survey, fits)
+
+
+def graph_route(mixture: Mixture, survey: Survey, fits: bool = False) -> Routed:
+    mixture = mixture if fits or survey.shape.noisy else survey.single_component
+    return mixture, np.zeros(len(mixture), np.int32), Route.GRAPH
+
+
+def _by_valleys(mixture: Mixture, survey: Survey) -> tuple[Mixture, ndarray, bool]:
+    """A broad component over several clusters is noise. Over one, it is that cluster's tail."""
+    clumps, tied = survey.clumps is not None, survey.sample.ties is not None
+    link = partial(link_by_valleys, survey.sample.rows, clumps=clumps, tied=tied)
+    if narrow := without_broad_noise(mixture):
+        cluster, thin = link(narrow)
+        if cluster.any():
+            return narrow, cluster, thin
+    return mixture, *link(mixture)
+
+
+def _is_round(mixture: Mixture, cluster: ndarray, survey: Survey, rng: Generator) -> bool:
+    drawn = survey.sample.rows.local.with_rows(survey.drawn)
+    labels = MixtureModel(mixture, cluster, True).label(drawn).labels
+    return clusters_are_round(survey.drawn, labels, mixture.dimensions, rng)
