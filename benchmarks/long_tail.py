@@ -15,8 +15,8 @@ from ecsago_islands import ECSAGO
 from ecsago_islands.graph import anchors, routing
 from ecsago_islands.graph.capacity import Capacity
 from ecsago_islands.presets.auto import Auto
+from ecsago_islands.sizing import GRAPH_ROWS
 from ecsago_islands.tree import growing
-from ecsago_islands.tuning import GRAPH_ROWS
 
 from .data import ari, class_f1, labelled_sets, long_tail, rare_cells
 from .speed.timing import row, timed

@@ -110,10 +110,10 @@ def test_steady_state_and_the_front_replay_through_a_stop(folder, backend_name):
 # The last rank alone gets the signal, as the given stage begins.
 SIGNALLED_LATER = """
 import os, signal, sys
-from ecsago_islands import cli, tuning
+from ecsago_islands import cli, sizing
 from ecsago_islands.results.checkpoints.saving import Checkpoints
 
-tuning.GRAPH_ROWS, stage = 2000, Checkpoints.stage
+sizing.GRAPH_ROWS, stage = 2000, Checkpoints.stage
 
 def signal_and_run(self, name, work):
     if name == sys.argv[1] and self.comm.rank == self.comm.size - 1:
@@ -131,7 +131,7 @@ def stages():
 
 
 def test_one_rank_goes_on_from_the_scan_of_two_as_from_its_own(folder, monkeypatch):
-    monkeypatch.setattr("ecsago_islands.tuning.GRAPH_ROWS", 2000)
+    monkeypatch.setattr("ecsago_islands.sizing.GRAPH_ROWS", 2000)
     np.save("rows.npy", topics(4000, 48, 200, 1.0, 0)[0])
     assert main([*FRESH, "-o", "unbroken.h5"]) == 0
     assert run_script(SIGNALLED_LATER, folder, "scan", *FRESH, *KEPT, ranks=2).returncode == 75

@@ -12,6 +12,7 @@ from test_front import random_graph, random_tree
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.graph.anchors import build_graph
 from ecsago_islands.graph.scores import mean_agreement
+from ecsago_islands.sizing import LeastSizes
 from ecsago_islands.tree import cuts
 from ecsago_islands.tree.agglomeration import Items, agglomerate, links_of
 from ecsago_islands.tree.default_cut import DefaultCut
@@ -20,7 +21,6 @@ from ecsago_islands.tree.pruning import prune
 from ecsago_islands.tree.seams import beyond_seams
 from ecsago_islands.tree.stability import ordered, stability, voted
 from ecsago_islands.tree.ward import fork_gains
-from ecsago_islands.tuning import LeastSizes
 
 seeds = st.integers(0, 2**32)
 

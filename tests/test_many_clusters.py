@@ -11,12 +11,13 @@ from sklearn.preprocessing import normalize
 from support import COMMAND, assert_same_run, execute, read
 
 from benchmarks.data import ari, many, planted, topics
-from ecsago_islands import ECSAGO, tuning
+from ecsago_islands import ECSAGO, sizing
 from ecsago_islands.backends.device import Device
 from ecsago_islands.backends.factory import open_backend
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.graph import capacity
 from ecsago_islands.graph.cloud import hides_clusters
+from ecsago_islands.presets.auto.survey import CENSUS_PROBES
 from ecsago_islands.search.count_estimate import find_clumps
 
 
@@ -64,7 +65,7 @@ def test_they_are_found_with_no_flag(backend_name, name, caplog):
 
 
 def census(rows):
-    return find_clumps(ReferenceBackend(rows), np.float32(rows[: tuning.CENSUS_PROBES]), 1.0)
+    return find_clumps(ReferenceBackend(rows), np.float32(rows[:CENSUS_PROBES]), 1.0)
 
 
 @given(st.integers(10, 25), st.sampled_from([4, 30]), st.sampled_from([1e-4, 1, 1e6]))
@@ -88,11 +89,11 @@ def test_near_copies_are_not_clusters():
 
 
 def test_the_sample_grows_until_it_holds_enough_of_each(monkeypatch, caplog):
-    monkeypatch.setattr(tuning, "sample_size", lambda *_: 2000)
+    monkeypatch.setattr(sizing, "sample_size", lambda *_: 2000)
     rows, truth = many(20_000, 20, 500, 0)
     assert adjusted_rand_score(truth, ECSAGO(random_state=0).fit_predict(rows)) > 0.99
     assert not caplog.text
-    monkeypatch.setattr(tuning, "MAX_GROWN_SAMPLE", 0)
+    monkeypatch.setattr(sizing, "MAX_GROWN_SAMPLE", 0)
     ECSAGO(random_state=0).fit(rows)
     assert "the sample stopped at 2,000 rows" in caplog.text
 
@@ -107,7 +108,7 @@ def test_the_sample_grows_until_it_holds_enough_of_each(monkeypatch, caplog):
 )
 def test_a_limit_that_is_reached_names_its_remedy(limits, remedy, monkeypatch, caplog):
     for name, value in limits.items():
-        monkeypatch.setattr(tuning, name, value)
+        monkeypatch.setattr(sizing, name, value)
     ECSAGO(random_state=0, islands=4).fit(many(4000, 8, 200, 0)[0])
     assert remedy in caplog.text
 
@@ -133,8 +134,8 @@ def small_graph(monkeypatch):
     """
     monkeypatch.setattr("ecsago_islands.presets.Auto.scan", lambda *_: None)
     monkeypatch.setattr(capacity, "USUAL_ANCHORS", 64)
-    monkeypatch.setattr(tuning, "NARROW_ROWS", 0)
-    monkeypatch.setattr(tuning, "GRAPH_ROWS", 2048)
+    monkeypatch.setattr(sizing, "NARROW_ROWS", 0)
+    monkeypatch.setattr(sizing, "GRAPH_ROWS", 2048)
 
 
 @pytest.mark.parametrize("clusters", [30, 100])

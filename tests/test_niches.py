@@ -76,7 +76,7 @@ def test_crowding_leaves_one_anchor_in_each_niche_whatever_its_size(seed):
 
 @pytest.mark.parametrize("seed", [3, 13])
 def test_a_population_too_rare_for_the_graphs_sample_is_a_cluster(backend_name, seed, monkeypatch):
-    monkeypatch.setattr("ecsago_islands.tuning.NARROW_ROWS", 0)
+    monkeypatch.setattr("ecsago_islands.sizing.NARROW_ROWS", 0)
     X, y = rare_cells(200_000, 40, seed)
     model = fit(X, seed, backend_name)
     assert class_f1(y, model.labels_)[0] > 0.8
@@ -153,7 +153,7 @@ def test_an_anchor_migrates_across_a_border_and_its_niche_is_merged(migration, m
 def test_a_search_that_stops_at_its_limit_warns(monkeypatch, caplog):
     monkeypatch.setattr(niches, "MAX_NICHES", 1)
     monkeypatch.setattr(niches, "FREED", 0)
-    monkeypatch.setattr("ecsago_islands.tuning.GRAPH_ROWS", 2000)
+    monkeypatch.setattr("ecsago_islands.sizing.GRAPH_ROWS", 2000)
     fit(topics(4000, 48, 200, 1.0, 0)[0])
     assert "limit of 1 niches" in caplog.text
 

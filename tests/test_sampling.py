@@ -10,7 +10,7 @@ from ecsago_islands.config import Config
 from ecsago_islands.parallel.rows import DistributedRows, Partition
 from ecsago_islands.preprocess.blocks import draw_indices
 from ecsago_islands.search.sample.drawing import draw_sample, without_outliers, without_repeats
-from ecsago_islands.tuning import sample_size
+from ecsago_islands.sizing import sample_size
 
 
 def column(values):

@@ -7,8 +7,7 @@ from ecsago_islands.backends.passes import AXIS_BINS
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.mixture.parameters import make_mixture
 from ecsago_islands.mixture.valleys.linking import link_by_valleys
-from ecsago_islands.mixture.valleys.significance import dips, gaps, is_valley
-from ecsago_islands.tuning import Valley
+from ecsago_islands.mixture.valleys.significance import Valley, dips, gaps, is_valley
 
 
 def level(height, bins, sunk_to):

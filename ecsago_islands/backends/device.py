@@ -17,6 +17,7 @@ from .searches import Searches
 ROW_GRAIN = 384  # rows cut at a multiple of this keep their place in every backend's tiles
 PART_ROWS = 2048 * ROW_GRAIN
 TAKEN_VALUES = 1 << 20
+KEEPING_COLUMNS = 128  # from here on, the CPU keeps a row's anchors, which are small beside it
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from .. import tuning
+from .. import sizing
 from .anchors import ANCHORS_PER_CLUSTER, ROWS_PER_ANCHOR
 
 USUAL_ANCHORS = 1024  # in a set; for up to a few hundred clusters, more gain little
@@ -26,7 +26,7 @@ class Capacity:
     @property
     def rows(self) -> int:
         """That are drawn evenly."""
-        wanted = round(tuning.GRAPH_ROWS * self.anchors / USUAL_ANCHORS)
+        wanted = round(sizing.GRAPH_ROWS * self.anchors / USUAL_ANCHORS)
         return min(self.all_rows, max(wanted, self.least_rows))
 
     @property
@@ -61,5 +61,5 @@ def capacity_for(count: int, shape: tuple[int, int], found: bool) -> Capacity:
     """For so many clusters that are `found` already, where a small graph does, or else niches."""
     least, each = (MIN_ANCHORS, ANCHORS_PER_CLUSTER) if found else (USUAL_ANCHORS, EVEN_PER_NICHE)
     anchors = max(least, round(each * count))
-    rows = 0 if found else tuning.first_graph_rows(shape[1])
+    rows = 0 if found else sizing.first_graph_rows(shape[1])
     return Capacity(min(anchors, MAX_ANCHORS), shape[0], rows)

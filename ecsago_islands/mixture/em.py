@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from .. import tuning
 from ..backends.passes import MixtureSums, OverlapGraph, Passes, as_float32
 from ..utils.geometry import squared_norms
 from .noise import noise_is_real
@@ -14,11 +13,21 @@ from .pruning import prune
 
 MIN_VARIANCE = 2.0**-50  # keeps a log-density finite in float32, as prepared rows span about 2^30
 EMPTY_COUNT = 1e-6  # stands for zero, whose logarithm would not do
+MAX_EM_ROUNDS = 40  # a bound for overlapping components, which converge slowly
+FIRST_PRUNING = 2  # the round by which counts and variances come from the rows
+FINAL_ROUNDS = 4  # without pruning, so that the last merges settle
+CONVERGED = 1e-3  # a mean squared step, in variances, that no longer changes the labels
+SETTLED = 1e-3  # of the components; among thousands, a few merge in every round
+PRIOR_ROWS = 2.0  # that pull a variance towards its neighbours', so a small one cannot collapse
+OWN_PRIOR_WEIGHT = 0.1  # of its own variance among those, so an isolated one keeps it
+INITIAL_NOISE_SHARE = 0.1  # EM can shrink the noise, but cannot grow it from nothing
+NOISE_CHECK_ROUND = 12  # late enough for the noise to have settled, early enough to start again
+HARMLESS_NOISE_SHARE = 0.02  # false noise that took more rows may have hidden a sparse cluster
 
 
 def initial_mixture(centers: ndarray, sigma2: ndarray, n_rows: int, box: ndarray) -> Mixture:
     """Components of equal count. `sigma2` is each one's mean d², and `box` the columns' widths."""
-    noise = tuning.INITIAL_NOISE_SHARE
+    noise = INITIAL_NOISE_SHARE
     counts = np.full(len(centers), (1 - noise) * n_rows / len(centers))
     variance = np.maximum(sigma2 / np.count_nonzero(box), MIN_VARIANCE)
     return make_mixture(centers.astype(float), variance, counts, noise * n_rows, box)
@@ -41,20 +50,20 @@ def fit_em(rows: Passes, initial: Mixture, penalty: float, probes: Passes) -> Mi
 
     A noise component that fails `noise_is_real`, for which `probes` are needed, is removed.
     """
-    mixture, still, last_pruning = initial, 0, tuning.MAX_EM_ROUNDS - tuning.FINAL_ROUNDS
-    for round_ in range(1, tuning.MAX_EM_ROUNDS + 1):
+    mixture, still, last_pruning = initial, 0, MAX_EM_ROUNDS - FINAL_ROUNDS
+    for round_ in range(1, MAX_EM_ROUNDS + 1):
         before = mixture
         mixture, overlap = em_step(rows, mixture)
         steps = squared_norms(mixture.centers - before.centers) / mixture.variance
-        converged = np.average(steps, weights=mixture.counts) < tuning.CONVERGED
-        if tuning.FIRST_PRUNING <= round_ <= last_pruning:
+        converged = np.average(steps, weights=mixture.counts) < CONVERGED
+        if FIRST_PRUNING <= round_ <= last_pruning:
             mixture = prune(mixture, overlap, penalty)
-        settled = len(before) - len(mixture) <= tuning.SETTLED * len(before)
+        settled = len(before) - len(mixture) <= SETTLED * len(before)
         still = still + 1 if converged and settled else 0
 
-        check = round_ in (tuning.NOISE_CHECK_ROUND, last_pruning) or still == 2 or not len(mixture)
+        check = round_ in (NOISE_CHECK_ROUND, last_pruning) or still == 2 or not len(mixture)
         if mixture.noise_count and check and not noise_is_real(rows, mixture, probes):
-            if mixture.noise_count > tuning.HARMLESS_NOISE_SHARE * mixture.counts.sum():
+            if mixture.noise_count > HARMLESS_NOISE_SHARE * mixture.counts.sum():
                 return fit_em(rows, initial.updated(noise_count=0.0), penalty, probes)
             mixture, still = mixture.updated(noise_count=0.0), 0
         if still == 2:
@@ -77,7 +86,7 @@ def m_step(mixture: Mixture, sums: MixtureSums) -> Mixture:
     variance = np.maximum(squares, 0) / (counts * mixture.dimensions)
     variance = np.maximum(np.where(has_rows, variance, mixture.variance), MIN_VARIANCE)
     prior = _neighbors_variance(variance, sums.overlap)
-    variance = (counts * variance + tuning.PRIOR_ROWS * prior) / (counts + tuning.PRIOR_ROWS)
+    variance = (counts * variance + PRIOR_ROWS * prior) / (counts + PRIOR_ROWS)
     noise = float(sums.noise) if mixture.noise_count else 0.0
     return mixture.updated(centers=centers, variance=variance, counts=counts, noise_count=noise)
 
@@ -88,5 +97,5 @@ def _neighbors_variance(variance: ndarray, overlap: OverlapGraph) -> ndarray:
     ends = np.concatenate([overlap.first[real], overlap.second[real]])
     others = np.concatenate([overlap.second[real], overlap.first[real]])
     weights, logs = np.tile(overlap.entropy[real], 2), np.log(variance)
-    total = np.bincount(ends, weights * logs[others], len(logs)) + tuning.OWN_PRIOR_WEIGHT * logs
-    return np.exp(total / (np.bincount(ends, weights, len(logs)) + tuning.OWN_PRIOR_WEIGHT))
+    total = np.bincount(ends, weights * logs[others], len(logs)) + OWN_PRIOR_WEIGHT * logs
+    return np.exp(total / (np.bincount(ends, weights, len(logs)) + OWN_PRIOR_WEIGHT))

@@ -6,15 +6,21 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from .. import tuning
 from ..backends.passes import Passes
 from ..utils.geometry import squared_norms
 from .parameters import Mixture, uniform_width
 
+NOISE_PROBES = 1024  # uniform points, enough to estimate how far true noise would reach
+CLEAR_NOISE_MARGIN = 3.0  # in log-density: a row this much likelier as noise is no cluster's tail
+MIN_CLEAR_NOISE = 5  # fewer such rows are outliers, and no background
+MIN_NOISE_REACH = 0.75  # of the far rows that uniform noise would have; tails have far fewer
+BROAD_NOISE_OFFSET = 3.0  # deviations within which a wide component lies over the other rows
+BROAD_NOISE_RATIO = 1.5  # of its variance to theirs; a cloud's chance pieces are nearly as wide
+
 
 def uniform_probes(low: ndarray, high: ndarray, rng: Generator) -> ndarray:
     """Points drawn evenly from the rows' bounding box, which show what true noise would be like."""
-    draws = rng.random((tuning.NOISE_PROBES, len(low)), np.float32)
+    draws = rng.random((NOISE_PROBES, len(low)), np.float32)
     return (low + draws * (high - low)).astype(np.float32)
 
 
@@ -26,12 +32,12 @@ def noise_is_real(rows: Passes, mixture: Mixture, probes: Passes) -> bool:
     if not len(mixture):
         return False
     row_nll, probe_nll = rows.assign(mixture)[1], probes.assign(mixture)[1]
-    clear = mixture.noise_nll + tuning.CLEAR_NOISE_MARGIN
+    clear = mixture.noise_nll + CLEAR_NOISE_MARGIN
     levels = np.maximum(np.quantile(probe_nll, [0, 0.5, 0.75, 0.9]), clear)[:, None]
     seen = (row_nll > levels).sum(axis=1)
-    needed = tuning.MIN_NOISE_REACH * mixture.noise_count * (probe_nll > levels).mean(axis=1)
+    needed = MIN_NOISE_REACH * mixture.noise_count * (probe_nll > levels).mean(axis=1)
     enough = seen >= needed - np.sqrt(needed)  # less a Poisson deviation
-    return bool(seen[0] >= max(tuning.MIN_CLEAR_NOISE, needed[0]) and enough.all())
+    return bool(seen[0] >= max(MIN_CLEAR_NOISE, needed[0]) and enough.all())
 
 
 def without_broad_noise(mixture: Mixture) -> Mixture | None:
@@ -67,5 +73,5 @@ def _first_covers_others(mixture: Mixture) -> bool:
     between = squared_norms(centers - mean) / mixture.dimensions
     variance = np.average(mixture.variance[1:] + between, 0, counts)
     offset2 = squared_norms(mixture.centers[0] - mean)
-    each = tuning.BROAD_NOISE_RATIO * np.average(mixture.variance[1:], 0, counts)
-    return bool(mixture.variance[0] > max(variance, each, offset2 / tuning.BROAD_NOISE_OFFSET**2))
+    each = BROAD_NOISE_RATIO * np.average(mixture.variance[1:], 0, counts)
+    return bool(mixture.variance[0] > max(variance, each, offset2 / BROAD_NOISE_OFFSET**2))

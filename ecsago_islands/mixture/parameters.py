@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .. import tuning
+FAR = 20.0  # times a component's mean d², beyond which a row is noise even with no background
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Mixture:
         if not len(new):
             return new
         offset = new.dimensions / 2 * np.log(2 * math.pi * new.variance) - np.log(new.counts)
-        noise_nll = offset.max() + tuning.FAR * (new.dimensions + 10) / 2
+        noise_nll = offset.max() + FAR * (new.dimensions + 10) / 2
         if new.noise_count:
             noise_nll = min(noise_nll, new.log_volume - math.log(new.noise_count))
         base = np.median(offset)  # only differences count, and float32 should keep them

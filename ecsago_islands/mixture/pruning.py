@@ -5,11 +5,15 @@ import math
 import numpy as np
 from numpy import ndarray
 
-from .. import tuning
 from ..backends.passes import OverlapGraph
+from ..search.fitness import MIN_NEIGHBORS
 from ..utils.geometry import squared_norms
 from ..utils.pairs import pair_distances2
 from .parameters import Mixture, log_likelihood
+
+BIC_FACTOR = 1.5  # plain BIC keeps components that only fit a cluster's shape
+MERGED_OVERLAP = 0.1  # of the smaller one's rows; components that share fewer are not one
+MIN_COUNT = 3.0  # rows; fewer give no variance
 
 
 def bic_penalty(dimensions: int, neighbors: float) -> float:
@@ -19,8 +23,8 @@ def bic_penalty(dimensions: int, neighbors: float) -> float:
     that neighbouring components would win back in later rounds. That loss grows with the search's
     neighbour count, and without the second term it would keep one blob in pieces.
     """
-    extra = max(neighbors - tuning.MIN_NEIGHBORS, 0) / tuning.MIN_NEIGHBORS
-    return tuning.BIC_FACTOR * (dimensions + 2) / 2 + extra
+    extra = max(neighbors - MIN_NEIGHBORS, 0) / MIN_NEIGHBORS
+    return BIC_FACTOR * (dimensions + 2) / 2 + extra
 
 
 def merging_loss(mixture: Mixture, a: ndarray, b: ndarray, entropy: ndarray) -> ndarray:
@@ -41,9 +45,7 @@ def prune(mixture: Mixture, overlap: OverlapGraph, penalty: float) -> Mixture:
     real = overlap.second < noise
     a, b, rows, entropy = (values[real] for values in vars(overlap).values())
     # Every row has a second likeliest component, so most pairs are listed for a stray row or two.
-    near = rows + entropy >= tuning.MERGED_OVERLAP * np.minimum(
-        mixture.counts[a], mixture.counts[b]
-    )
+    near = rows + entropy >= MERGED_OVERLAP * np.minimum(mixture.counts[a], mixture.counts[b])
     a, b = a[near], b[near]
     loss = merging_loss(mixture, a, b, entropy[near])
     if mixture.noise_count:
@@ -51,7 +53,7 @@ def prune(mixture: Mixture, overlap: OverlapGraph, penalty: float) -> Mixture:
         loss = np.append(loss, _loss_as_noise(mixture, entropy))
         a, b = np.append(a, np.arange(len(mixture))), np.append(b, np.full(len(mixture), noise))
     chosen = np.flatnonzero(loss < penalty)
-    if not len(chosen) and mixture.counts.min() >= tuning.MIN_COUNT:
+    if not len(chosen) and mixture.counts.min() >= MIN_COUNT:
         return mixture
     chosen = chosen[np.argsort(loss[chosen], kind="stable")]
     return _merged(mixture, *_merge_targets(mixture, a[chosen].tolist(), b[chosen].tolist()))
@@ -99,7 +101,7 @@ def _merged(mixture: Mixture, target: ndarray, noise_count: float) -> Mixture:
     squares = weight * (mixture.variance[moved] + squared_norms(gap) / dimensions)
     variance = (mixture.counts * mixture.variance + np.bincount(to, squares, size)) / counts
     variance -= squared_norms(step) / dimensions
-    kept = (target == np.arange(size)) & (counts >= min(tuning.MIN_COUNT, counts.max()))
+    kept = (target == np.arange(size)) & (counts >= min(MIN_COUNT, counts.max()))
     return mixture.updated(
         centers=(mixture.centers + step)[kept],
         variance=variance[kept],

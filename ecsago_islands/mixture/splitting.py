@@ -8,11 +8,14 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from .. import tuning
 from ..backends.passes import Passes
 from .em import em_step
 from .parameters import Mixture
-from .pruning import merging_loss
+from .pruning import MIN_COUNT, merging_loss
+
+SPLIT_DIMENSIONS = 16  # in more, balls miss loose clusters, so components are tried as two
+SPLIT_EM_ROUNDS = 3  # each turns the two halves further towards the long axis of their rows
+MAX_SPLITS = 16  # rounds of splitting; each at most doubles the components
 
 
 def split(
@@ -22,20 +25,20 @@ def split(
 
     Among `clumps` only halves that share no row count, and a component is tried only once.
     """
-    if mixture.dimensions <= tuning.SPLIT_DIMENSIONS:
+    if mixture.dimensions <= SPLIT_DIMENSIONS:
         return mixture
     whole = 0  # the first components, which are not tried
-    for _ in range(tuning.MAX_SPLITS):
+    for _ in range(MAX_SPLITS):
         size, tried = len(mixture), np.arange(whole, len(mixture))
         halves = _halved(mixture, tried, rng)
-        for _ in range(tuning.SPLIT_EM_ROUNDS):
+        for _ in range(SPLIT_EM_ROUNDS):
             halves, overlap = em_step(rows, halves)
 
         twins = tried + len(tried)
         paired = (overlap.second == overlap.first + len(tried)) & (overlap.first < size)
         entropy = np.bincount(overlap.first[paired], overlap.entropy[paired], size)[tried]
         kept = merging_loss(halves, tried, twins, entropy) >= penalty
-        kept &= np.minimum(halves.counts[tried], halves.counts[twins]) >= tuning.MIN_COUNT
+        kept &= np.minimum(halves.counts[tried], halves.counts[twins]) >= MIN_COUNT
         kept &= entropy == 0 if clumps else True
         if not kept.any():
             break

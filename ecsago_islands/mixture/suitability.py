@@ -10,10 +10,16 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from .. import tuning
 from ..backends.passes import NEAREST_ANCHORS, Anchors, Passes
 from ..utils.geometry import squared_norms
 from .noise import uniform_probes
+
+ROUND = 0.85  # of the columns vary alike in a round cluster: 0.95 or more if it is, else under 0.75
+LOCALLY_ROUND = 0.5  # the same among near neighbours; generous, as a wrong yes costs only time
+LOCALLY_THIN = 4.0  # dimensions; generous too, as the valley tests call 3 or fewer thin
+MIN_LONE_SHARE = 0.01  # of rows as far from any other as uniform points are: a sign of noise
+SUITABILITY_PROBES = 512  # rows whose neighbours are looked at
+QUARTETS = 4096  # of rows, which measure a dimension to within 3%
 
 
 @dataclass(frozen=True)
@@ -26,15 +32,15 @@ def local_shape(
     rows: ndarray, spread: Callable[[ndarray], Passes], dimensions: int, rng: Generator
 ) -> LocalShape:
     """What the neighbourhoods of `rows`, which are in random order, are like."""
-    own = rows[: tuning.SUITABILITY_PROBES]
+    own = rows[:SUITABILITY_PROBES]
     probes = np.vstack([own, uniform_probes(rows.min(axis=0), rows.max(axis=0), rng)[: len(own)]])
     nearest = spread(probes).anchor_weights(Anchors(rows, np.array([0, len(rows)])))[0]
     neighbors = rows[nearest[: len(own), 1:NEAREST_ANCHORS]]  # a row's nearest is itself
     uniform_d2 = squared_norms(rows[nearest[len(own) :, 0]] - probes[len(own) :])
     lone = np.mean(squared_norms(neighbors[:, 0] - own) >= np.quantile(uniform_d2, 0.1))
     local = dimension(neighbors[:, :4])
-    is_round = local > tuning.LOCALLY_ROUND * dimensions
-    return LocalShape(local < tuning.LOCALLY_THIN or is_round, bool(lone > tuning.MIN_LONE_SHARE))
+    is_round = local > LOCALLY_ROUND * dimensions
+    return LocalShape(local < LOCALLY_THIN or is_round, bool(lone > MIN_LONE_SHARE))
 
 
 def clusters_are_round(rows: ndarray, labels: ndarray, dimensions: int, rng: Generator) -> bool:
@@ -43,14 +49,14 @@ def clusters_are_round(rows: ndarray, labels: ndarray, dimensions: int, rng: Gen
     In a round cloud of d dimensions, the arctanh of a cosine is nearly normal, with a variance of
     1 / (d - 1.7). Its tail is tested, since that shows even a minority that is not round.
     """
-    draws = -(-4 * tuning.QUARTETS // len(rows))
+    draws = -(-4 * QUARTETS // len(rows))
     quartets = np.vstack([_quartets(labels, rng) for _ in range(draws)])
-    chosen = rng.permutation(quartets)[: tuning.QUARTETS]
+    chosen = rng.permutation(quartets)[:QUARTETS]
     if not len(chosen):
         return True
     upper_decile = np.sqrt(np.quantile(_cosines2(rows[chosen]), 0.9))
     spread = np.arctanh(np.clip(upper_decile, 1e-9, 1 - 1e-9)) / 1.645
-    return bool(1.7 + spread**-2 >= tuning.ROUND * dimensions)
+    return bool(1.7 + spread**-2 >= ROUND * dimensions)
 
 
 def dimension(quartets: ndarray) -> float:

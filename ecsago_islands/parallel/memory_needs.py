@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from .. import tuning
+from .. import sizing
+from ..backends.device import KEEPING_COLUMNS
 from ..config import Config
 
 MB = 1 << 20
@@ -56,10 +57,10 @@ def _clustering(config: Config, shape: tuple[int, int], share: int, block_rows: 
     held = min(share, 2 * block_rows) if block_rows else share
     searched = sampled = linked = niche_rows = 0
     if config.preset == "auto":
-        size = tuning.sample_size(rows, config)
+        size = sizing.sample_size(rows, config)
         searched = min(share, size)
         sampled = searched + (size * share // rows if share < rows and size < rows else 0)
-        even = min(rows, tuning.first_graph_rows(columns))
+        even = min(rows, sizing.first_graph_rows(columns))
         linked = even + (niche_rows := min(NICHE_FACTOR * math.isqrt(rows), rows - even))
     row_bytes = 4 * columns
     # An island's arrays and their copies, for every island that rank 0 gathers.
@@ -69,18 +70,18 @@ def _clustering(config: Config, shape: tuple[int, int], share: int, block_rows: 
     anchors = min(PLANNED_ANCHORS, 4 * linked // 3) + niche_rows // NICHE_ROWS_PER_ANCHOR
     graph = linked * (3 * row_bytes + 1000) + anchors * 4 * row_bytes
     # Very many clusters get no graph, but their components have sums and scatter matrices.
-    components = min(searched // tuning.SAMPLED_PER_CLUMP, PLANNED_COMPONENTS)
+    components = min(searched // sizing.SAMPLED_PER_CLUMP, PLANNED_COMPONENTS)
     host += max(graph, components * (6 * row_bytes + 8000))
     if config.backend == "cpu":
         per_sampled_row = row_bytes + 4 * min(columns, 16) + 24
-        keeps = linked and not block_rows and columns >= tuning.KEEPING_COLUMNS
+        keeps = linked and not block_rows and columns >= KEEPING_COLUMNS
         per_row = row_bytes + (KEPT_ANCHOR_BYTES if keeps else 0)
         return Needs(held * per_row + sampled * per_sampled_row + 16 * MB, host)
 
     rounded = 2 * (columns + -columns % 32) + 4 if columns >= 16 else 0
     scored = searched if config.preset == "auto" else min(share, block_rows or share)
     sums = min(128 * MB, 256 * held * (columns + 2))
-    linked = min(linked, max(2 * block_rows, tuning.GRAPH_ROWS)) if block_rows else linked
+    linked = min(linked, max(2 * block_rows, sizing.GRAPH_ROWS)) if block_rows else linked
     kept = (sampled + 2 * linked + 2 * anchors) * row_bytes + scored * rounded
     kept += 64 * min(held, 1 << 21) + sums
     scratch = min(held * SCRATCH_PER_ROW, MOST_SCRATCH) if linked else 0

@@ -12,9 +12,8 @@ from itertools import takewhile
 import numpy as np
 from numpy import ndarray
 
-from .. import tuning
 from ..config import Config
-from ..tuning import Valley
+from ..mixture.valleys.significance import CLUMP_GAP, Valley
 from ..utils.geometry import distances2, squared_norms
 
 log = logging.getLogger(__name__)
@@ -27,12 +26,24 @@ WINDOWS = (1, 2, 4, 8, 16, 32)  # bins that are counted together
 STOUT = 3.0  # times their thickness; no better direction makes shorter slabs thin
 BEAD_SCALES = 6  # doublings of the thickness; larger beads show as dips or in the entropy
 ENTROPY_ROWS, ENTROPY_NEIGHBOR = 512, 4
+LONG_CLUSTER = 0.75  # a deviation of this share of their spacing; round components span longer ones
+THIN_CLUSTER = 8.0  # times their thickness; noise and rows of blobs make stouter slabs
+STAGGER = 6.0  # deviations between their middles, from which they lie end to end and part anyway
+CHANCE_LEAN = 0.2  # of their thickness; a column that gains less from their length is left alone
+SLAB_GAP = Valley(0.25, 4.0)  # clear beyond doubt, since distances are changed for it
+LENGTHWISE_DIP = Valley(0.6, 4.0)  # a lesser one may still part clusters that shrinking would merge
+BETWEEN_BEADS = Valley(0.92, 4.0)  # in the density of pairs; a smooth slab loses under 5%
+MAX_SLABS = 20  # more have too few rows each to be told from the lines of a lattice
+IN_SLABS = 0.75  # of the rows; with fewer, the slabs are only those that chance showed
+MIN_SLAB = 20  # rows; fewer show nothing of their shape
+THINNEST_SLAB = 0.01  # of their spacing; thinner ones are the values of a discrete column
+CLUMPED = 0.3  # nats a direction under a Gaussian's entropy; an even spread lies 0.18 under
 
 
 def long_axes(rows: ndarray) -> ndarray:
     """Orthogonal axes, each with the squared length by which rows should shrink along it."""
     none = np.empty(0)
-    if len(rows := _usual_rows(rows)) < 4 * tuning.MIN_SLAB:
+    if len(rows := _usual_rows(rows)) < 4 * MIN_SLAB:
         return none
     points, deviations, basis = _whitened(rows)
     if len(basis) < 2:
@@ -53,29 +64,28 @@ def long_axes(rows: ndarray) -> ndarray:
         if variances[-1] < (STOUT * thickness) ** 2:
             return none
 
-    if len(slabs) > tuning.MAX_SLABS or sum(map(len, slabs)) < tuning.IN_SLABS * len(rows):
+    if len(slabs) > MAX_SLABS or sum(map(len, slabs)) < IN_SLABS * len(rows):
         return none
     spacing = (steps := np.abs(np.diff(means @ normal))).min()
-    shortest = max(tuning.LONG_CLUSTER * spacing, tuning.THIN_CLUSTER * thickness)
+    shortest = max(LONG_CLUSTER * spacing, THIN_CLUSTER * thickness)
     longest_first = np.flatnonzero(variances > shortest**2)[::-1]
     long = list(takewhile(lambda i: not _dip_along(slabs, axes[:, i]), longest_first))
-    if not long or np.median(steps) < tuning.CLUMP_GAP * thickness:  # or slabs are several in one
+    if not long or np.median(steps) < CLUMP_GAP * thickness:  # or slabs are several in one
         return none
     axes, lengths = axes[:, long], np.sqrt(variances[long])
-    end_to_end = squared_norms(np.diff(means @ axes / lengths, axis=0)).min() > tuning.STAGGER**2
+    end_to_end = squared_norms(np.diff(means @ axes / lengths, axis=0)).min() > STAGGER**2
     # Slabs may be no more than the values of a discrete column, or its zeros.
     leading = np.abs(normal @ basis * rows.std(axis=0)).argmax()
     values, ties = np.unique(rows[:, leading], return_counts=True)
     discrete = 2 * np.median(np.diff(values)) > spacing or 3 * ties.max() > len(rows)
-    discrete |= thickness < tuning.THINNEST_SLAB * spacing
+    discrete |= thickness < THINNEST_SLAB * spacing
     slabs = [slab @ axes for slab in slabs]
     if end_to_end or discrete or _are_clumped(slabs) or _are_beaded(slabs, thickness):
         return none
     # A column that leans on the axes only by chance stays as it is, and so keeps its ties.
     axes = basis.T @ axes
     leaning = (
-        squared_norms(axes * lengths)
-        > (tuning.CHANCE_LEAN * rows.std(axis=0).clip(max=thickness)) ** 2
+        squared_norms(axes * lengths) > (CHANCE_LEAN * rows.std(axis=0).clip(max=thickness)) ** 2
     )
     axes = np.linalg.qr(axes * leaning[:, None])[0] * leaning[:, None]
     return (axes * np.sqrt(1 - thickness / lengths)).T
@@ -112,7 +122,7 @@ def _most_gaps(points: ndarray, columns: ndarray) -> ndarray:
     fan = np.column_stack([np.cos(angles), np.sin(angles)]) @ np.eye(2, width)
     tried = np.vstack([np.eye(width)[2:], fan, columns[columns.any(axis=1)]])
     tried /= np.linalg.norm(tried, axis=1, keepdims=True)
-    valleys = _valleys(places := tried @ points.T, tuning.SLAB_GAP)
+    valleys = _valleys(places := tried @ points.T, SLAB_GAP)
     starts = np.diff(valleys.astype(np.int8), axis=1, prepend=0) > 0
     slab = np.take_along_axis(np.cumsum(starts, axis=1), _bins(places).clip(0, BINS - 1), 1)
     sizes = np.array([np.bincount(one, minlength=BINS + 1) for one in slab]) / len(points)
@@ -162,10 +172,10 @@ def _bins(places: ndarray) -> ndarray:
 def _slabs(points: ndarray, across: ndarray) -> list[ndarray]:
     """The points between each two valleys, in order."""
     places = points @ across
-    valleys, bins = _valleys(places[None], tuning.SLAB_GAP)[0], _bins(places).clip(0, BINS - 1)
+    valleys, bins = _valleys(places[None], SLAB_GAP)[0], _bins(places).clip(0, BINS - 1)
     slab = np.where(valleys, -1, np.cumsum(valleys))[bins]
     names, sizes = np.unique(slab[slab >= 0], return_counts=True)
-    return [points[slab == name] for name in names[sizes >= tuning.MIN_SLAB]]
+    return [points[slab == name] for name in names[sizes >= MIN_SLAB]]
 
 
 def _dip_along(slabs: list[ndarray], axis: ndarray) -> bool:
@@ -178,7 +188,7 @@ def _dip_along(slabs: list[ndarray], axis: ndarray) -> bool:
 
 def _dips(places: ndarray) -> bool:
     standard = (places - places.mean()) / (places.std() or 1)
-    return bool(_valleys(standard[None], tuning.LENGTHWISE_DIP).any())
+    return bool(_valleys(standard[None], LENGTHWISE_DIP).any())
 
 
 def _are_beaded(slabs: list[ndarray], thickness: float) -> bool:
@@ -195,7 +205,7 @@ def _are_beaded(slabs: list[ndarray], thickness: float) -> bool:
         short = radii[1:] < slab.std(axis=0).min() / 3
         near, far = near + short * pairs[:-1], far + short * pairs[1:] / growth
     error = np.sqrt(near) / 2
-    return bool(_sinks(tuning.BETWEEN_BEADS, far, near, error).any())
+    return bool(_sinks(BETWEEN_BEADS, far, near, error).any())
 
 
 def _are_clumped(slabs: list[ndarray]) -> bool:
@@ -215,4 +225,4 @@ def _are_clumped(slabs: list[ndarray]) -> bool:
         digammas = (1 / np.arange(ENTROPY_NEIGHBOR, len(slab))).sum()  # their difference
         entropy = digammas + volume - math.lgamma(width / 2 + 1)
         deficits.append(math.log(2 * math.pi * math.e) / 2 - entropy / width)
-    return bool(np.average(deficits, weights=list(map(len, slabs))) > tuning.CLUMPED)
+    return bool(np.average(deficits, weights=list(map(len, slabs))) > CLUMPED)

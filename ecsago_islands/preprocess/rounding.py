@@ -3,9 +3,11 @@
 import numpy as np
 from numpy import ndarray
 
-from .. import tuning
-
 JUDGED_VALUES = 32  # of a column, to tell whether it was once float32
+# Steps of its type by which a sum may be off. In a coarse type, a few steps may be meant.
+ROUNDING_STEPS = {"float16": 2, "float32": 8, "float64": 16}
+RESIDUE = 1e-4  # float32 leaves less than this when numbers of up to a few hundred cancel
+RESIDUE_BITS = 8  # most such remainders need no more, and hardly any measurement needs so few
 
 
 def rounding_width(rows: ndarray, low: ndarray, high: ndarray, dtype: np.dtype) -> ndarray:
@@ -33,15 +35,15 @@ def residues(rows: ndarray, low: ndarray, high: ndarray) -> ndarray:
     They are tiny beside the others, like a column in small units, but have only a few bits.
     """
     size = np.maximum(-low, high)
-    tiny = (low <= 0) & (high >= 0) & (size < tuning.RESIDUE * min(size.max(), 1))
-    digits = np.ldexp(np.frexp(rows[:, tiny])[0], tuning.RESIDUE_BITS)
+    tiny = (low <= 0) & (high >= 0) & (size < RESIDUE * min(size.max(), 1))
+    digits = np.ldexp(np.frexp(rows[:, tiny])[0], RESIDUE_BITS)
     short, filled = (digits == np.floor(digits)) & (digits != 0), digits != 0
     tiny[tiny] = 2 * short.sum(axis=0) > filled.sum(axis=0)
     return tiny
 
 
 def _tolerance(kind: str) -> float:
-    return tuning.ROUNDING_STEPS[kind] * float(np.finfo(kind).eps)
+    return ROUNDING_STEPS[kind] * float(np.finfo(kind).eps)
 
 
 def _were_float32(values: ndarray) -> bool:

@@ -10,11 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from .. import tuning
 from ..backends.passes import Passes, radial_edges
 from .fitness import MIN_RADIUS2, bracket_neighbors
 
 MAX_ZOOMS = 2  # into a radial histogram's first bin; each resolves 256 times smaller a d²
+FEW_CLUSTERS = 256  # up to this many, a population of 1,024 finds them by itself
+CLUMP_CONTRAST = 1.35  # smooth rows stay under 1.2, and a lattice with gaps of 5 deviations has 1.4
+LEAST_GROWTH = 0.01  # of log d²; a radial histogram resolves no less
+SMALL_CLUMP_EXCESS = 0.25  # of the jump's height, at the size of the small clumps
+MIN_CLUMP_NEIGHBORS = 4  # rows in a ball, where clumps are too small for MIN_NEIGHBORS
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Clumps:
 def find_clumps(sample: Passes, probes: ndarray, guess: float) -> Clumps | None:
     """`probes` are random rows of the sample, and `guess` is any squared distance between rows."""
     n_rows = sample.shape[0]
-    largest = max(math.sqrt(n_rows), n_rows / tuning.FEW_CLUSTERS)
+    largest = max(math.sqrt(n_rows), n_rows / FEW_CLUSTERS)
     if 8 * largest > n_rows:
         return None
     counts = 2 ** np.arange(int(math.log2(8 * largest)) + 1)
@@ -38,13 +42,13 @@ def find_clumps(sample: Passes, probes: ndarray, guess: float) -> Clumps | None:
     # In even density, log d² of the j-th nearest row rises as 1 + 1/2 + ... + 1/(j - 1).
     growth = np.diff(log_radii) / np.add.reduceat(1 / np.arange(1, counts[-1]), counts[:-1] - 1)
     below, above = np.minimum.accumulate(growth), np.minimum.accumulate(growth[::-1])[::-1]
-    contrast = growth / np.maximum(np.maximum(below, above), tuning.LEAST_GROWTH)
+    contrast = growth / np.maximum(np.maximum(below, above), LEAST_GROWTH)
     peak = int(contrast.argmax())
-    if contrast[peak] < tuning.CLUMP_CONTRAST:
+    if contrast[peak] < CLUMP_CONTRAST:
         return None
     excess = np.maximum(contrast - 1, 0)
     typical = math.sqrt(2) * 2 ** np.average(np.arange(len(excess)), weights=excess**2)
-    first = int(np.argmax(excess >= tuning.SMALL_CLUMP_EXCESS * excess[peak]))
+    first = int(np.argmax(excess >= SMALL_CLUMP_EXCESS * excess[peak]))
     found = Clumps(typical, float(counts[first]), math.exp(log_radii[first]), contrast[peak])
     return found if typical < largest else None
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from .. import tuning
 from ..backends.passes import RADIAL_BINS, Passes, radial_edges
 from ..utils.geometry import squared_norms
 from ..utils.jit import kernel
@@ -17,6 +16,10 @@ COARSE_BINS = 16  # a radius in these innermost bins is measured again, with a s
 MAX_TRIES = 16
 # The range of a squared radius. Prepared rows span about 2^30 and are clipped at 2^50.
 MIN_RADIUS2, MAX_RADIUS2 = 2.0**-60, 2.0**100
+NEIGHBOR_FACTOR = 0.5  # times √rows in a ball: more steadies a density, fewer fit a small cluster
+MIN_NEIGHBORS = 8  # fewer give too noisy a density
+NICHE_FACTOR = 4  # times the expected d² between two balls' means in one cluster
+INITIAL_RATES = (0.2, 0.2, 0.6)  # crossover, mutation, mean shift; blind steps fail in many columns
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class BallFitness:
     @property
     def niche_factor(self) -> float:
         """Two means of k rows of one cluster lie about 2 s² / k apart, in any number of columns."""
-        return tuning.NICHE_FACTOR * min(1, max(2 / self.dimensions, 2 / self.neighbors))
+        return NICHE_FACTOR * min(1, max(2 / self.dimensions, 2 / self.neighbors))
 
     def measure(self, centers: ndarray, neighbors: ndarray, guess: ndarray) -> Population:
         """New individuals, given their neighbour counts and a guess at their squared radii."""
@@ -39,7 +42,7 @@ class BallFitness:
         radius2, mean2 = neighbor_radii(edges, counts, neighbors)
         # The scale that a ball of the usual count would have at this density.
         sigma2 = mean2 * (self.neighbors / neighbors) ** (2 / self.dimensions)
-        rates = np.tile(tuning.INITIAL_RATES, (len(centers), 1))
+        rates = np.tile(INITIAL_RATES, (len(centers), 1))
         return Population(centers, sigma2, self.neighbors / sigma2, neighbors, radius2, rates)
 
     def score(self, centers: ndarray, parents: Population) -> Population:

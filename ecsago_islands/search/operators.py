@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from numpy import ndarray
 
-from .. import tuning
 from ..utils.geometry import squared_norms
 from .generators import Generators
 from .population import Population
 
 Operator = Callable[[Population, ndarray, Generators], ndarray]
+MATING_POOL = 8  # the nearest of this many is likely to share the niche
+MUTATION_STEP = 0.5  # of the scale s, so that most children stay inside their parent's ball
 
 
 def nearest_child(parents: ndarray, mates: ndarray, alpha: ndarray) -> ndarray:
@@ -36,7 +37,7 @@ def linear_crossover(population: Population, members: ndarray, rngs: Generators)
 
 def local_crossover(population: Population, members: ndarray, rngs: Generators) -> ndarray:
     """Blend with the nearest of a random pool, which is likelier to share the niche."""
-    centers, pool = population.centers, rngs.others(members, tuning.MATING_POOL)
+    centers, pool = population.centers, rngs.others(members, MATING_POOL)
     nearest = squared_norms(centers[pool] - centers[members, None]).argmin(axis=1)
     mates = pool[np.arange(len(members)), nearest]
     alpha = rngs.uniform(members, centers.shape[1])
@@ -46,7 +47,7 @@ def local_crossover(population: Population, members: ndarray, rngs: Generators) 
 def isotropic_mutation(population: Population, members: ndarray, rngs: Generators) -> ndarray:
     """A normal step in every column, whose length does not grow with their number."""
     columns = population.centers.shape[1]
-    spread = tuning.MUTATION_STEP * np.sqrt(population.sigma2[members, None] / columns)
+    spread = MUTATION_STEP * np.sqrt(population.sigma2[members, None] / columns)
     return population.centers[members] + spread * rngs.normal(members, columns)
 
 

@@ -13,7 +13,6 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from .. import tuning
 from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest
 from ..parallel.rows import DistributedRows
 from ..utils.geometry import squared_norms
@@ -23,6 +22,12 @@ from .fitness import BallFitness
 from .population import Population, join
 
 log = logging.getLogger(__name__)
+
+BALLS_PER_START = 2  # balls' worth of unexplained rows to a new individual: about one cluster
+MIN_WAVE = 256  # individuals; fewer would cost as much
+WAVE_STEPS = 1  # of mean shift; EM does the rest
+SPENT_WAVE = 0.001  # of the sample; a wave that explains no more is the last
+MAX_NICHES = 1 << 17  # bounds the time and the memory of EM
 
 
 @dataclass(frozen=True)
@@ -36,22 +41,22 @@ class Waves:
     def extend(self, niches: Population, rng: Generator) -> Population:
         """`niches` and all that the waves find."""
         unexplained = ~self._explained(niches, np.median(niches.sigma2))
-        each = max(tuning.BALLS_PER_START * self.fitness.neighbors, self.clumps.small)
+        each = max(BALLS_PER_START * self.fitness.neighbors, self.clumps.small)
         while len(rows := np.flatnonzero(unexplained)):
-            size = min(max(round(len(rows) / each), tuning.MIN_WAVE), len(rows), tuning.MAX_NICHES)
+            size = min(max(round(len(rows) / each), MIN_WAVE), len(rows), MAX_NICHES)
             starts = self.sample.take(np.sort(rng.choice(rows, size, replace=False)))
             added = self._distinct(self._climbed(starts), niches)
             niches = join([niches, added])
-            if len(niches) > tuning.MAX_NICHES:
+            if len(niches) > MAX_NICHES:
                 log.warning(
-                    f"the search stopped at its limit of {tuning.MAX_NICHES:,} niches, so some "
+                    f"the search stopped at its limit of {MAX_NICHES:,} niches, so some "
                     "clusters are merged or left as noise. Raise --min-cluster-size to look for "
                     "larger ones, or cluster parts of the rows by themselves"
                 )
-                return niches[: tuning.MAX_NICHES]
+                return niches[:MAX_NICHES]
             if len(added):
                 unexplained &= ~self._explained(added, np.median(niches.sigma2))
-            if len(rows) - unexplained.sum() <= tuning.SPENT_WAVE * len(unexplained):
+            if len(rows) - unexplained.sum() <= SPENT_WAVE * len(unexplained):
                 break
         return niches
 
@@ -69,7 +74,7 @@ class Waves:
     def _climbed(self, starts: ndarray) -> Population:
         fitness, each = self.fitness, np.ones(len(starts))
         found = fitness.measure(starts, fitness.neighbors * each, self.clumps.radius2 * each)
-        for _ in range(tuning.WAVE_STEPS):
+        for _ in range(WAVE_STEPS):
             steps = fitness.mean_steps(found.centers, found.radius2)
             guess = np.maximum(found.radius2 - squared_norms(steps), found.radius2 / 2)
             found = fitness.measure(found.centers + steps, found.neighbors, guess)

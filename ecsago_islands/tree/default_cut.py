@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from .. import tuning
+from .. import sizing
 from ..backends.passes import Spread
 from ..graph.outliers import far_from_anchors, far_groups
 from ..utils.threads import side_by_side
@@ -51,7 +51,7 @@ def default_cut(
     start: Start,
     items: Items,
     region: ndarray,
-    sizes: tuning.LeastSizes,
+    sizes: sizing.LeastSizes,
     spread: Spread,
     threads: int,
 ) -> DefaultCut:
@@ -103,7 +103,7 @@ def _parts(start: Start, nodes: _Measured, clusters: ndarray) -> ndarray:
     tree, size, points = nodes.tree, nodes.size, start.rows.points
     needed = cuts.needed_apartness(size) if _is_free(start) else cuts.BEYOND_DOUBT
     apart = (nodes.stability >= cuts.LEAST_STABILITY) * cuts.apartness(nodes.links) / needed
-    apart *= nodes.rows.end - nodes.rows.first >= tuning.MIN_CLUSTER  # one may stand for many
+    apart *= nodes.rows.end - nodes.rows.first >= sizing.MIN_CLUSTER  # one may stand for many
     seamed = clusters[:0]
     if start.linked.route == Route.VALLEYS:
         least = nodes.least * len(points) / size[0]
@@ -132,7 +132,7 @@ def _with_far_groups(
     items: Items,
     nodes: _Measured,
     cluster: ndarray,
-    sizes: tuning.LeastSizes,
+    sizes: sizing.LeastSizes,
     spread: Spread,
 ) -> tuple[ndarray, ndarray, ndarray, ndarray]:
     """The last four fields of `DefaultCut`. A far group of under `sizes.far` rows becomes noise."""

@@ -15,7 +15,7 @@ from ..graph.capacity import USUAL_ANCHORS, capacity_for
 from ..graph.communities import contracted
 from ..graph.rows import GraphSource
 from ..parallel.rows import DistributedRows
-from ..tuning import MIN_CLUSTER, LeastSizes, rare_cluster_size
+from ..sizing import MIN_CLUSTER, LeastSizes, rare_cluster_size
 from ..utils.geometry import group_moments
 from .agglomeration import Dendrogram, Items, agglomerate
 from .default_cut import default_cut, region_nodes

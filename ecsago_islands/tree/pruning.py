@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from .. import tuning
+from .. import sizing
 from ..utils.geometry import squared_norms
 from .agglomeration import Dendrogram, Links
 from .default_cut import DefaultCut
@@ -37,7 +37,7 @@ class Pruned:
 
 
 def prune(
-    cut: DefaultCut, centers: ndarray, counts: ndarray, regions: int, sizes: tuning.LeastSizes
+    cut: DefaultCut, centers: ndarray, counts: ndarray, regions: int, sizes: sizing.LeastSizes
 ) -> Pruned:
     """The items have the given `centers`, and `counts` of rows. The level of `regions` is the
     mixture's, whose clusters stay whatever their size.
@@ -45,7 +45,7 @@ def prune(
     tree, links, clusters = cut.tree, cut.links, int(cut.cluster.max()) + 1
     size = totals(tree.parent, tree.node, counts)
     smaller, fork = np.minimum(size[1::2], size[2::2]), np.arange(len(size) // 2)
-    rank = np.digitize(smaller, [min(tuning.MIN_CLUSTER, sizes.usual), sizes.usual])
+    rank = np.digitize(smaller, [min(sizing.MIN_CLUSTER, sizes.usual), sizes.usual])
     far = cut.far & (np.bincount(cut.cluster, counts)[cut.cluster] >= sizes.far)
     stands = (size >= sizes.usual) | (totals(tree.parent, tree.node, far) > 0)
     rank[(fork < clusters - 1) & stands[1::2] & stands[2::2]] = BETWEEN_CLUSTERS

@@ -9,7 +9,7 @@ from numpy import ndarray
 from numpy.random import Generator
 from scipy.sparse.csgraph import connected_components
 
-from .. import tuning
+from .. import sizing
 from ..backends.cpu.backend import CpuBackend
 from ..graph import capacity as capacities
 from ..graph.anchors import (
@@ -150,7 +150,7 @@ def _by_communities(
 
     judged = points[: min(start.capacity.judged, start.rows.even)]
     fewer = min(anchors, capacities.USUAL_ANCHORS)
-    count = len(points) if fewer == anchors else tuning.first_graph_rows(points.shape[1])
+    count = len(points) if fewer == anchors else sizing.first_graph_rows(points.shape[1])
     gaussian, found = side_by_side(
         threads,
         partial(gaussian_of, count, fewer),

@@ -8,9 +8,8 @@ import numpy as np
 from numpy import ndarray
 from scipy.sparse import csr_array
 
-from ...tuning import KEEPING_COLUMNS
 from ..combining import concatenating
-from ..device import PART_ROWS, Backend, Device, RowSource
+from ..device import KEEPING_COLUMNS, PART_ROWS, Backend, Device, RowSource
 from ..groups import group_means
 from ..loading import copy_rows
 from ..passes import (

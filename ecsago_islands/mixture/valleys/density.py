@@ -9,10 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from ... import tuning
 from ...backends.passes import RADIAL_BINS, Passes
-from ...search.fitness import bracket_neighbors, neighbor_radii
+from ...search.fitness import MIN_NEIGHBORS, NEIGHBOR_FACTOR, bracket_neighbors, neighbor_radii
 from ..parameters import Mixture
+
+EDGE_STOPS = (0.3, 0.5, 0.7)  # where an edge's density is measured; a valley may be off centre
+PROBE_SHARE = 0.4  # of a component's rows in the ball that measures it, so that it fits inside
+MIN_PROBE = 12  # rows in that ball; fewer could show no valley beyond chance
+LONG_EXTENT = 40.0  # a group whose scatter is this many times its components' is a curve
+LONG_EXTENT_IF_FLAT = 8.0  # one with no peak is no blob, so it counts as a curve sooner
+FLAT = 2.0  # a peak under this many times the foot's density is none
+PEAK, PLATEAU, FOOT = 0.15, 0.4, 0.7  # quantiles of a group's rows; the very densest is chance
 
 
 @dataclass(frozen=True)
@@ -33,12 +40,12 @@ class DensityProfile:
         """
         order = np.lexsort((-self.height, group))
         totals = np.bincount(group, rows)
-        quantiles = np.array([[tuning.PEAK], [tuning.PLATEAU], [tuning.FOOT]])
+        quantiles = np.array([[PEAK], [PLATEAU], [FOOT]])
         wanted = np.cumsum(totals) - totals * (1 - quantiles)
         places = np.searchsorted(np.cumsum(rows[order]), wanted)
         peak, plateau, foot = order[np.minimum(places, len(order) - 1)]
-        flat = self.height[peak] < tuning.FLAT * self.height[foot]
-        long = extent > np.where(flat, tuning.LONG_EXTENT_IF_FLAT, tuning.LONG_EXTENT)
+        flat = self.height[peak] < FLAT * self.height[foot]
+        long = extent > np.where(flat, LONG_EXTENT_IF_FLAT, LONG_EXTENT)
         return long, np.where(long, plateau, peak)
 
     def least_counts(self, edges: ndarray, components: ndarray) -> ndarray:
@@ -55,17 +62,17 @@ def measure_density(
     sample: Passes, mixture: Mixture, first: ndarray, second: ndarray
 ) -> DensityProfile:
     """`first` and `second` are the components at the two ends of each edge."""
-    size, centers, stops = len(mixture), mixture.centers, tuning.EDGE_STOPS
+    size, centers, stops = len(mixture), mixture.centers, EDGE_STOPS
     on_edges = [(1 - t) * centers[first] + t * centers[second] for t in stops]
     points = np.concatenate([centers, *on_edges]).astype(np.float32)
     wider = np.maximum(mixture.variance[first], mixture.variance[second])
     guess = 2 * mixture.dimensions * np.append(mixture.variance, np.tile(wider, len(stops)))
-    usual = max(tuning.MIN_NEIGHBORS, tuning.NEIGHBOR_FACTOR * math.sqrt(sample.shape[0]))
+    usual = max(MIN_NEIGHBORS, NEIGHBOR_FACTOR * math.sqrt(sample.shape[0]))
     most = min(max(3 * usual, 40), sample.shape[0])
     bins, counts = bracket_neighbors(sample, points, np.full(len(points), float(most)), guess)
 
     height = 1 / neighbor_radii(bins, counts, np.full(len(points), float(min(usual, most))))[0]
-    probe_neighbors = np.clip(tuning.PROBE_SHARE * mixture.counts, tuning.MIN_PROBE, most)
+    probe_neighbors = np.clip(PROBE_SHARE * mixture.counts, MIN_PROBE, most)
     stop_points = np.arange(size, len(points)).reshape(len(stops), -1).T
     path = np.column_stack([first, second, stop_points])
     return DensityProfile(

@@ -10,13 +10,21 @@ import math
 import numpy as np
 from numpy import ndarray
 
-from ... import tuning
 from ...backends.passes import Passes
-from ...tuning import Valley
 from ..parameters import Mixture
 from .density import DensityProfile, measure_density
 from .scatter import HardAssignment, Scatters, hard_assignment
-from .significance import dips, gaps, is_valley
+from .significance import CLUMP_GAP, Valley, dips, gaps, is_valley
+
+MAX_LINK_ROUNDS = 200  # a bound only, as groups about halve in number each round
+WIDE_DIP_RATIO = 0.85  # a shallower dip between two groups is only their shape
+TIED_DIP = Valley(0.7, 3.0)  # the flat tops of ratings and counts have more chance dips
+THIN_DIP = Valley(0.85, 2.8)  # thin data has more components, and so more chance dips
+GAP = Valley(0.3, 4.0)  # strict, as each edge is searched at many places and widths
+WIDE_GAP = 12.0  # deviations that part any two components, however few their rows
+GAP_REACH = 6  # balls' worth of rows beside a gap; farther ones say nothing of it
+BLOB_SADDLE = Valley(0.75, 2.0)  # against a blob's peak
+LONG_SADDLE = Valley(0.7, 2.6)  # stricter, as a long shape has many places to sink by chance
 
 
 def link_by_valleys(
@@ -37,7 +45,7 @@ def link_by_valleys(
     if clumps or not thin:  # without entropy, no row is in doubt between the two
         touching &= overlap.entropy > 0
     pairs = overlap.first[touching], overlap.second[touching]
-    gap = tuning.CLUMP_GAP if clumps else tuning.WIDE_GAP
+    gap = CLUMP_GAP if clumps else WIDE_GAP
     touching[touching] = assignment.scatters.separation(*pairs) < gap
     ends = np.stack([overlap.first[touching], overlap.second[touching]])
     shared = overlap.rows[touching]
@@ -48,7 +56,7 @@ def link_by_valleys(
         density = None
         open_edges = np.ones(len(shared), bool)
 
-    for _ in range(tuning.MAX_LINK_ROUNDS):
+    for _ in range(MAX_LINK_ROUNDS):
         edges = np.flatnonzero(open_edges & (group[ends[0]] != group[ends[1]]))
         if not len(edges):
             break
@@ -67,7 +75,7 @@ def link_by_valleys(
             size = np.sqrt(groups.rows[a] * groups.rows[b])
             priority = np.bincount(pair_of, shared[edges]) / size
             no_saddle = np.zeros(len(keys), bool)
-        dip = tuning.THIN_DIP if density else tuning.TIED_DIP if tied else _wide_dip(len(group))
+        dip = THIN_DIP if density else TIED_DIP if tied else _wide_dip(len(group))
         order = np.argsort(-priority, kind="stable")
         joins = _first_choices(
             assignment, group, groups, weak[order], strong[order], no_saddle[order], dip
@@ -82,13 +90,13 @@ def _have_gaps(assignment: HardAssignment, density: DensityProfile, ends: ndarra
     """Whether a narrow empty gap lies between each edge's two components."""
     alone = np.arange(len(assignment.centers))
     profiles, _ = assignment.profiles(alone, assignment.scatters, ends[0], ends[1], whiten=False)
-    reach = tuning.GAP_REACH * density.neighbors
-    return gaps(profiles, reach, tuning.GAP)
+    reach = GAP_REACH * density.neighbors
+    return gaps(profiles, reach, GAP)
 
 
 def _wide_dip(components: int) -> Valley:
     """The more components, the more tests, and the deeper the deepest dip that chance makes."""
-    return Valley(tuning.WIDE_DIP_RATIO, math.sqrt(math.log(max(components, 7))))
+    return Valley(WIDE_DIP_RATIO, math.sqrt(math.log(max(components, 7))))
 
 
 def _by_strength(a: ndarray, b: ndarray, strength: ndarray) -> tuple[ndarray, ndarray]:
@@ -112,10 +120,7 @@ def _no_saddle(
     """Whether some edge between each pair of groups stays about as dense as the weaker group."""
     low = _greatest(pair_of, density.least_counts(edges, reference[pair_of]))
     high = density.probe_neighbors[reference]
-    sunk = [
-        is_valley(v, low, high, np.sqrt(low + high))
-        for v in (tuning.LONG_SADDLE, tuning.BLOB_SADDLE)
-    ]
+    sunk = [is_valley(v, low, high, np.sqrt(low + high)) for v in (LONG_SADDLE, BLOB_SADDLE)]
     return ~np.where(long, *sunk)
 
 

@@ -6,13 +6,15 @@ import numpy as np
 from numpy import ndarray
 from scipy.sparse import csr_array
 
-from ... import tuning
 from ...backends.passes import HistogramAxes, Passes, Projection, as_float32
 from ...utils.geometry import squared_norms
 from ..parameters import Mixture
 from .significance import LEFT, RIGHT
 
 JUDGED_COMPONENTS = 256  # at most, for the principal axes and for thinness
+MAX_DIRECTIONS = 16  # that rows are projected on; scatter matrices grow as the square
+SHRINKAGE = 0.4  # of a covariance towards a round one, since few rows estimate it badly
+THIN_SHARE = 0.95  # of the local variance in three directions, where balls can see a valley
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Scatters:
         some = slice(None, None, -(-len(self.rows) // JUDGED_COMPONENTS))
         largest = np.linalg.eigvalsh(self.scatter[some])[:, -3:].sum(axis=1)
         share = np.average(largest / (self.spread + self.residual)[some], 0, self.rows[some])
-        return bool(share >= tuning.THIN_SHARE)
+        return bool(share >= THIN_SHARE)
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,8 @@ class HardAssignment:
         mean_variance = np.einsum("kii->k", pooled) / width
         metric = np.eye(width) / mean_variance[:, None, None]
         if whiten:
-            round_part = tuning.SHRINKAGE * mean_variance[:, None, None] * np.eye(width)
-            metric = np.linalg.inv((1 - tuning.SHRINKAGE) * pooled + round_part)
+            round_part = SHRINKAGE * mean_variance[:, None, None] * np.eye(width)
+            metric = np.linalg.inv((1 - SHRINKAGE) * pooled + round_part)
         axes = np.einsum("kij,kj->ki", metric, gap)
         bins = (RIGHT - LEFT) / np.maximum(np.einsum("ki,ki->k", axes, gap), 1e-12)
         axes *= bins[:, None]
@@ -120,13 +122,13 @@ def hard_assignment(sample: Passes, mixture: Mixture) -> HardAssignment:
 
 def _directions(mixture: Mixture, centers: ndarray) -> ndarray:
     """The columns that vary or, if they are many, the principal axes of the centres."""
-    if mixture.dimensions <= tuning.MAX_DIRECTIONS:
+    if mixture.dimensions <= MAX_DIRECTIONS:
         varying = np.flatnonzero(mixture.noise_box)
         return (np.arange(centers.shape[1])[:, None] == varying).astype(float)
     step = -(-len(centers) // JUDGED_COMPONENTS)
     weighted = centers[::step] * np.sqrt(mixture.counts[::step])[:, None]
     axes = np.linalg.svd(weighted, full_matrices=False)[2]
-    return axes[: min(tuning.MAX_DIRECTIONS, len(centers) - 1)].T
+    return axes[: min(MAX_DIRECTIONS, len(centers) - 1)].T
 
 
 def _members(group: ndarray, chosen: ndarray) -> tuple[ndarray, ndarray]:

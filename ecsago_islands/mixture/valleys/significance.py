@@ -1,12 +1,21 @@
 """Tests for a valley between two sets of rows. Each works on many pairs at once."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy import ndarray
 
 from ...backends.passes import AXIS_BINS
-from ...tuning import Valley
 
 LEFT, RIGHT = AXIS_BINS // 4, 3 * AXIS_BINS // 4  # the bins on which a histogram puts the two means
+CLUMP_GAP = 4.5  # deviations that part two clumps; pieces of one even spread lie under 4 apart
+
+
+class Valley(NamedTuple):
+    """A valley in the density counts if it is both deep and unlikely to be chance."""
+
+    ratio: float  # of its density to the peak's, at most
+    z: float  # standard errors between the two, at least
 
 
 def is_valley(valley: Valley, low: ndarray, high: ndarray, error: ndarray) -> ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from ... import tuning
+from ... import sizing
 from ...backends.device import Device
 from ...backends.passes import as_float32
 from ...graph.islands import Archipelago
@@ -30,7 +30,7 @@ from ...tree.regions import find_regions
 from ...tree.routes import Linked, Route
 from .caps import warn_if_crowded, warn_if_many_dropped, warn_if_undersampled
 from .routes import choose_route, graph_route
-from .search import AutoSearch
+from .search import MAX_POPULATION, AutoSearch
 
 
 class Auto(AutoSearch):
@@ -54,7 +54,7 @@ class Auto(AutoSearch):
 
     def scan(self, linked: Linked) -> Niches | None:
         rows, sample, config = self.rows, self.survey.sample, self.config
-        if linked.route != Route.GRAPH or rows.shape[0] <= tuning.GRAPH_ROWS or sample.gridded:
+        if linked.route != Route.GRAPH or rows.shape[0] <= sizing.GRAPH_ROWS or sample.gridded:
             return None
         archipelago = Archipelago(rows, config.islands or 1, config.migrants != 0)
         return find_niches(archipelago, self.graph_rows, sample.ties, self._generator(Purpose.SCAN))
@@ -75,7 +75,7 @@ class Auto(AutoSearch):
     @property
     def _capacity(self) -> int:
         """The niches that the merge keeps."""
-        return max(tuning.MAX_POPULATION, self.population)
+        return max(MAX_POPULATION, self.population)
 
     def _leaders(self, islands: Sequence[Population]) -> Population:
         leaders = niche_leaders(join(islands), self.merge_fitness.niche_factor)
@@ -101,6 +101,6 @@ class Auto(AutoSearch):
             warn_if_many_dropped(mixture, cluster, rows.shape[0], min_size)
         mixture = replace(mixture, centers=as_float32(mixture.centers))
         model = MixtureModel(mixture, cluster, config.noise == "label")
-        rare_size = tuning.rare_cluster_size(min_size, config)
+        rare_size = sizing.rare_cluster_size(min_size, config)
         rng = self._generator(Purpose.FAR_CLUSTERS)
         return find_regions(model, route, rows, self.survey.sample, min_size, rare_size, rng)

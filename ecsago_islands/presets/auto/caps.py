@@ -5,10 +5,12 @@ import logging
 import numpy as np
 from numpy import ndarray
 
-from ... import tuning
 from ...mixture.parameters import Mixture
+from ...search.count_estimate import MIN_CLUMP_NEIGHBORS
 
 log = logging.getLogger(__name__)
+
+MANY_DROPPED, DROPPED_SHARE = 10, 0.01  # so many small clusters, with such a share, get a warning
 
 
 def warn_if_crowded(mixture: Mixture, niches: int, capacity: int) -> None:
@@ -20,7 +22,7 @@ def warn_if_crowded(mixture: Mixture, niches: int, capacity: int) -> None:
 
 
 def warn_if_undersampled(per_clump: float, sampled: int, n_rows: int) -> None:
-    if sampled < n_rows and per_clump < 2 * tuning.MIN_CLUMP_NEIGHBORS:
+    if sampled < n_rows and per_clump < 2 * MIN_CLUMP_NEIGHBORS:
         log.warning(
             f"the sample stopped at {sampled:,} rows, about {per_clump:.0f} of each cluster, so "
             f"some will be missed. --min-cluster-size {per_clump * n_rows / sampled / 2:.0f} "
@@ -31,7 +33,7 @@ def warn_if_undersampled(per_clump: float, sampled: int, n_rows: int) -> None:
 def warn_if_many_dropped(mixture: Mixture, cluster: ndarray, n_rows: int, min_size: int) -> None:
     shares = np.bincount(cluster, mixture.counts) / (mixture.counts.sum() + mixture.noise_count)
     small = shares[shares * n_rows < min_size]
-    if len(small) >= tuning.MANY_DROPPED and small.sum() >= tuning.DROPPED_SHARE:
+    if len(small) >= MANY_DROPPED and small.sum() >= DROPPED_SHARE:
         log.warning(
             f"about {len(small):,} clusters, with {small.sum():.0%} of the rows, have under "
             f"{min_size:,} rows each and are dropped. A lower --min-cluster-size keeps them"

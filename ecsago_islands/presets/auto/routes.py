@@ -6,17 +6,18 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from ... import tuning
 from ...graph.anchors import has_graph
 from ...mixture.model import MixtureModel
 from ...mixture.noise import without_broad_noise
 from ...mixture.parameters import Mixture
 from ...mixture.suitability import clusters_are_round
 from ...mixture.valleys.linking import link_by_valleys
+from ...search.count_estimate import FEW_CLUSTERS
 from ...tree.routes import Route
 from .survey import Survey
 
 Routed = tuple[Mixture, ndarray, Route]  # the array has each component's cluster
+DISTINCT_CONTRAST = 2.0  # from which clumps lie apart, whatever their shape
 
 
 def choose_route(mixture: Mixture, survey: Survey, rng: Generator) -> Routed:
@@ -28,8 +29,8 @@ def choose_route(mixture: Mixture, survey: Survey, rng: Generator) -> Routed:
         mixture, cluster, thin = _by_valleys(mixture, survey)
         if thin or not has_graph(len(survey.drawn)):
             return mixture, cluster, Route.VALLEYS
-        distinct = survey.clumps is not None and survey.clumps.contrast >= tuning.DISTINCT_CONTRAST
-        distinct &= cluster.max() >= tuning.FEW_CLUSTERS  # the graph does better on fewer
+        distinct = survey.clumps is not None and survey.clumps.contrast >= DISTINCT_CONTRAST
+        distinct &= cluster.max() >= FEW_CLUSTERS  # the graph does better on fewer
         if (fits := distinct or _is_round(mixture, cluster, survey, rng)) and cluster.any():
             return mixture, cluster, Route.ROUND
     return graph_route(mixture, survey, fits)

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from ... import tuning
 from ...config import Config
 from ...mixture.noise import uniform_probes
 from ...parallel.rows import DistributedRows, Partition
-from ...search.fitness import BallFitness
+from ...search.count_estimate import MIN_CLUMP_NEIGHBORS
+from ...search.fitness import MIN_NEIGHBORS, NEIGHBOR_FACTOR, BallFitness
 from ...search.generators import Generators, Purpose, generator
 from ...search.niching import most_prominent, niche_leaders
 from ...search.operators import Operator, isotropic_mutation, local_crossover
@@ -18,6 +18,14 @@ from ...search.population import Population
 from ...search.restarts import Restarts
 from ...search.sample.drawing import Sample, draw_sample
 from .survey import survey_rows
+
+POPULATION_FACTOR = 8  # times √sample: with the usual ball, a few individuals cover each row
+MIN_POPULATION, MAX_POPULATION = 16, 1024  # enough to mate; few enough to compare all pairs
+MAX_GENERATIONS = 60  # a bound only, as stalled restarts usually end the search sooner
+MAX_MIGRANTS = 128  # bounds a message, and the work of admitting it
+MIN_ISLAND = 32  # individuals, when islands divide the population; fewer hardly mate
+BRIEF_SEARCH = 8  # divides the population where the graph or the waves will find the clusters
+BRIEF_GENERATIONS = 7  # of that search: by default, until the first migrants arrive
 
 
 class AutoSearch:
@@ -40,12 +48,12 @@ class AutoSearch:
 
         self.restarts = Restarts(self.fitness, self.searched)
         self.niche_factor = self.fitness.niche_factor
-        total = round(tuning.POPULATION_FACTOR * math.sqrt(self.sample.shape[0]))
-        total, self.generations = min(tuning.MAX_POPULATION, total), tuning.MAX_GENERATIONS
+        total = round(POPULATION_FACTOR * math.sqrt(self.sample.shape[0]))
+        total, self.generations = min(MAX_POPULATION, total), MAX_GENERATIONS
         if self.clumps or not survey.suits_mixture:
-            total, self.generations = total // tuning.BRIEF_SEARCH, tuning.BRIEF_GENERATIONS
-        each = max(-(-total // (config.islands or 1)), min(total, tuning.MIN_ISLAND))
-        self.population = config.population or max(each, tuning.MIN_POPULATION)
+            total, self.generations = total // BRIEF_SEARCH, BRIEF_GENERATIONS
+        each = max(-(-total // (config.islands or 1)), min(total, MIN_ISLAND))
+        self.population = config.population or max(each, MIN_POPULATION)
         self.operators: dict[str, Operator] = {
             "crossover": local_crossover,
             "mutation": isotropic_mutation,
@@ -54,7 +62,7 @@ class AutoSearch:
 
     @property
     def migrants(self) -> int:
-        return min(tuning.MAX_MIGRANTS, self.population // 2)
+        return min(MAX_MIGRANTS, self.population // 2)
 
     def start(self, rngs: Generators) -> Population:
         centers = self.searched.take(rngs.integers(rngs.everyone, self.searched.shape[0]))
@@ -72,9 +80,9 @@ class AutoSearch:
 
     def _fitness(self, sample: Sample) -> BallFitness:
         n_rows = sample.rows.shape[0]
-        fewest = min(tuning.MIN_NEIGHBORS, max(2, n_rows // 4))
-        usual = tuning.NEIGHBOR_FACTOR * math.sqrt(n_rows * sample.drawn / self.rows.shape[0])
+        fewest = min(MIN_NEIGHBORS, max(2, n_rows // 4))
+        usual = NEIGHBOR_FACTOR * math.sqrt(n_rows * sample.drawn / self.rows.shape[0])
         if self.clumps:  # a ball must fit inside one
-            usual = min(usual, max(self.clumps.small, tuning.MIN_CLUMP_NEIGHBORS))
-            fewest = min(fewest, tuning.MIN_CLUMP_NEIGHBORS)
+            usual = min(usual, max(self.clumps.small, MIN_CLUMP_NEIGHBORS))
+            fewest = min(fewest, MIN_CLUMP_NEIGHBORS)
         return BallFitness(sample.rows, int(np.count_nonzero(self.box)), max(fewest, usual), fewest)

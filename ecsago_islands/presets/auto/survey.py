@@ -7,18 +7,23 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from ... import tuning
+from ... import sizing
 from ...backends.passes import NEAREST_ANCHORS
 from ...config import Config
 from ...graph.anchors import has_graph
 from ...mixture.em import single_component
 from ...mixture.parameters import Mixture
+from ...mixture.splitting import SPLIT_DIMENSIONS
 from ...mixture.suitability import LocalShape, local_shape
 from ...parallel.rows import DistributedRows
 from ...search.count_estimate import Clumps, find_clumps
 from ...search.generators import Purpose, generator
 from ...search.sample.drawing import Sample, draw_sample, gather_rows
 from ...utils.geometry import squared_norms
+
+CENSUS_PROBES = 256  # rows, which measure the growth of a ball to within 3%
+MIN_CLUMP = 7  # rows of the input; fewer are more likely near copies than a cluster
+CLUMP_DIVISOR = 3  # by default, clusters of this fraction of a small clump are kept
 
 
 @dataclass(frozen=True)
@@ -44,14 +49,14 @@ class Survey:
 def survey_rows(rows: DistributedRows, config: Config, rng: Generator) -> Survey:
     """Every rank calls this. The sample grows if it holds too few rows of each clump."""
     assert config.seed is not None
-    (n_rows, columns), min_size = rows.shape, tuning.min_cluster_size(rows.shape[0], config)
-    size, most = tuning.sample_size(n_rows, config), min(n_rows, tuning.MAX_GROWN_SAMPLE // columns)
-    narrow = columns <= tuning.SPLIT_DIMENSIONS
-    wanted = tuning.SAMPLED_PER_NARROW_CLUMP if narrow else tuning.SAMPLED_PER_CLUMP
+    (n_rows, columns), min_size = rows.shape, sizing.min_cluster_size(rows.shape[0], config)
+    size, most = sizing.sample_size(n_rows, config), min(n_rows, sizing.MAX_GROWN_SAMPLE // columns)
+    narrow = columns <= SPLIT_DIMENSIONS
+    wanted = sizing.SAMPLED_PER_NARROW_CLUMP if narrow else sizing.SAMPLED_PER_CLUMP
     while True:
         sample = draw_sample(rows, size, rng, min_size)
         drawing = generator(config.seed, 0, 0, Purpose.GRAPH_ROWS)
-        drawn, copies = gather_rows(sample, tuning.GRAPH_ROWS, drawing)
+        drawn, copies = gather_rows(sample, sizing.GRAPH_ROWS, drawing)
         clumps = rows.lead(_clumps, sample, drawn, n_rows, config)
         if not clumps or clumps.typical >= 2 / 3 * wanted or size >= most:
             break
@@ -63,8 +68,8 @@ def survey_rows(rows: DistributedRows, config: Config, rng: Generator) -> Survey
         probing = generator(config.seed, 0, 0, Purpose.SUITABILITY)
         shape = rows.lead(local_shape, drawn, rows.spread, dimensions, probing)
     if clumps and not config.min_cluster_size:
-        small = int(clumps.small * n_rows / sample.drawn / tuning.CLUMP_DIVISOR)
-        min_size = min(min_size, max(tuning.MIN_CLUSTER, small))
+        small = int(clumps.small * n_rows / sample.drawn / CLUMP_DIVISOR)
+        min_size = min(min_size, max(sizing.MIN_CLUSTER, small))
     # Round components would cut long clumps up, or take several. So those are left to the graph,
     # if the neighbourhoods that showed their shape lay inside them.
     seen = clumps and clumps.typical * len(drawn) >= NEAREST_ANCHORS * sample.rows.shape[0]
@@ -75,8 +80,8 @@ def survey_rows(rows: DistributedRows, config: Config, rng: Generator) -> Survey
 
 def _clumps(sample: Sample, drawn: ndarray, n_rows: int, config: Config) -> Clumps | None:
     """Those that are large enough to be clusters."""
-    probes = drawn[: tuning.CENSUS_PROBES]
+    probes = drawn[:CENSUS_PROBES]
     apart = float(np.median(squared_norms(probes - probes[::-1])))
     clumps = find_clumps(sample.rows, probes, apart / 2)
-    least = config.min_cluster_size or tuning.MIN_CLUMP
+    least = config.min_cluster_size or MIN_CLUMP
     return clumps if clumps and clumps.typical * n_rows / sample.drawn >= least else None

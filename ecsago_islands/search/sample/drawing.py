@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from ... import tuning
+from ... import sizing
 from ...parallel.rows import DistributedRows, Partition
 from ...preprocess.blocks import Extent, draw_indices, map_blocks, own_blocks, shard_extent
 from ...utils.jit import kernel
@@ -14,6 +14,9 @@ from .duplicate_rows import Piles, are_piles, judged
 from .ties import Cells, find_cells
 
 NEGATIVE_ZERO = 0x80000000  # the bits of a float32
+TIE_PROBES = 1024  # rows that judge the columns; a fixed count gives one verdict at any size
+GRID_REPEATS = 0.25  # where this share of the distinct rows recur, even a fine grid shows
+MAX_OUTLIERS = 4  # up to this many far rows are mistakes, and more are data
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Distinct:
 
 
 def draw_sample(
-    rows: DistributedRows, size: int, rng: Generator, min_size: int = tuning.MIN_CLUSTER
+    rows: DistributedRows, size: int, rng: Generator, min_size: int = sizing.MIN_CLUSTER
 ) -> Sample:
     """About `size` of the rows, or all, without copies and outliers. Every rank calls this.
 
@@ -50,7 +53,7 @@ def draw_sample(
     local, partition = rows.local, rows.partition
     drawn = rows.take_from_shard(_drawn_indices(rows, size, rng))
     total = partition.total(len(drawn))
-    least = max(tuning.MIN_CLUSTER, min_size * total / rows.shape[0])
+    least = max(sizing.MIN_CLUSTER, min_size * total / rows.shape[0])
     distinct = without_repeats(drawn, rng, partition, least)
     usual, box = without_outliers(distinct.rows, partition)
     kept = distinct.rows if usual.all() else distinct.rows[usual]
@@ -84,9 +87,9 @@ def without_outliers(rows: ndarray, partition: Partition) -> tuple[ndarray, Exte
     """Which rows to keep, and their box. The odd row far outside would stretch the noise's."""
     every = np.ones(len(rows), bool)
     # Deal the rows into so many groups that most have no outlier. Their median box then has none.
-    groups = 2 * tuning.MAX_OUTLIERS + 1
+    groups = 2 * MAX_OUTLIERS + 1
     spare = len(rows) % groups
-    if partition.total(len(rows) - spare) < 64 * tuning.MAX_OUTLIERS:
+    if partition.total(len(rows) - spare) < 64 * MAX_OUTLIERS:
         return every, shard_extent(rows, partition)
     side_by_side = rows[: len(rows) - spare].reshape(-1, groups * rows.shape[1])
     boxes = shard_extent(side_by_side, partition)
@@ -100,7 +103,7 @@ def without_outliers(rows: ndarray, partition: Partition) -> tuple[ndarray, Exte
     extremes = np.vstack([lows, highs, rows[len(rows) - spare :]])
     if partition.total(int(outside(extremes).sum())):
         far = outside(rows)
-        if partition.total(int(far.sum())) <= tuning.MAX_OUTLIERS:
+        if partition.total(int(far.sum())) <= MAX_OUTLIERS:
             return ~far, shard_extent(rows[~far], partition)
     return every, shard_extent(extremes.astype(np.float32), partition)
 
@@ -129,7 +132,7 @@ def without_repeats(
     def spread(found: Distinct) -> Distinct:
         """A pile stays where it is."""
         usual = found.rows[~found.piled] if found.piled.any() else found.rows
-        if not len(probe := _probe(usual, tuning.TIE_PROBES, partition)):
+        if not len(probe := _probe(usual, TIE_PROBES, partition)):
             return found
         cells = _agreed(find_cells(probe, probe, False), partition)
         moved = cells.spread(found.rows, rng)
@@ -149,8 +152,8 @@ def without_repeats(
     if len(first) == 1:  # all rows are equal, and any two points near them will do
         pair = distinct.repeat(2, axis=0)
         return single(pair + rng.uniform(-0.5, 0.5, pair.shape).astype(np.float32))
-    some, different = (_probe(part, tuning.TIE_PROBES, partition) for part in (rows, distinct))
-    recurring = bool(np.mean(copies > 1) >= tuning.GRID_REPEATS)
+    some, different = (_probe(part, TIE_PROBES, partition) for part in (rows, distinct))
+    recurring = bool(np.mean(copies > 1) >= GRID_REPEATS)
     cells = _agreed(find_cells(some, different, recurring), partition)
     if cells.whole:
         return replace(single(cells.spread(rows, rng)), ties=cells)
@@ -169,7 +172,7 @@ def _agreed(cells: Cells, partition: Partition) -> Cells:
 
 
 def _judged(points: ndarray, others: ndarray, rows: DistributedRows, rng: Generator) -> Piles:
-    some = _probe(others, tuning.GRAPH_ROWS, rows.partition)
+    some = _probe(others, sizing.GRAPH_ROWS, rows.partition)
     own = np.random.default_rng(rng.integers(1 << 63))  # only rank 0 draws from it
     return rows.lead(lambda: judged(points, own.permutation(some), rows.spread, own))
 

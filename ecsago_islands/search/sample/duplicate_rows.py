@@ -6,11 +6,20 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from ... import tuning
 from ...backends.passes import Anchors, Spread
+from ...mixture.suitability import LOCALLY_THIN
 from ...utils.geometry import distances2, squared_norms
 
 SETS, NEIGHBORS = 4, 16
+PILE_EXCESS = 5.0  # times the usual row's copies, so that equal weights make no piles
+MAJOR_PILE_SHARE, MIN_MAJOR_PILE = 0.02, 16  # so many copies are a pile, whatever is usual
+PILE_PROBES = 256  # rows that show how far out a cluster's own rows lie
+USUAL_ROWS = 0.98  # of those; a pile that is odder than all of these lies apart
+PILE_MARGIN = 1.2  # times the median row's oddness, or every 50th pile of a tight cluster would
+NARROW_PILE_MARGIN = 10.0  # over the columns, is added to 1 instead: in few, oddness varies widely
+PILE_RADIUS2 = 0.05  # of the d² between neighbours, so that a pile takes few other rows
+LONE_PILE_RADIUS2 = 2.0**-12  # of the d² between piles, where there is little else
+MIN_OTHERS = 32  # rows; fewer cannot show what a cluster is like
 
 
 @dataclass(frozen=True)
@@ -22,24 +31,24 @@ class Piles:
 
 def are_piles(copies: ndarray, min_size: float) -> ndarray:
     """Which distinct rows have enough copies for a cluster, and far more than is usual."""
-    unusual = copies >= tuning.PILE_EXCESS * np.median(copies)
-    major = copies >= max(tuning.MAJOR_PILE_SHARE * copies.sum(), tuning.MIN_MAJOR_PILE)
+    unusual = copies >= PILE_EXCESS * np.median(copies)
+    major = copies >= max(MAJOR_PILE_SHARE * copies.sum(), MIN_MAJOR_PILE)
     return (copies >= min_size) & (unusual | major)
 
 
 def judged(points: ndarray, others: ndarray, spread: Spread, rng: Generator) -> Piles:
     """`others` are some of the other distinct rows, in random order."""
     dimensions = int(np.count_nonzero(np.ptp(np.vstack([points, others]), axis=0)))
-    if len(others) < tuning.MIN_OTHERS:  # too few to show what a cluster is like
+    if len(others) < MIN_OTHERS:  # too few to show what a cluster is like
         d2 = distances2(points, np.vstack([points, others]))
         np.fill_diagonal(d2, np.inf)
         apart, radius2 = (
             np.ones(len(points), bool),
-            np.median(d2.min(axis=1)) * tuning.LONE_PILE_RADIUS2,
+            np.median(d2.min(axis=1)) * LONE_PILE_RADIUS2,
         )
     else:
         apart, d2 = _apart(points, others, dimensions, spread, rng)
-        radius2 = d2 * tuning.PILE_RADIUS2 * min(1, 2 / dimensions)
+        radius2 = d2 * PILE_RADIUS2 * min(1, 2 / dimensions)
     # The radius must be greater than float32's steps, however far out it lies.
     least2 = dimensions * np.square(2.0**-18 * np.abs(points).max(axis=1), dtype=float)
     return Piles(points, apart, np.maximum(radius2, least2))
@@ -70,16 +79,16 @@ def _apart(
         among = others[nearest].var(axis=1, dtype=float).sum(axis=1)
         return np.array([d2, among]) / np.maximum(theirs, 1e-300), d2
 
-    usual, usual_d2 = oddness(others[: tuning.PILE_PROBES], 1)  # a row is its own nearest
-    middle, far = np.quantile(usual, [0.5, tuning.USUAL_ROWS], axis=1, keepdims=True)
+    usual, usual_d2 = oddness(others[:PILE_PROBES], 1)  # a row is its own nearest
+    middle, far = np.quantile(usual, [0.5, USUAL_ROWS], axis=1, keepdims=True)
     odd, d2 = oddness(piles, 0)
-    margin = max(tuning.PILE_MARGIN, 1 + tuning.NARROW_PILE_MARGIN / dimensions)
+    margin = max(PILE_MARGIN, 1 + NARROW_PILE_MARGIN / dimensions)
     apart = (odd > np.maximum(far, margin * middle)).any(axis=0)
     # Among noise a pile has usual neighbours, but they are as far as a uniform point's. In a few
     # columns so are a cluster's, and there the mixture tells which piles lie in noise.
-    if dimensions > tuning.LOCALLY_THIN:
+    if dimensions > LOCALLY_THIN:
         low, high = others.min(axis=0), others.max(axis=0)
-        uniform = low + (high - low) * rng.random((tuning.PILE_PROBES, len(low)), np.float32)
-        lone = np.quantile(neighbors(uniform, 0)[1], 1 - tuning.USUAL_ROWS)
+        uniform = low + (high - low) * rng.random((PILE_PROBES, len(low)), np.float32)
+        lone = np.quantile(neighbors(uniform, 0)[1], 1 - USUAL_ROWS)
         apart |= d2 > max(lone, margin * np.median(usual_d2))
     return apart, np.minimum(d2, np.median(usual_d2))
