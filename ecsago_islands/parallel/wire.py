@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy import ndarray
-from scipy.sparse import csr_array
 
 LARGE_BYTES = 1 << 18  # for a larger array, a message of its own costs less than a copy
 _LENGTH = 8  # bytes that hold the description's length
@@ -31,7 +30,7 @@ def encode(value: Any) -> list[ndarray]:
                 return {_OURS: None}
             small.append(item.ravel().view(np.uint8))
             return {_OURS: {"dtype": item.dtype.str, "shape": item.shape}}
-        if isinstance(item, csr_array):
+        if type(item).__name__ == "csr_array":
             return {_OURS: {"sparse": (item.data, item.indices, item.indptr), "shape": item.shape}}
         if is_dataclass(item):
             record = type(item).__module__, type(item).__name__
@@ -55,6 +54,8 @@ def decode(receive: Callable[[], ndarray]) -> Any:
         if not (item := item[_OURS]):
             return receive()
         if "sparse" in item:
+            from scipy.sparse import csr_array  # slow to import, and most commands send none
+
             return csr_array(tuple(item["sparse"]), tuple(item["shape"]))
         if "record" in item:
             return _record(*item["record"])(*item["fields"])
