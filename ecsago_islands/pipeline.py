@@ -7,7 +7,7 @@ read -> preprocess -> [ evolve <-> migrate ] on every rank
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from .backends.factory import open_backend
 from .config import Config
 from .mixture.model import cluster_centers
 from .parallel.communicator import Communicator
-from .parallel.devices import choose_device
+from .parallel.devices import choose_device, spare_cores
 from .parallel.free_memory import free_per_rank
 from .parallel.hosts import Hosts
 from .parallel.job import Job, check_agreement, resolve
@@ -37,6 +37,7 @@ from .tree.exemplars import Exemplars, exemplar_table
 from .tree.growing import Clustering
 from .tree.labelling import Block, label_blocks
 from .tree.routes import Route
+from .utils.precompile import compiling_ahead
 from .utils.threads import serial_blas
 
 log = logging.getLogger(__name__)
@@ -71,8 +72,11 @@ def run(
         return stage(name, checkpoints.stage, name, partial(work, *arguments))
 
     table, job = _start(read, config, comm, timer, checkpoints)
-    prepared, rows = stage("prepare", _load, table, job)
-    with closing(rows.local), serial_blas():
+    with ExitStack() as held:
+        held.enter_context(compiling_ahead(job.device.backend, spare_cores(job.config.threads)))
+        prepared, rows = stage("prepare", _load, table, job)
+        held.enter_context(closing(rows.local))
+        held.enter_context(serial_blas())
         preset = stage("sample", make_preset, rows, prepared.diagonal2, job.config)
         search = stage("evolve", _evolve, preset, job, timer, checkpoints)
         niches = saved("merge", preset.merge, search, job)

@@ -106,6 +106,11 @@ def threads_for(asked: int | None, comm: Communicator) -> int:
     return asked or _asked_threads() or thread_share(cores, neighbours, cpu_quota())
 
 
+def spare_cores(asked: int | None) -> int:
+    """Beside this process's own, while the node's other ranks wait for it."""
+    return int(asked or min(len(_cores()), cpu_quota())) - 1
+
+
 def thread_share(cores: Sequence[int], neighbours: Sequence[Sequence[int]], quota: float) -> int:
     """An equal share of this rank's cores, among the node's ranks that may run on them."""
     rivals = sum(not set(cores).isdisjoint(other) for other in neighbours)
