@@ -85,7 +85,7 @@ def test_a_holder_that_never_ends_is_waited_for_once(holder, tmp_path, monkeypat
 
 @pytest.mark.parametrize(
     ("owner", "call", "code"),
-    [(fcntl, "lockf", errno.ENOLCK), (jit.FunctionCache, "save_overload", errno.ENOSPC)],
+    [(fcntl, "lockf", errno.ENOLCK), (kernel_files.FunctionCache, "save_overload", errno.ENOSPC)],
 )
 def test_a_kernel_runs_with_no_locks_or_a_full_disk(owner, call, code, tmp_path, monkeypatch):
     def refuse(*_):
@@ -155,6 +155,80 @@ def test_a_disk_that_fills_leaves_no_part_and_no_old_code_in_use(start, tmp_path
     assert not list(tmp_path.glob("cache/*/*.part"))
 
 
+CHANGED_NUMBA = """
+import sys
+import numba
+from numba.core import caching, compiler_lock, cpu, dispatcher, serialize
+
+numba.njit(lambda: 0)()  # Numba's own modules import the names before they go
+
+def changed(*arguments):
+    raise TypeError("takes other arguments now")
+
+def ours():  # for what Numba itself must still find
+    from ecsago_islands.utils import kernel_files
+    return kernel_files
+
+{change}
+from ecsago_islands.utils.jit import kernel
+
+@kernel
+def inner(x):
+    return x + 1
+
+@kernel
+def outer(x):
+    return 2 * inner(x) / (x - 1)
+
+print(outer(3), outer(1.0))
+"""
+CHANGES = {
+    "import: no cache class": "del caching.FunctionCache",
+    "import: no compiler lock": "sys.modules[compiler_lock.__name__] = None",
+    "import: no dumps": "del serialize.dumps",
+    "decoration: constructor": "caching.FunctionCache.__init__ = changed",
+    "decoration: attributes": "caching.FunctionCache.__init__ = lambda self, function: None",
+    "compile: lock": "ours().global_compiler_lock = object()",
+    "compile: runtime": "ours().rtsys = object()",
+    "compile: loading": "del caching.Cache._load_overload",
+    "compile: key": "caching.Cache._index_key = changed",
+    "compile: saving": "caching.Cache.save_overload = changed",
+    "compile: option": "del cpu.CPUTargetOptions.__mro__[1].no_cfunc_wrapper",
+    "compile: dispatcher's cache": (
+        "import inspect, textwrap\n"
+        "for name in '__init__', 'compile':\n"
+        "    text = textwrap.dedent(inspect.getsource(getattr(dispatcher.Dispatcher, name)))\n"
+        "    exec(text.replace('self._cache ', 'self._store ').replace('._cache.', '._store.'),\n"
+        "         vars(dispatcher))\n"
+        "    setattr(dispatcher.Dispatcher, name, vars(dispatcher).pop(name))"
+    ),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_kernels_run_with_one_warning_if_numba_changes(change, tmp_path):
+    script = CHANGED_NUMBA.format(change=CHANGES[change])
+    outcome = run_script(script, tmp_path, env={"NUMBA_CACHE_DIR": str(tmp_path)})
+    assert outcome.stdout.split() == ["4.0", "inf"], outcome.stderr
+    assert outcome.stderr.count("the kernel cache does not work") == 1
+
+
+def test_a_kernel_runs_if_numba_stops_calling_its_compile_method(tmp_path, monkeypatch):
+    monkeypatch.setattr(jit.numba.config, "CACHE_DIR", str(tmp_path))
+    add_one = jit.kernel(lambda x: x + 1)
+    del add_one.compile
+    assert add_one(1) == 2 and not list(tmp_path.glob("*/*"))
+
+
+def test_an_error_in_a_kernel_is_not_blamed_on_the_cache(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(jit.numba.config, "CACHE_DIR", str(tmp_path))
+    first = jit.kernel(lambda x: x[0])
+    with pytest.raises(jit.numba.TypingError):
+        first(1)
+    assert first((1, 2)) == 1 and list(tmp_path.glob("*/*.nbc"))
+    assert node_lock._in_use and not caplog.text
+
+
 # What CuPy 14 does with its cache: it makes the folder when imported, and writes after compiling.
 CUPY = """
 import os, pathlib, types
@@ -184,6 +258,13 @@ def test_cupy_compiles_whatever_the_state_of_its_cache(cache, tmp_path):
     (tmp_path / "full/kernel").symlink_to("/dev/full")
     outcome = run_script(COMPILE, tmp_path, env={"CUPY_CACHE_DIR": cache})
     assert outcome.stdout.split() == ["CODE", str(cache == "fine")], outcome.stderr
+
+
+def test_cupy_is_imported_if_its_private_function_goes(tmp_path):
+    (tmp_path / "cupy.py").write_text(CUPY + "del cuda.compiler._compile_module_with_cache")
+    script = "from ecsago_islands.backends.cuda import devices; print(devices.cupy.__name__)"
+    outcome = run_script(script, tmp_path, env={"CUPY_CACHE_DIR": "fine"})
+    assert outcome.stdout.split() == ["cupy"], outcome.stderr
 
 
 @pytest.mark.gpu

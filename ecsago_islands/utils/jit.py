@@ -1,60 +1,58 @@
-"""The one way that this package compiles with Numba."""
+"""The one way that this package compiles with Numba.
 
+Its cache, in kernel_files.py, needs Numba's private interfaces. If using them fails, at whatever
+step, the kernel is compiled by plain Numba with no cache. Numba's `cache=True` would not be a safe
+fallback: it raises on a full disk, and can load the wrong code from a folder that nodes share.
+"""
+
+import logging
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.runtime import rtsys
 
-from .collector import paused_collector
-from .kernel_files import KernelFiles
-from .node_lock import node_lock, stop_locking
+from .node_lock import stop_locking
+
+log = logging.getLogger(__name__)
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function` without the GIL, cached on disk wherever there is somewhere to write."""
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    dispatcher = numba.njit(function, **options)
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
     if numba.extending.is_jitted(dispatcher):
-        with suppress(RuntimeError, OSError):  # nowhere to write
-            _NodeCache(function).serve(dispatcher)
+        try:
+            _add_cache(dispatcher, function)
+        except Exception:
+            _note_no_cache()
     return dispatcher
 
 
-class _NodeCache(FunctionCache):
-    """Of a node's processes that miss a kernel, one compiles it and the others then load it.
+def _add_cache(dispatcher: Any, function: Callable[..., Any]) -> None:
+    from .kernel_files import NodeCache  # here, so that its private imports may fail too
 
-    Locks are taken from caller to callee, so no two processes can wait for each other.
-    """
+    try:
+        node_cache = NodeCache(function)
+    except (RuntimeError, OSError):  # nowhere to write
+        return
+    plain_compile = dispatcher.compile
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._lock_name = f"{self.cache_path} {function.__module__} {function.__qualname__}"
-        self._locks = ExitStack()
-        self._cache_file = KernelFiles(self.cache_path, self._impl.filename_base, function)
+    def compile_with_cache(*arguments: Any, **options: Any) -> Any:
+        with suppress(Exception), node_cache.serving(dispatcher):
+            return plain_compile(*arguments, **options)
+        compiled = plain_compile(*arguments, **options)  # an error in the kernel is raised again
+        _note_no_cache()
+        return compiled
 
-    def serve(self, dispatcher: Any) -> None:
-        load_or_compile = dispatcher.compile
+    dispatcher.compile = compile_with_cache
 
-        def compile_and_unlock(signature: Any) -> Any:
-            with global_compiler_lock, paused_collector(), self._locks:
-                return load_or_compile(signature)
 
-        dispatcher._cache, dispatcher.compile = self, compile_and_unlock
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)  # Numba's own would import all that compiling needs
-        if found := self._load_overload(signature, context):
-            return found
-        context.refresh()  # before any process waits for this one
-        self._locks.enter_context(node_lock(self._lock_name))
-        return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        try:
-            super().save_overload(signature, compiled)
-        except OSError:  # a full disk, say. Each process must compile, so let all do so at once
-            stop_locking()
+@cache
+def _note_no_cache() -> None:
+    stop_locking()  # each process must compile, so let all do so at once
+    log.warning(
+        "the kernel cache does not work with Numba %s, so every run compiles its kernels. "
+        "Upgrade ecsago-islands, or install an older Numba",
+        numba.__version__,
+    )

@@ -3,12 +3,15 @@
 Numba's own files are numbered in an index. Two nodes can take one number, and a full disk can
 leave an entry that points at older code. Here a file is named by its key, and is loaded only if it
 is whole and says that it was compiled from this source for this processor.
+
+This relies on Numba's private interfaces. Only jit.py imports it, and goes on if any of it fails.
 """
 
 import hashlib
 import pickle
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from numbers import Number
 from pathlib import Path
@@ -17,7 +20,50 @@ from typing import Any
 
 import numba
 from llvmlite import binding
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+
+from .collector import paused_collector
+from .node_lock import node_lock, stop_locking
+
+
+class NodeCache(FunctionCache):
+    """Of a node's processes that miss a kernel, one compiles it and the others then load it.
+
+    Locks are taken from caller to callee, so no two processes can wait for each other.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._lock_name = f"{self.cache_path} {function.__module__} {function.__qualname__}"
+        self._locks = ExitStack()
+        self._cache_file = KernelFiles(self.cache_path, self._impl.filename_base, function)
+
+    @contextmanager
+    def serving(self, dispatcher: Any) -> Iterator[None]:
+        """For one compilation. However that ends, the dispatcher is left as Numba made it."""
+        with global_compiler_lock, paused_collector(), self._locks, ExitStack() as undo:
+            undo.callback(setattr, dispatcher, "_cache", dispatcher._cache)
+            dispatcher._cache = self
+            dispatcher.targetoptions["no_cfunc_wrapper"] = True  # C never calls a kernel
+            undo.callback(dispatcher.targetoptions.pop, "no_cfunc_wrapper", None)
+            yield
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)  # Numba's own would import all that compiling needs
+        if found := self._load_overload(signature, context):
+            return found
+        context.refresh()  # before any process waits for this one
+        self._locks.enter_context(node_lock(self._lock_name))
+        return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError:  # a full disk, say. Each process must compile, so let all do so at once
+            stop_locking()
 
 
 class KernelFiles:

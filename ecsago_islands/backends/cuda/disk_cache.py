@@ -22,7 +22,10 @@ def import_cupy() -> Any:
     import cupy
 
     # Private, but the one way that CuPy's own kernels, such as those of `zeros`, are compiled too.
-    compile_module = cupy.cuda.compiler._compile_module_with_cache
+    try:
+        compile_module = cupy.cuda.compiler._compile_module_with_cache
+    except AttributeError:  # this CuPy has moved it. All works, except on a full disk
+        return cupy
 
     @wraps(compile_module)
     def compile_anyway(*arguments: Any, **options: Any) -> Any:
