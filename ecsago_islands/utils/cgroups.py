@@ -16,7 +16,10 @@ def system_text(path: Path) -> str:
 
 
 def cpu_quota(read: Reader = system_text) -> float:
-    """The cores' worth of time that this process may use, rounded up."""
+    """The cores' worth of time that this process may use, rounded up.
+
+    joblib.cpu_count reads only the top group, so it misses the quota of a Slurm job's nested one.
+    """
     quotas = [math.inf]
     for folder in group_folders("cpu", read):
         names = "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"  # version 2, then version 1
