@@ -172,6 +172,10 @@ def test_the_checksums_of_parts_give_that_of_the_whole(parts):
     assert checksums.joined(sums) == zlib.crc32(b"".join(parts))
 
 
+def test_a_part_may_be_longer_than_32_bits_can_count():
+    assert checksums.joined([(123, 4), (456, 1 << 40)]) == 1052770281
+
+
 def edit(name, dataset, change):
     with h5py.File(name, "r+") as file:
         value = file.pop(dataset)[()]

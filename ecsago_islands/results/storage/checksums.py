@@ -8,18 +8,16 @@ import json
 import os
 import struct
 from collections.abc import Container, Iterable, Iterator, Mapping
-from functools import cache
 from typing import IO, Any
 from zlib import crc32
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32_combine
 
 MAGIC = b"ECSAGO\x00\x01"
 # Where the rows start, where their IDs start, and where those end; two CRC-32s; MAGIC.
 SEAL = struct.Struct("<3Q2I8s")
 READ_BYTES = 1 << 20
-# A CRC-32 is a polynomial over GF(2), whose highest bit is the constant term.
-ONE, MODULUS = 1 << 31, 0xEDB88320
 
 
 def checksum(value: Any, before: int = 0) -> int:
@@ -34,24 +32,8 @@ def joined(parts: Iterable[tuple[int, int]]) -> int:
     """The checksum of parts laid end to end, from each one's checksum and its length in bytes."""
     whole = 0
     for part, length in parts:
-        whole = _product(whole, _power(8 * length)) ^ part
+        whole = crc32_combine(whole, part, length)
     return whole
-
-
-@cache
-def _power(exponent: int) -> int:
-    """Of x, which moves a CRC past so many bits."""
-    if exponent < 32:
-        return ONE >> exponent
-    return _product(_power(exponent // 2), _power(exponent - exponent // 2))
-
-
-def _product(a: int, b: int) -> int:
-    total = 0
-    for degree in range(32):
-        total ^= b if a & ONE >> degree else 0
-        b = b >> 1 ^ MODULUS * (b & 1)
-    return total
 
 
 def flattened(contents: Mapping[str, Any], prefix: str = "/") -> Iterator[tuple[str, Any]]:
