@@ -1,19 +1,22 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run and print what it shows, and its links lead somewhere."""
 
-import doctest
+import os
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support import ROOT, blobs, read
 
-from benchmarks.data import nested
 from ecsago_islands.cli import main
 from ecsago_islands.cli.commands import COMMANDS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+DOTS, DECIMAL = r"\.\.\.", r"(?<![\w.])\d+\.\d+"
+TOLERANCE = 0.025  # of a score, since another processor may round differently
+HOST_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 @pytest.fixture(autouse=True)
@@ -25,14 +28,27 @@ def blocks(page):
     return re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def without_figures(text):
-    """They may differ on another processor."""
-    return re.sub(r"\d[\d. ]*", "0", text)
+def agrees(shown, printed):
+    """Text and whole numbers must be equal, and decimals close. "..." stands for part of a line or,
+    alone on its line, for any lines.
+    """
+    pattern, figures = "", []
+    for token in re.split(f"(^{DOTS}\n|{DOTS}|{DECIMAL})", shown, flags=re.MULTILINE):
+        if token == "...\n":
+            pattern += r"(?:.*\n)*?"
+        elif token == "...":
+            pattern += ".+"
+        elif re.fullmatch(DECIMAL, token):
+            pattern += r"(\d+(?:\.\d+)?)"
+            figures.append(float(token))
+        else:
+            pattern += re.escape(token)
+    found = re.fullmatch(pattern, printed)
+    return bool(found) and np.allclose([*map(float, found.groups())], figures, 0, TOLERANCE)
 
 
 def follow(page, names, capsys):
     """Run a page's Python and its commands, and compare what those print."""
-    checker = doctest.OutputChecker()
     for language, code in blocks(page):
         if language == "python":
             exec(code, names)
@@ -41,20 +57,48 @@ def follow(page, names, capsys):
             if program == "cat":
                 printed = Path(*arguments).read_text()
             else:
+                if arguments[0] not in COMMANDS and "--backend" not in arguments:
+                    arguments += ["--backend", "cpu"]  # the pages show this backend's figures
                 assert main(arguments) == 0
                 printed = "".join(reversed(capsys.readouterr()))
-            assert checker.check_output(*map(without_figures, (shown, printed)), doctest.ELLIPSIS)
+            assert agrees(shown, printed), f"{page} shows\n{shown}but `{line}` prints\n{printed}"
     return names
 
 
+@pytest.mark.parametrize(
+    ("shown", "right"),
+    [
+        ("...\nsizes 1,025  972\nARI 0.717\ntime ...\n", True),
+        ("...\nread\n...\nARI 0.71\n...\n", True),
+        ("...\nsizes 1,025  973\n...\n", False),
+        ("...\nsizes 1,025  97\n...\n", False),
+        ("...\nARI 0.767\n...\n", False),
+        ("...\nsizes ...\ntime ...\n", False),
+    ],
+)
+def test_a_wrong_figure_fails(shown, right):
+    assert agrees(shown, "read\nsizes 1,025  972\nARI 0.717\ntime 0.65 s\n") == right
+
+
 def test_the_worked_example(capsys):
-    assert follow("docs/example.md", {}, capsys)["model"].n_clusters_ in (3, 4)
+    assert follow("docs/example.md", {}, capsys)["model"].n_clusters_ == 3
 
 
 def test_the_trees_example(capsys):
-    X = nested(3, 4, 8, 3000, 0)[0]
-    np.save("rows.npy", X)
-    assert set(follow("docs/tree.md", {"X": X}, capsys)["groups"]) == {0, 1, 2}
+    names = follow("docs/using-a-result.md", {}, capsys)
+    assert names["model"].n_clusters_ == 12
+    assert np.sort(names["groups"].reshape(3, -1), axis=0).T.tolist() == [[0, 1, 2]] * 1000
+
+
+@pytest.mark.skipif(HOST_MEMORY < 12e9, reason="the plan would not fit this host")
+def test_the_dry_run(capsys, monkeypatch):
+    roomy = shutil.disk_usage(".")._replace(free=10**12)  # for the result, which is not written
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: roomy)
+    np.lib.format.open_memmap("rows.npy", "w+", np.float32, (10**9, 32))  # a sparse file
+    try:
+        follow("docs/large-data.md", {}, capsys)
+    finally:
+        Path("rows.npy").unlink()
 
 
 def test_the_embeddings_example(capsys):
