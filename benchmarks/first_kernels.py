@@ -26,7 +26,8 @@ for _, one in recorder.buffer:
     depth += 1 if one.is_start else -1
     if one.is_start and depth == 1:
         function = one.data["dispatcher"].py_func
-        found.append([function.__module__.partition(".")[2], function.__name__, repr(one.data["args"])])
+        module = function.__module__.partition(".")[2]
+        found.append([module, function.__name__, repr(one.data["args"])])
 print(json.dumps(found))
 """
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # CPU only: sbatch slurm/cpu.sbatch INPUT [options]
-# Five minutes before its time limit the job checkpoints and requeues itself. See docs/slurm.md.
+# Five minutes before its time limit the job checkpoints and requeues itself. See docs/large-data.md.
 #SBATCH --job-name=ecsago
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=4

@@ -1,4 +1,4 @@
-"""The tables of `export`, but for the markers. docs/tables.md describes their columns."""
+"""The tables of `export`, but for the markers. docs/using-a-result.md describes their columns."""
 
 from collections.abc import Iterator
 

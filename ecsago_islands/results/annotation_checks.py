@@ -1,4 +1,4 @@
-"""What holds for /annotations. docs/report.md describes the layout."""
+"""What holds for /annotations. docs/result-file.md describes the layout."""
 
 import numpy as np
 

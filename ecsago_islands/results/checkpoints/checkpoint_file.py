@@ -1,4 +1,4 @@
-"""The checkpoint file. docs/checkpoints.md describes the format."""
+"""The checkpoint file. docs/result-file.md describes the format."""
 
 import json
 from dataclasses import asdict, dataclass, field
