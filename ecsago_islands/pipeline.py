@@ -26,7 +26,7 @@ from .parallel.timer import Timer
 from .preprocess.blocks import fingerprint
 from .preprocess.fitting import TrainingRows, fit_preparation
 from .preprocess.prepared import Prepared, colocate
-from .presets import Preset, make_preset
+from .presets import Preset, axes_rule, make_preset
 from .readers.table.record import Table, source_name
 from .results.checkpoints.saving import NoCheckpoints
 from .results.record import Result
@@ -122,7 +122,7 @@ def _start(
 
 def _load(table: Table, job: Job) -> tuple[TrainingRows, DistributedRows]:
     partition = job.partition
-    prepared = fit_preparation(table, job.config, partition)
+    prepared = fit_preparation(table, job.config, partition, axes_rule(job.config))
     spanned = not holds_shard(job.config)
     held = _own_part(prepared, job) if spanned else prepared
     with partition.collective_errors():

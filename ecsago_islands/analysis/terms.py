@@ -41,7 +41,7 @@ class Ranking:
 
 
 @dataclass(frozen=True)
-class Moments:
+class TermMoments:
     """Of each term, over some rows."""
 
     share: ndarray  # of the rows in which it is positive
@@ -53,21 +53,21 @@ class Moments:
         return np.maximum(self.square - self.mean**2, 0)
 
 
-def _word_scores(inside: Moments, outside: Moments, rows: int) -> ndarray:
+def _word_scores(inside: TermMoments, outside: TermMoments, rows: int) -> ndarray:
     """Each word's term in the Kullback-Leibler divergence of the cluster from the others."""
     p, q, prior = inside.share, outside.share, 1e-3
     telling = (p * rows > min(1.5, rows / 2)) & ((q < COMMON_WORD) | (p > 3 * q))
     return telling * p * np.log((p + prior) / (q + prior))
 
 
-def _gene_scores(inside: Moments, outside: Moments, rows: int) -> ndarray:
+def _gene_scores(inside: TermMoments, outside: TermMoments, rows: int) -> ndarray:
     """The difference of the means, over the root of the summed variances."""
     gap = inside.mean - outside.mean
     gap[gap < 1e-6 * np.abs(inside.mean)] = 0  # rounding in a constant gene
     return gap / np.sqrt(inside.variance + outside.variance + 1e-4 * gap**2 + 1e-300)
 
 
-_SCORES: dict[str, Callable[[Moments, Moments, int], ndarray]] = {
+_SCORES: dict[str, Callable[[TermMoments, TermMoments, int], ndarray]] = {
     "words": _word_scores,
     "genes": _gene_scores,
 }
@@ -120,8 +120,8 @@ def rank(
         both = values + 1j * np.square(matrix.data, dtype=float)
         return members @ csr_array((both, matrix.indices, matrix.indptr), matrix.shape)
 
-    def moments(shares: ndarray, values: ndarray, weight: float) -> Moments:
-        return Moments(shares.real / weight, values.real / weight, values.imag / weight)
+    def moments(shares: ndarray, values: ndarray, weight: float) -> TermMoments:
+        return TermMoments(shares.real / weight, values.real / weight, values.imag / weight)
 
     sums = [by_part(matrix.data > 0), *([by_part(matrix.data)] if kind == "genes" else [])]
     whole, all_weight = [one.sum(axis=0) for one in sums], weights[rows].sum()

@@ -14,7 +14,7 @@ from numpy.random import Generator
 from ..backends.passes import Anchors, HeldRows
 from ..backends.scans import Listed
 from ..parallel.rows import DistributedRows
-from ..search.sample.ties import Cells
+from ..search.sample.ties import Quantisation
 from .routing import Router, router_for
 
 ROWS_PER_BIRTH = 32  # in each generation
@@ -67,13 +67,15 @@ class Survivors:
         return np.bincount(self.owner + 1, self.d2)[1:] / np.maximum(self.rows - 1, 1)
 
 
-def points_of(rows: DistributedRows, listed: Listed, ties: Cells | None, rng: Generator) -> ndarray:
+def points_of(
+    rows: DistributedRows, listed: Listed, ties: Quantisation | None, rng: Generator
+) -> ndarray:
     """Tied values are spread as the sample's were."""
     return ties.spread(rows.take(listed.row), rng) if ties else rows.take(listed.row)
 
 
 def habitat_of(
-    rows: DistributedRows, listed: Listed, ties: Cells | None, rng: Generator
+    rows: DistributedRows, listed: Listed, ties: Quantisation | None, rng: Generator
 ) -> Habitat:
     held = rows.spread(points_of(rows, listed, ties, rng)) if ties else rows.subset(listed.row)
     return Habitat(held, router_for(rows))

@@ -12,7 +12,7 @@ from ..backends.scans import Quotas
 from ..mixture.model import MixtureModel
 from ..mixture.outliers import as_far2
 from ..parallel.rows import DistributedRows
-from ..search.sample.ties import Cells
+from ..search.sample.ties import Quantisation
 from .evolution import habitat_of
 from .islands import Archipelago, offspring
 from .niches import strange_rows
@@ -27,7 +27,7 @@ def far_clusters(
     rows: DistributedRows,
     noise: int,
     least: int,
-    ties: Cells | None,
+    ties: Quantisation | None,
     rng: Generator,
 ) -> tuple[ndarray, ndarray]:
     """The centre and the mean d² of each compact group of `least` of the `noise` rows.

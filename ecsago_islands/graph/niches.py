@@ -18,7 +18,7 @@ from numpy.random import Generator
 from ..backends.passes import NEAREST_ANCHORS, Anchors
 from ..backends.scans import Listed, Quotas, Scan
 from ..mixture.outliers import as_far2
-from ..search.sample.ties import Cells
+from ..search.sample.ties import Quantisation
 from .anchors import LLOYD_ROUNDS
 from .evolution import (
     LEAST_ROWS,
@@ -57,7 +57,7 @@ class Niches:
 
 
 def find_niches(
-    archipelago: Archipelago, sample: ndarray, ties: Cells | None, rng: Generator
+    archipelago: Archipelago, sample: ndarray, ties: Quantisation | None, rng: Generator
 ) -> Niches | None:
     """The `sample` is in random order, and its `ties` are spread."""
     rows = archipelago.rows

@@ -5,6 +5,7 @@ Real data in many columns is neither: its rows vary in many directions, but not 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 from numpy import ndarray
@@ -16,7 +17,7 @@ from .noise import uniform_probes
 
 ROUND = 0.85  # of the columns vary alike in a round cluster: 0.95 or more if it is, else under 0.75
 LOCALLY_ROUND = 0.5  # the same among near neighbours; generous, as a wrong yes costs only time
-LOCALLY_THIN = 4.0  # dimensions; generous too, as the valley tests call 3 or fewer thin
+LOCALLY_THIN = 4.2  # dimensions; generous too, as the valley tests call 3 or fewer thin
 MIN_LONE_SHARE = 0.01  # of rows as far from any other as uniform points are: a sign of noise
 SUITABILITY_PROBES = 512  # rows whose neighbours are looked at
 QUARTETS = 4096  # of rows, which measure a dimension to within 3%
@@ -46,26 +47,22 @@ def local_shape(
 def clusters_are_round(rows: ndarray, labels: ndarray, dimensions: int, rng: Generator) -> bool:
     """Whether a cluster's rows vary alike in all `dimensions`, as the mixture takes them to.
 
-    In a round cloud of d dimensions, the arctanh of a cosine is nearly normal, with a variance of
-    1 / (d - 1.7). Its tail is tested, since that shows even a minority that is not round.
+    The tail of the angles is tested, since that shows even a minority that is not round.
     """
     draws = -(-4 * QUARTETS // len(rows))
     quartets = np.vstack([_quartets(labels, rng) for _ in range(draws)])
     chosen = rng.permutation(quartets)[:QUARTETS]
-    if not len(chosen):
-        return True
-    upper_decile = np.sqrt(np.quantile(_cosines2(rows[chosen]), 0.9))
-    spread = np.arctanh(np.clip(upper_decile, 1e-9, 1 - 1e-9)) / 1.645
-    return bool(1.7 + spread**-2 >= ROUND * dimensions)
+    return not len(chosen) or dimension(rows[chosen], 0.9) >= ROUND * dimensions
 
 
-def dimension(quartets: ndarray) -> float:
+def dimension(quartets: ndarray, quantile: float = 0.5) -> float:
     """The number of directions in which rows vary, from sets of four of shape (sets, 4, columns).
 
-    In a round cloud of d dimensions, the squared cosine between two independent differences has
-    the distribution Beta(1/2, (d - 1)/2), whose median is close to 0.455 / (d - 1.2).
+    In a round Gaussian of d dimensions, the arctanh of the cosine between two differences is
+    nearly normal, with a variance of 1 / (d - 1.7). That is fitted to a `quantile` of their sizes.
     """
-    return 1.2 + 0.455 / max(float(np.median(_cosines2(quartets))), 1e-9)
+    cosine = np.clip(np.sqrt(np.quantile(_cosines2(quartets), quantile)), 1e-9, 1 - 1e-9)
+    return float(1.7 + (NormalDist().inv_cdf(0.5 + quantile / 2) / np.arctanh(cosine)) ** 2)
 
 
 def _cosines2(quartets: ndarray) -> ndarray:

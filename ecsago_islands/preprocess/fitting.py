@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,7 +22,6 @@ from .advice import advise, advise_on_counts
 from .cleaning import LARGEST_VALUE, SKIPPED, cleaned
 from .cofactors import arcsinh, cofactors_of, warn_of_split_peaks
 from .features import compressed, directions, shortened
-from .long_axes import long_axes, warn_of_long_axes
 from .preparation import Preparation
 from .prepared import Prepared
 from .principal import PrincipalAxes, fit_axes, projected
@@ -33,6 +33,9 @@ log = logging.getLogger(__name__)
 EXTENT_BITS = 30  # the widest prepared column spans about 2^30
 PREVIEW_ROWS, PREVIEW_VALUES, MIN_PREVIEW = 4000, 1 << 19, 100
 
+# From some prepared rows and the names of their columns, the axes along which to shrink all rows.
+FindAxes = Callable[[ndarray, Sequence[str]], ndarray]
+
 
 @dataclass(frozen=True)
 class TrainingRows(Prepared):
@@ -42,7 +45,9 @@ class TrainingRows(Prepared):
     preview: ndarray  # a few thousand from all shards, prepared, for the silhouette and the report
 
 
-def fit_preparation(table: Table, config: Config, partition: Partition) -> TrainingRows:
+def fit_preparation(
+    table: Table, config: Config, partition: Partition, find_axes: FindAxes | None = None
+) -> TrainingRows:
     """Every rank calls this. Each reads only its part, and all find the same preparation."""
     first, labels = table.share(partition.index, partition.count)[0], table.schema.labels
     with partition.collective_errors():
@@ -84,10 +89,9 @@ def fit_preparation(table: Table, config: Config, partition: Partition) -> Train
         constant, scale = found.only_rounding(dtype), np.ones(len(scale))
 
     preparation, preview = _fitted(found, scale, constant, steps)
-    if config.preset == "auto" and config.metric == "euclidean":
-        axes = partition.comm.on_root(lambda: long_axes(preview))
+    if find_axes:
+        axes = partition.comm.on_root(lambda: find_axes(preview, labels))
         if len(axes):
-            warn_of_long_axes(axes, labels, config)
             found = column_statistics(shortened(found.values, axes, scale), partition)
             preparation, preview = _fitted(found, scale, constant, steps | {"axes": axes})
     advise(probe, table.schema.labels, scaled=config.scale != "none" or len(preparation.axes) > 0)

@@ -1,7 +1,6 @@
 """Principal components: fitted to a sample on the host, and then taken of every row.
 
-The fit is Halko, Martinsson and Tropp's randomised subspace iteration. Sparse rows are centred only
-within its products, so they stay sparse.
+Sparse rows are centred only within the fit's products, so they stay sparse.
 """
 
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from ..backends.cpu.principal import CpuProjector
 from ..parallel.memory_needs import EXTRA_AXES, KEPT_PROJECTIONS
 from ..readers.table.sparse import SparseRows, is_sparse, row_values
 from ..readers.table.stored import BLOCK_VALUES, StoredRows, Values, on_gpu
+from ..utils.axes import leading_axes
 from .blocks import as_floats
 
 ITERATIONS = 5
@@ -62,7 +62,9 @@ def fit_axes(
     if origin is not None:
         weights = np.divide(1, np.sqrt(norms2), out=0 * weights, where=norms2 > 0)
 
-    variances, found = _leading_axes(rows, offset, weights[:, None], count)
+    variances, found = leading_axes(
+        rows, count, count + EXTRA_AXES, ITERATIONS, offset, weights[:, None]
+    )
     real = np.count_nonzero(variances > NO_VARIANCE * variances[0])
     axes, explained = np.zeros((len(mean), count), np.float32), np.zeros(count)
     signs = np.sign(found[np.abs(found).argmax(axis=0), np.arange(found.shape[1])])
@@ -70,32 +72,6 @@ def fit_axes(
     total = max(weights * norms2 @ weights, variances[:real].sum())
     explained[:real] = variances[:real] / (total or 1)
     return PrincipalAxes(mean, spread, axes, explained)
-
-
-def _leading_axes(
-    rows: Any, offset: ndarray, weights: ndarray, count: int
-) -> tuple[ndarray, ndarray]:
-    """Up to `count` squared singular values of (rows - offset) * weights, and their axes."""
-
-    def onto(span: ndarray) -> ndarray:
-        return (rows @ span - offset @ span) * weights
-
-    def back(points: ndarray) -> ndarray:
-        points = points * weights
-        return rows.T @ points - np.outer(offset, points.sum(axis=0))
-
-    n_rows, columns = rows.shape
-    width = min(count + EXTRA_AXES, columns)
-    span = np.random.default_rng(0).standard_normal((columns, width))
-    for _ in range(ITERATIONS if width < columns else 0):  # QR only on the shorter side
-        if n_rows < columns:
-            span = back(np.linalg.qr(onto(span))[0])
-        else:
-            span = back(onto(np.linalg.qr(span)[0]))
-    span = np.linalg.qr(span)[0]
-    points = onto(span)
-    variances, turns = np.linalg.eigh(points.T @ points)
-    return variances[::-1][:count], span @ turns[:, ::-1][:, :count]
 
 
 def projected(values: Values, principal: PrincipalAxes, gpu: int | None) -> StoredRows:

@@ -1,12 +1,15 @@
 """A preset chooses the rules that the one pipeline runs by."""
 
+from functools import partial
 from typing import Any, Protocol
 
 from ..backends.device import Device
 from ..config import Config
 from ..graph.niches import Niches
+from ..mixture.valleys.long_axes import shrunk_axes
 from ..parallel.job import Job
 from ..parallel.rows import DistributedRows
+from ..preprocess.fitting import FindAxes
 from ..search.population import Population
 from ..search.rules import SearchRules
 from ..search.state import SearchState
@@ -40,3 +43,8 @@ class Preset(SearchRules, Protocol):
 def make_preset(rows: DistributedRows, diagonal2: float, config: Config) -> Preset:
     """`diagonal2` is the squared diagonal of the rows' bounding box."""
     return Thesis(rows, diagonal2, config) if config.preset == "thesis" else Auto(rows, config)
+
+
+def axes_rule(config: Config) -> FindAxes | None:
+    wanted = config.preset == "auto" and config.metric == "euclidean"
+    return partial(shrunk_axes, config) if wanted else None

@@ -23,7 +23,7 @@ from ..utils.notices import Notice, held_notices
 from .embeddings import joined_embedding, with_centring
 from .formats import warn_of_empty
 from .table.columns import Schema, listing
-from .table.record import Cells, Embedding, Sources, Table, Texts, source_name
+from .table.record import Embedding, SingleCellData, Sources, Table, Texts, source_name
 from .table.sparse import Csr, SparseRows
 from .table.stored import FINGERPRINT_ROWS, StoredRows
 
@@ -175,7 +175,7 @@ def _stacked(blocks: list[Any]) -> Csr:
     return vstack(list(map(csr_array, blocks)), format="csr")
 
 
-def _shared_genes(files: _Files, outlines: dict[int, Outline]) -> Cells | None:
+def _shared_genes(files: _Files, outlines: dict[int, Outline]) -> SingleCellData | None:
     found = {outline.genes for outline in outlines.values()}
     if len(found) > 1:
         log.info("the files differ in their genes, so the report will name no marker genes")

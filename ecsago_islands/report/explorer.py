@@ -14,16 +14,14 @@ from .colours import GREY, PALETTE
 from .level import Level
 from .markup import as_script, plain
 from .profiles import node_markers
-from .projection import Projection
+from .projection import RowMap
 
 EXEMPLARS, TERMS = 3, 6  # of a node
 MOST_BYTES = 8_000_000  # of all the data. The chart library takes 5 million more
 LEAST_TEXT = 40  # bytes; with less room than this, fewer exemplars are shown
 
 
-def explorer_data(
-    level: Level, projection: Projection, colours: Sequence[str], command: str
-) -> str:
+def explorer_data(level: Level, projection: RowMap, colours: Sequence[str], command: str) -> str:
     """As JSON that may stand inside a script element. `command` starts the page's `edit` line."""
     result, tree = level.result, level.result.tree
     nodes, exemplars = _tree_nodes(level) if tree else _flat_nodes(level)

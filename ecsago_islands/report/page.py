@@ -18,7 +18,7 @@ from .explorer import explorer_data
 from .level import Level
 from .markup import name, table, text
 from .profiles import profiles
-from .projection import Projection, project
+from .projection import RowMap, project
 from .samples import batch_warning, samples
 
 MOST_SIZES = 12
@@ -104,7 +104,7 @@ def _overview(level: Level) -> str:
     )
 
 
-def _explorer(level: Level, projection: Projection) -> str:
+def _explorer(level: Level, projection: RowMap) -> str:
     figure = (
         f'<figure><div id="map"></div><div id="labels"></div><figcaption>{projection.method}. '
         "Noise is grey. Drag to pan, scroll to zoom, and double-click to see all again."

@@ -19,7 +19,7 @@ MOST_CENTERS = 12_000  # of clusters that have no sampled row
 
 
 @dataclass(frozen=True)
-class Projection:
+class RowMap:
     points: ndarray  # (points, 2)
     nodes: ndarray  # of the tree, or the clusters of a result with none; -1 for noise
     labels: ndarray
@@ -27,13 +27,13 @@ class Projection:
     method: str
 
 
-def project(level: Level) -> Projection:
+def project(level: Level) -> RowMap:
     result, tree = level.result, level.result.tree
     if "umap" in level.drawn:
         shown = np.random.default_rng(0).permutation(len(level.labels))[:UMAP_ROWS]
         nodes, points = level.drawn["leaves"] if tree else level.labels, level.drawn["umap"]
         method = f"{len(shown):,} of the rows, on the file's own UMAP"
-        return Projection(points[shown], nodes[shown], level.labels[shown], ("", ""), method)
+        return RowMap(points[shown], nodes[shown], level.labels[shown], ("", ""), method)
 
     rows, labels, centers = result.sample_rows, result.sample_labels, result.prepared_centers
     unseen = np.setdiff1d(np.flatnonzero(level.sizes), labels)[:MOST_CENTERS]
@@ -45,7 +45,7 @@ def project(level: Level) -> Projection:
     points, axes, method = _laid_out(level, np.vstack([rows, centers[unseen]]).astype(float))
     added = f" and the centres of {len(unseen):,} clusters" * bool(len(unseen))
     method = f"{len(rows):,} of the rows{added}, {method}"
-    return Projection(points, nodes, np.append(labels, unseen), axes, method)
+    return RowMap(points, nodes, np.append(labels, unseen), axes, method)
 
 
 def _laid_out(level: Level, rows: ndarray) -> tuple[ndarray, tuple[str, str], str]:

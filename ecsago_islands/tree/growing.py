@@ -26,7 +26,7 @@ from .nodes import layout, level_nodes, totals, under
 from .pruning import Pruned, prune
 from .routes import Linked, Route
 from .stability import ordered, stability, voted
-from .start import NO_CANDIDATES, Start, find_start, is_unstable
+from .start import NO_GRAPH_LEVELS, Start, find_start, is_unstable
 from .ward import fork_gains
 
 RESOLVING_ANCHORS = 10  # of each set in a cluster; with fewer, its rows all lean on others'
@@ -148,7 +148,7 @@ def _finished(grown: Grown, sample: Passes, config: Config, threads: int) -> Clu
     )
     squares = grown.items.rows @ grown.items.sigma2 + np.append(np.cumsum(gains[::-1])[::-1], 0)
     misfit = squares[: pruned.levels] / squares[0]
-    candidates = start.candidates if start else NO_CANDIDATES
+    candidates = start.candidates if start else NO_GRAPH_LEVELS
     levels, own = marked_levels(tree, misfit, pruned.default, linked.regions, candidates, config)
 
     by_tip = leaf[np.argsort(layout(grown.dendrogram.parent).first_tip[grown.dendrogram.node])]

@@ -53,7 +53,7 @@ class Levels:
 
 
 @dataclass(frozen=True)
-class Candidates:
+class GraphLevels:
     """The clusterings that the default's start was chosen from."""
 
     concentration: ndarray
@@ -65,7 +65,7 @@ def wanted_count(config: Config, default: int) -> float:
 
 
 def marked_levels(
-    tree: Tree, misfit: ndarray, default: int, regions: int, candidates: Candidates, config: Config
+    tree: Tree, misfit: ndarray, default: int, regions: int, candidates: GraphLevels, config: Config
 ) -> tuple[Levels, int]:
     """Also returns the run's own level: the default, unless `config` asks for another."""
     counts = np.arange(1, len(misfit) + 1, dtype=np.int32)

@@ -13,7 +13,7 @@ from ..utils.jit import kernel
 
 
 @dataclass(frozen=True)
-class Layout:
+class TipOrder:
     """For each node, as in `Descent`."""
 
     left: ndarray
@@ -29,14 +29,14 @@ def tree_of(merges: ndarray) -> tuple[ndarray, ndarray]:
     return _tree_of(np.ascontiguousarray(merges, np.int64).reshape(-1, 2))
 
 
-def layout(parent: ndarray) -> Layout:
+def layout(parent: ndarray) -> TipOrder:
     left = np.full(len(parent), -1, np.int32)
     left[parent[1::2]] = np.arange(1, len(parent), 2)
     tips = summed(parent, left < 0).astype(np.int32)
     before = np.zeros(len(parent))
     before[2::2] = tips[1::2]
     first = _along_paths(_indices(parent), before).astype(np.int32)
-    return Layout(left, first, first + tips)
+    return TipOrder(left, first, first + tips)
 
 
 def summed(parent: ndarray, values: ndarray) -> ndarray:

@@ -40,7 +40,7 @@ from ..mixture.model import MixtureModel
 from ..parallel.rows import DistributedRows
 from ..utils.threads import own_generators, side_by_side, thread_map
 from .agglomeration import Items, agglomerate
-from .levels import Candidates
+from .levels import GraphLevels
 from .nodes import tree_of
 from .routes import Linked, Route
 from .stability import Ordered, ordered, stability, voted
@@ -48,7 +48,7 @@ from .stability import Ordered, ordered, stability, voted
 log = logging.getLogger(__name__)
 
 UNSTABLE = 0.8  # under this stability, two seeds agree at about 0.7
-NO_CANDIDATES = Candidates(np.empty(0), np.empty(0))
+NO_GRAPH_LEVELS = GraphLevels(np.empty(0), np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Start:
     graph: AnchorGraph
     cluster: ndarray  # of each anchor, within its region
     sets: list[Ordered]  # the tree that each set of anchors makes alone
-    candidates: Candidates
+    candidates: GraphLevels
     finest: float = 0  # the resolution up to which its clusters may be opened
     finer: ndarray | None = None  # the communities at that one, if it is above their own
 
@@ -113,7 +113,7 @@ def _start(
     own = [graph.of_set(index, rows.resident) for index in range(ANCHOR_SETS)]
     capacity = replace(capacity, added=max(int(graph.anchors.starts[1]) - capacity.anchors, 0))
     start = Start(
-        linked, capacity, rows, graph, np.zeros(len(graph.volume), int), [], NO_CANDIDATES
+        linked, capacity, rows, graph, np.zeros(len(graph.volume), int), [], NO_GRAPH_LEVELS
     )
     if linked.route == Route.GRAPH:
         return _by_communities(start, own, source.rows, threads, rng)
@@ -166,7 +166,7 @@ def _by_communities(
         if beats_gaussian(found, gaussian):  # a close call, so that level is a rival
             best = [found.best]
             start = replace(
-                start, candidates=Candidates(found.concentration[best], found.merit[best])
+                start, candidates=GraphLevels(found.concentration[best], found.merit[best])
             )
         sets = thread_map(threads, lambda one: _own_tree(one.graph), found.sets)
         return replace(
@@ -175,7 +175,7 @@ def _by_communities(
     sets = thread_map(
         threads, lambda one: _own_tree(one.graph, one.communities[found.best]), found.sets
     )
-    candidates = Candidates(found.concentration, found.merit)
+    candidates = GraphLevels(found.concentration, found.merit)
     start = replace(start, cluster=found.joint[found.best], sets=sets, candidates=candidates)
     finer = found.joint[found.finest] if found.finest > found.best else None
     return replace(start, finest=float(resolutions[found.finest]), finer=finer)

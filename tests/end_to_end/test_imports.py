@@ -49,4 +49,4 @@ def test_mpi_and_cupy_each_have_one_home():
 
 def test_no_stage_imports_the_communicator():
     users = {place[0] for place, name in imports() if name[-1] == "Communicator"}
-    assert users == {"cli", "estimator", "pipeline", "analysis", "io", "readers", "parallel"}
+    assert users == {"cli", "estimator", "pipeline", "analysis", "results", "readers", "parallel"}

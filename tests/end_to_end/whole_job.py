@@ -11,9 +11,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pyarrow as pa
+from fcs_files import save_fcs
 from pyarrow import parquet
 from scipy import sparse
-from support.fcs_files import save_fcs
 
 from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main

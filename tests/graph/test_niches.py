@@ -93,8 +93,9 @@ def test_a_graph_that_outgrows_its_room_on_the_gpu_streams(monkeypatch):
     assert ari(fit(X, backend="cuda").labels_, expected) > 0.99
 
 
-def test_the_far_rows_of_heavy_tails_are_no_clusters():
-    rng, y = np.random.default_rng(0), np.arange(60_000) % 3
+@pytest.mark.parametrize("seed", range(3))
+def test_the_far_rows_of_heavy_tails_are_no_clusters(seed):
+    rng, y = np.random.default_rng(seed), np.arange(40_000) % 3
     X = ellipsoid(len(y), 14) * np.sqrt(6 / rng.chisquare(6, (len(y), 1))) + 12 * np.eye(14)[y]
     assert fit(X).n_clusters_ == 3
 

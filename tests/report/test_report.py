@@ -23,7 +23,7 @@ from ecsago_islands.analysis import tally, terms
 from ecsago_islands.analysis.scores import Agreement
 from ecsago_islands.cli import main
 from ecsago_islands.readers.table.columns import Schema
-from ecsago_islands.readers.table.record import Cells, Sources, Table, held
+from ecsago_islands.readers.table.record import SingleCellData, Sources, Table, held
 from ecsago_islands.report import colours
 from ecsago_islands.report.level import Level
 from ecsago_islands.report.profiles import _meaningful, profiles
@@ -52,7 +52,7 @@ def cluster(patch):
         held(np.array(column, object))
         for column in ([f"id{i}" for i in range(len(Y))], [WORDS[y] for y in Y], TEXTS)
     )
-    cells = Cells(GENES, lambda rows: csr_array(COUNTS[rows]), lambda rows: X[rows, 1:])
+    cells = SingleCellData(GENES, lambda rows: csr_array(COUNTS[rows]), lambda rows: X[rows, 1:])
     schema = Schema(("CD3", "CD4", HOSTILE), (0, 1, 2), 3)
     table = Table(X, "all", schema, ids, truth, sources=FILES, described=texts, cells=cells)
     patch.setattr("ecsago_islands.cli.cluster.noisy_sample", lambda config: table)

@@ -94,14 +94,20 @@ def test_the_sample_grows_until_it_holds_enough_of_each(monkeypatch, caplog):
 @pytest.mark.parametrize(
     ("limits", "remedy"),
     [
-        ({"MAX_NICHES": 100}, "Raise --min-cluster-size"),
-        ({"CLUMP_CONTRAST": np.inf, "MAX_POPULATION": 32}, "Try --population 128"),
-        ({"MIN_CLUSTER": 20}, "A lower --min-cluster-size"),
+        ({"search.waves.MAX_NICHES": 100}, "Raise --min-cluster-size"),
+        (
+            {
+                "search.count_estimate.CLUMP_CONTRAST": np.inf,
+                "presets.auto.search.MAX_POPULATION": 32,
+            },
+            "Try --population 128",
+        ),
+        ({"sizing.MIN_CLUSTER": 20}, "A lower --min-cluster-size"),
     ],
 )
 def test_a_limit_that_is_reached_names_its_remedy(limits, remedy, monkeypatch, caplog):
     for name, value in limits.items():
-        monkeypatch.setattr(sizing, name, value)
+        monkeypatch.setattr(f"ecsago_islands.{name}", value)
     ECSAGO(random_state=0, islands=4).fit(many(4000, 8, 200, 0)[0])
     assert remedy in caplog.text
 

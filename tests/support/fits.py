@@ -4,11 +4,13 @@ from ecsago_islands import ECSAGO
 from ecsago_islands.config import Config
 from ecsago_islands.parallel.rows import Partition
 from ecsago_islands.preprocess.fitting import fit_preparation
+from ecsago_islands.presets import axes_rule
 from ecsago_islands.readers.table.record import Table
 
 
 def prepared(values, **settings):
-    return fit_preparation(Table(values, "X"), Config(**settings), Partition())
+    config = Config(**settings)
+    return fit_preparation(Table(values, "X"), config, Partition(), axes_rule(config))
 
 
 def fit(values, weights=None, **settings):

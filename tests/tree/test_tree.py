@@ -15,7 +15,7 @@ from ecsago_islands import ECSAGO
 from ecsago_islands.cli import main
 from ecsago_islands.config import Config
 from ecsago_islands.tree.diagnosis import more_to_see, warn_of_rival
-from ecsago_islands.tree.levels import Candidates, marked_levels
+from ecsago_islands.tree.levels import GraphLevels, marked_levels
 
 X, Y = topics(2400, 12)
 ROUTES = {
@@ -194,7 +194,7 @@ def test_a_very_different_cut_that_is_nearly_as_good_is_named(merit, rival, capl
     result = fit(X)._result
     sizes = [result.at_level(count).sizes for count in (12, 13, 48)]
     shares = np.array([np.square(one / one.sum()).sum() for one in sizes])
-    candidates = Candidates(shares, np.array([1, 0.99, merit]))
+    candidates = GraphLevels(shares, np.array([1, 0.99, merit]))
     levels = marked_levels(result.tree, result.front.misfit, 12, 1, candidates, Config())[0]
     warn_of_rival(levels, 12, Config())
     assert levels.rival == rival and levels.distinct[rival - 1] == bool(rival)

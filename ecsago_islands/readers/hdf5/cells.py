@@ -16,7 +16,7 @@ from ...utils.watch import Watch
 from ..arrays import Entry
 from ..embeddings import LOADINGS, MARKED_ROWS, VARIANCES
 from ..table.columns import Request
-from ..table.record import Cells
+from ..table.record import SingleCellData
 from ..table.sparse import pick_sparse
 from ..table.stored import pick
 from .datasets import compressed, dense_rows, index_texts, is_sparse_group, vector_texts
@@ -65,7 +65,7 @@ def fit_of(file: h5py.File) -> ndarray | None:
     return None
 
 
-def cells_of(file: h5py.File, rows: int, path: Path, watch: Watch) -> Cells:
+def cells_of(file: h5py.File, rows: int, path: Path, watch: Watch) -> SingleCellData:
     """The clusters do not depend on these, so a matrix that does not fit only gets a warning."""
     genes: tuple[str, ...] = ()
     symbols: tuple[str, ...] = ()
@@ -81,7 +81,7 @@ def cells_of(file: h5py.File, rows: int, path: Path, watch: Watch) -> Cells:
     if len(shape) == 2 and shape[0] == rows and shape[1] > 1 and plane.dtype.kind in "iuf":
         points = dense_rows(plane, path, watch)
         umap = _explaining(lambda chosen: pick(points, chosen)[:, :2], UMAP, path)
-    return Cells(genes, expression, umap, symbols)
+    return SingleCellData(genes, expression, umap, symbols)
 
 
 def _symbols(var: h5py.Group, genes: int, path: Path, watch: Watch) -> tuple[str, ...]:

@@ -44,7 +44,7 @@ def source_name(file: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Cells:
+class SingleCellData:
     """What a single-cell file holds beside the values that are clustered. Each function takes
     ascending row numbers.
     """
@@ -87,7 +87,7 @@ class Table:
     files: Watch = field(default_factory=Watch)  # that it comes from
     sources: Sources | None = None
     described: Texts | None = None  # the column of --describe
-    cells: Cells | None = None
+    cells: SingleCellData | None = None
     embedding: Embedding | None = None
     aliases: Mapping[str, str] = field(default_factory=dict)  # other names of its columns
     counters: tuple[str, ...] = ()  # columns that were left out for what their values show

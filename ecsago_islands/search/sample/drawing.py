@@ -11,7 +11,7 @@ from ...parallel.rows import DistributedRows, Partition
 from ...preprocess.blocks import Extent, draw_indices, map_blocks, own_blocks, shard_extent
 from ...utils.jit import kernel
 from .duplicate_rows import Piles, are_piles, judged
-from .ties import Cells, find_cells
+from .ties import Quantisation, find_cells
 
 NEGATIVE_ZERO = 0x80000000  # the bits of a float32
 TIE_PROBES = 1024  # rows that judge the columns; a fixed count gives one verdict at any size
@@ -27,7 +27,7 @@ class Sample:
     high: ndarray
     piles: Piles | None  # the rows that have very many copies
     copies: ndarray  # the drawn rows that each row of this rank's shard stands for
-    ties: Cells | None  # if values were spread over those
+    ties: Quantisation | None  # if values were spread over those
 
     @property
     def gridded(self) -> bool:
@@ -40,7 +40,7 @@ class Distinct:
     rows: ndarray  # all different
     copies: ndarray  # the rows that each stands for, in all shards
     piled: ndarray  # whether those are enough for a pile
-    ties: Cells | None = None  # as in `Sample`
+    ties: Quantisation | None = None  # as in `Sample`
 
 
 def draw_sample(
@@ -166,7 +166,7 @@ def _probe(rows: ndarray, size: int, partition: Partition) -> ndarray:
     return partition.concatenate(rows[draw_indices(len(rows), share, np.random.default_rng(0))])
 
 
-def _agreed(cells: Cells, partition: Partition) -> Cells:
+def _agreed(cells: Quantisation, partition: Partition) -> Quantisation:
     """Rank 0's, since processors of different types may round a close call differently."""
     return partition.comm.broadcast_value(cells)
 

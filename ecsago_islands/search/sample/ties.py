@@ -29,7 +29,7 @@ SPARSE_CELLS = 16  # sparse columns; more share as much noise, which would other
 
 
 @dataclass(frozen=True)
-class Cells:
+class Quantisation:
     """Each array has an entry for each column."""
 
     width: ndarray  # 0 where the values stay as they are
@@ -52,7 +52,7 @@ class Cells:
         return rows
 
 
-def find_cells(rows: ndarray, distinct: ndarray, recurring: bool) -> Cells:
+def find_cells(rows: ndarray, distinct: ndarray, recurring: bool) -> Quantisation:
     """`rows` are about a thousand of the sample, and `distinct` as many of its different ones.
 
     Rows are `recurring` if so many of them have copies that even a fine grid matters.
@@ -62,7 +62,7 @@ def find_cells(rows: ndarray, distinct: ndarray, recurring: bool) -> Cells:
     varying = (distinct != distinct[0]).any(axis=0)
     ties = np.count_nonzero(early[1:] == early[:-1], axis=0) / len(early)
     if not (tied := varying & (recurring | (ties > ATOM_SHARE / 2))).any():
-        return Cells(step, atom, False)
+        return Quantisation(step, atom, False)
 
     judged = rows[:: -(-len(rows) // JUDGED_ROWS)]
     d2, count = distances2(judged, rows), math.ceil(NEIGHBORHOOD * len(rows))
@@ -89,7 +89,7 @@ def find_cells(rows: ndarray, distinct: ndarray, recurring: bool) -> Cells:
     width = np.where(full, step, step * NARROW_CELL * whole)
     sparse = step**2 / 6 > variance  # the noise would vary more than the column does
     width[sparse] *= min(1, math.sqrt(SPARSE_CELLS / max(sparse.sum(), 1)))
-    return Cells(width, atom, whole)
+    return Quantisation(width, atom, whole)
 
 
 def _cell(column: ndarray, distinct: ndarray, alone: bool) -> tuple[float, float, bool, bool]:

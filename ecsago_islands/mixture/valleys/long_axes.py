@@ -12,9 +12,10 @@ from itertools import takewhile
 import numpy as np
 from numpy import ndarray
 
-from ..config import Config
-from ..mixture.valleys.significance import CLUMP_GAP, Valley
-from ..utils.geometry import distances2, squared_norms
+from ...config import Config
+from ...utils.axes import leading_axes
+from ...utils.geometry import distances2, squared_norms
+from .significance import CLUMP_GAP, Valley, is_valley
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,13 @@ IN_SLABS = 0.75  # of the rows; with fewer, the slabs are only those that chance
 MIN_SLAB = 20  # rows; fewer show nothing of their shape
 THINNEST_SLAB = 0.01  # of their spacing; thinner ones are the values of a discrete column
 CLUMPED = 0.3  # nats a direction under a Gaussian's entropy; an even spread lies 0.18 under
+
+
+def shrunk_axes(config: Config, rows: ndarray, names: Sequence[str]) -> ndarray:
+    """The `long_axes`, with a warning if there are any. `names` are those of the columns."""
+    if len(axes := long_axes(rows)):
+        _warn(axes, names, config)
+    return axes
 
 
 def long_axes(rows: ndarray) -> ndarray:
@@ -91,7 +99,7 @@ def long_axes(rows: ndarray) -> ndarray:
     return (axes * np.sqrt(1 - thickness / lengths)).T
 
 
-def warn_of_long_axes(axes: ndarray, names: Sequence[str], config: Config) -> None:
+def _warn(axes: ndarray, names: Sequence[str], config: Config) -> None:
     longest = axes[squared_norms(axes).argmax()]
     log.warning(
         "the rows lie in long clusters side by side, so distances along those count 1/%.0f as "
@@ -134,16 +142,12 @@ def _whitened(rows: ndarray) -> tuple[ndarray, ndarray, ndarray]:
     """The rows' first principal components at unit variance, their deviations, and their axes."""
     varying = rows.min(axis=0) < rows.max(axis=0)
     centred = rows - np.where(varying, rows.mean(axis=0), rows[0])
-    span = np.eye(DIRECTIONS, rows.shape[1], dtype=np.float32).T
-    if rows.shape[1] > DIRECTIONS:  # the power method, as a full decomposition would be slow
-        span = np.random.default_rng(0).standard_normal(span.shape, np.float32)
-        for _ in range(3):
-            span = np.linalg.qr(centred.T @ (centred @ span))[0]
-    points = (centred @ span).astype(float)
-    variances, axes = (part[..., ::-1] for part in np.linalg.eigh(points.T @ points / len(points)))
-    real = variances > 1e-12 * variances[0]
-    deviations, axes = np.sqrt(variances[real]), axes[:, real]
-    return points @ axes / deviations, deviations, (span @ axes).T * varying
+    squares, axes = leading_axes(
+        centred.astype(float), DIRECTIONS, DIRECTIONS, 3, np.zeros(len(varying))
+    )
+    real = squares > 1e-12 * squares[0]
+    deviations, axes = np.sqrt(squares[real] / len(rows)), axes[:, real]
+    return centred @ axes / deviations, deviations, axes.T * varying
 
 
 def _valleys(places: ndarray, valley: Valley) -> ndarray:
@@ -156,13 +160,9 @@ def _valleys(places: ndarray, valley: Valley) -> ndarray:
         held = below[:, window:] - below[:, :-window]
         left, right = (np.maximum.accumulate(held[:, ::way], axis=1)[:, ::way] for way in (1, -1))
         peak = np.minimum(left, right)
-        sunk = _sinks(valley, held, peak, np.sqrt(peak + held))
+        sunk = is_valley(valley, held, peak, np.sqrt(peak + held))
         found[:, window // 2 :][:, : held.shape[1]] |= sunk
     return found
-
-
-def _sinks(valley: Valley, low: ndarray, high: ndarray, error: ndarray) -> ndarray:
-    return (low < valley.ratio * high) & (high - low > valley.z * error)
 
 
 def _bins(places: ndarray) -> ndarray:
@@ -205,7 +205,7 @@ def _are_beaded(slabs: list[ndarray], thickness: float) -> bool:
         short = radii[1:] < slab.std(axis=0).min() / 3
         near, far = near + short * pairs[:-1], far + short * pairs[1:] / growth
     error = np.sqrt(near) / 2
-    return bool(_sinks(BETWEEN_BEADS, far, near, error).any())
+    return bool(is_valley(BETWEEN_BEADS, far, near, error).any())
 
 
 def _are_clumped(slabs: list[ndarray]) -> bool:
