@@ -87,6 +87,21 @@ def cells(options):
         row(f"{rows:,}", size, seed, f"{seconds:.1f}", fit.n_clusters_, f"{f1:.2f}")
 
 
+def thinned(options):
+    """Real cytometry, in which one gate at a time keeps only 75 cells."""
+    X, y = next(s[1:] for s in labelled_sets(options.folder, "tails") if s[0] == "himc_pbmc")
+    row("Gate", "Its F1, by seed")
+    for gate in options.gates:
+        f1 = []
+        for seed in range(options.seeds):
+            dropped = np.random.default_rng(seed).permutation(np.flatnonzero(y == gate))[75:]
+            labels = fitted(np.delete(X, dropped, 0), seed, options)[1].labels_
+            own = np.delete(y, dropped) == gate
+            held, sizes = (np.bincount(labels + 1, w)[1:] for w in (own, None))
+            f1.append(f"{(2 * held / (sizes + own.sum())).max():.2f}")
+        row(gate, ", ".join(f1))
+
+
 def smallest(options):
     """The least of SIZES that is found with every seed."""
     row("Rows", "Smallest population", "Its least F1", "Seconds")
@@ -142,12 +157,13 @@ def evolution(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fits, cells, smallest, evolution)}
+    parts = {part.__name__: part for part in (fits, cells, thinned, smallest, evolution)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="holds the groups embeddings and tails")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--rows", type=int, nargs="+", default=(300_000, 2_000_000))
     parser.add_argument("--cells", type=int, nargs=2, action="append", metavar=("ROWS", "RARE"))
+    parser.add_argument("--gates", type=int, nargs="+", default=(27, 12, 21))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--islands", type=int, default=16, help="with and without migration")
     parser.add_argument("--backend", default="auto")

@@ -16,7 +16,7 @@ from ecsago_islands import ECSAGO, pipeline
 from ecsago_islands.cli import main, predict
 from ecsago_islands.config import Config
 from ecsago_islands.readers.inputs import read_table
-from ecsago_islands.results import result_file
+from ecsago_islands.results import writing
 from ecsago_islands.utils.errors import InputError
 
 X, Y = blobs((60, 40, 20))
@@ -96,7 +96,7 @@ def error(capsys):
 
 def test_a_change_while_the_ids_are_written(monkeypatch, capsys):
     path = save("t.npy", FRAME)
-    before(monkeypatch, result_file, "_write_ids", lambda: rewrite(path))
+    before(monkeypatch, writing, "_write_ids", lambda: rewrite(path))
     assert_ended(main(["t.npy", *FLAGS, "-o", "out.h5"]), error(capsys), "t.npy")
 
 

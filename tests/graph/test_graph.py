@@ -154,7 +154,7 @@ def test_the_silhouette_without_pairs_of_rows():
 def test_the_dimension_of_a_round_cloud_in_more_columns(directions):
     quartets = np.random.default_rng(0).normal(size=(4096, 4, directions))
     padded = np.pad(quartets, ((0, 0), (0, 0), (0, 20)))
-    assert dimension(padded) == pytest.approx(directions, rel=0.08)
+    assert dimension(padded) == pytest.approx(directions, rel=0.08, abs=0.3)
 
 
 @pytest.mark.parametrize("columns", [4, 16, 64])

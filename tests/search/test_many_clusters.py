@@ -99,6 +99,7 @@ def test_the_sample_grows_until_it_holds_enough_of_each(monkeypatch, caplog):
             {
                 "search.count_estimate.CLUMP_CONTRAST": np.inf,
                 "presets.auto.search.MAX_POPULATION": 32,
+                "presets.auto.MAX_POPULATION": 32,
             },
             "Try --population 128",
         ),
