@@ -18,9 +18,6 @@ T = TypeVar("T")
 
 CUT_WEIGHT = 0.75  # in the modularity; at 1, the merit leans to coarse levels
 SILHOUETTE_FLOOR = 0.25  # is added to a silhouette, or a few far parts would outweigh all else
-STRICT_FLOOR = (
-    0.05  # the same in the test for one cloud, where fine levels would drown a real split
-)
 TIED = 0.97  # merits this close are a tie; modularity joins small classes, so the finer wins
 LENIENT_SLOPE = 1.8  # of the log merit by the silhouette, in finding how fine a branch may be cut
 MOST_OPENED = 1.0  # the resolution of that limit, at most: plain modularity
@@ -45,7 +42,6 @@ class Communities:
     sets: list[SetLevels]
     concentration: ndarray  # of the whole graph's communities
     merit: ndarray
-    strict_merit: ndarray  # which leans further to the levels that have clear gaps
     finest: int  # the level down to which a large cluster may be opened
 
     @property
@@ -97,11 +93,10 @@ def find_communities(
     # The sets make the same split at slightly different resolutions, so agreement is smoothed.
     modularity = np.maximum(1 - CUT_WEIGHT * cut - concentration, 0)
     merit = np.maximum(_smoothed(agreed), 0) * modularity * (silhouette + SILHOUETTE_FLOOR)
-    strict = merit * (silhouette + STRICT_FLOOR) / (silhouette + SILHOUETTE_FLOOR)
     # Without agreement a finer level wins, and that is the limit.
     lenient = _smoothed(modularity * np.exp(LENIENT_SLOPE * silhouette))
     finest = int(lenient[resolutions <= MOST_OPENED].argmax())
-    return Communities(joint, sets, concentration, merit, strict, finest)
+    return Communities(joint, sets, concentration, merit, finest)
 
 
 def _smoothed(values: ndarray) -> ndarray:

@@ -16,7 +16,6 @@ CLOUD_CUT = 0.68  # of a Gaussian's cut: single clouds have over 0.7, and real c
 GAP_CUT = 0.15  # of a Gaussian's cut; a level that cuts less runs through gaps
 GAP_FLOOR = 0.002  # is added to that level's cut, since a thin cloud has chance gaps
 LEAST_ROWS = 4096  # of the Gaussian, in all of its draws
-USUAL_ROWS = 0.99  # the others are drawn in to these, or a few far ones would shape the Gaussian
 NEARNESS_ROWS = 1 << 17  # so that 10,000 clusters have some neighbours each
 NEARNESS_PROBES = 256  # rows, whose median distance to a neighbour is then within a few percent
 THINNING = 32  # leaves about one row of a cluster that is too small for the anchors
@@ -31,7 +30,7 @@ def cut_ratio(found: Communities, gaussian: ndarray) -> float:
     size. One level alone would be a noisy witness, so all count, by a steep power of their merit.
     """
     cuts, expected = _cuts(found, gaussian)
-    weights = found.strict_merit**4
+    weights = found.merit**4
     return float(weights @ cuts / total) if (total := weights @ expected) > 0 else np.inf
 
 
@@ -120,8 +119,6 @@ def _deviations(rows: ndarray, group: ndarray, threads: int) -> ndarray:
     some = rows[: enough if columns <= MAX_SPECTRUM else MAX_SPECTRUM]
     group = group[: len(some)]
     centred = some - group_centers(some, np.ones(len(some)), group).astype(np.float32)[group]
-    d2 = np.maximum(squared_norms(centred), np.finfo(np.float32).tiny)
-    centred *= np.sqrt(np.minimum(d2, np.quantile(d2, USUAL_ROWS)) / d2)[:, None]
     tall = centred if len(some) > columns else centred.T
     gram = np.sum(thread_map(threads, lambda block: block.T @ block, _blocks(tall)), axis=0)
     deviations = np.zeros(columns, np.float32)

@@ -12,12 +12,12 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from ..backends.passes import NEAREST_ANCHORS, Anchors, Passes
+from ..sizing import LOW_DIMENSION
 from ..utils.geometry import squared_norms
 from .noise import uniform_probes
 
 ROUND = 0.85  # of the columns vary alike in a round cluster: 0.95 or more if it is, else under 0.75
 LOCALLY_ROUND = 0.5  # the same among near neighbours; generous, as a wrong yes costs only time
-LOCALLY_THIN = 4.2  # dimensions; generous too, as the valley tests call 3 or fewer thin
 MIN_LONE_SHARE = 0.01  # of rows as far from any other as uniform points are: a sign of noise
 SUITABILITY_PROBES = 512  # rows whose neighbours are looked at
 QUARTETS = 4096  # of rows, which measure a dimension to within 3%
@@ -41,7 +41,7 @@ def local_shape(
     lone = np.mean(squared_norms(neighbors[:, 0] - own) >= np.quantile(uniform_d2, 0.1))
     local = dimension(neighbors[:, :4])
     is_round = local > LOCALLY_ROUND * dimensions
-    return LocalShape(local < LOCALLY_THIN or is_round, bool(lone > MIN_LONE_SHARE))
+    return LocalShape(local < LOW_DIMENSION or is_round, bool(lone > MIN_LONE_SHARE))
 
 
 def clusters_are_round(rows: ndarray, labels: ndarray, dimensions: int, rng: Generator) -> bool:

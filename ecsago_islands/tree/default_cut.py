@@ -14,7 +14,6 @@ from .agglomeration import Dendrogram, Items, Links, agglomerate, links_of
 from .gaussian import without_chance, without_halved
 from .nodes import level_nodes, totals, under
 from .routes import Route
-from .seams import beyond_seams
 from .stability import Ordered, ordered, stability, voted
 from .start import Start
 from .tails import without_tails
@@ -104,14 +103,8 @@ def _parts(start: Start, nodes: _Measured, clusters: ndarray) -> ndarray:
     needed = cuts.needed_apartness(size) if _is_free(start) else cuts.BEYOND_DOUBT
     apart = (nodes.stability >= cuts.LEAST_STABILITY) * cuts.apartness(nodes.links) / needed
     apart *= nodes.rows.end - nodes.rows.first >= sizing.MIN_CLUSTER  # one may stand for many
-    seamed = clusters[:0]
-    if start.linked.route == Route.VALLEYS:
-        least = nodes.least * len(points) / size[0]
-        seamed = beyond_seams(start.graph, tree, nodes.rows, nodes.stability, clusters, least)
     for _ in range(TRIALS):
-        tried = np.union1d(
-            cuts.apart_nodes(tree.parent, clusters, apart, size, nodes.least), seamed
-        )
+        tried = cuts.apart_nodes(tree.parent, clusters, apart, size, nodes.least)
         parts = without_tails(start.graph, start.rows, tree, nodes.rows, tried)
         parts = without_chance(points, nodes.rows, clusters, parts)
         if len(parts) == len(tried):

@@ -10,7 +10,6 @@ from scipy.sparse import csr_array
 from support.trees import random_graph, random_tree
 
 from ecsago_islands.backends.reference import ReferenceBackend
-from ecsago_islands.graph.anchors import build_graph
 from ecsago_islands.graph.scores import mean_agreement
 from ecsago_islands.sizing import LeastSizes
 from ecsago_islands.tree import cuts
@@ -18,8 +17,7 @@ from ecsago_islands.tree.agglomeration import Items, agglomerate, links_of
 from ecsago_islands.tree.default_cut import DefaultCut
 from ecsago_islands.tree.nodes import level_nodes, totals, under
 from ecsago_islands.tree.pruning import prune
-from ecsago_islands.tree.seams import beyond_seams
-from ecsago_islands.tree.stability import ordered, stability, voted
+from ecsago_islands.tree.stability import ordered, stability
 from ecsago_islands.tree.ward import fork_gains
 
 seeds = st.integers(0, 2**32)
@@ -146,19 +144,3 @@ def test_pruning_keeps_the_large_nodes_and_leaves_no_small_cluster_in_a_level(se
     assert pruned.levels == 1 + (before[1:].reshape(-1, 2).min(axis=1) >= least).sum()
     if np.bincount(cluster, counts).min() >= least:
         assert mean_agreement([cluster, level(pruned.whole, pruned.default)]) == 1
-
-
-def test_a_narrow_gap_is_found_along_its_seam_and_even_density_has_none():
-    rng = np.random.default_rng(0)
-    rows = np.float32(rng.random((1200, 2)) * [16, 8] - [8, 0])
-    for gap, found in ((0, 0), (0.6, 1)):
-        points = rows[np.abs(rows[:, 0]) >= gap / 2]
-        graph = build_graph(
-            points, ReferenceBackend(points), [rng.permutation(len(points))[:300] for _ in range(4)]
-        )
-        centers, everything = graph.anchors.centers, np.zeros(1200, int)
-        items = Items(graph.edges, centers, graph.volume, graph.sigma2)
-        tree = agglomerate(items, [(centers[:, 0] > 0) * 1, everything], ReferenceBackend)
-        placed = ordered(tree.parent, tree.node[voted(graph, tree)])
-        halves = (np.arange(len(tree.parent)) < 3) * 1.0
-        assert len(beyond_seams(graph, tree, placed, halves, np.array([0]), 5)) == found

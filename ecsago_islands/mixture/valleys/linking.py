@@ -18,7 +18,6 @@ from .significance import CLUMP_GAP, Valley, dips, gaps, is_valley
 
 MAX_LINK_ROUNDS = 200  # a bound only, as groups about halve in number each round
 WIDE_DIP_RATIO = 0.85  # a shallower dip between two groups is only their shape
-TIED_DIP = Valley(0.7, 3.0)  # the flat tops of ratings and counts have more chance dips
 THIN_DIP = Valley(0.85, 2.8)  # thin data has more components, and so more chance dips
 GAP = Valley(0.3, 4.0)  # strict, as each edge is searched at many places and widths
 WIDE_GAP = 12.0  # deviations that part any two components, however few their rows
@@ -27,13 +26,11 @@ BLOB_SADDLE = Valley(0.75, 2.0)  # against a blob's peak
 LONG_SADDLE = Valley(0.7, 2.6)  # stricter, as a long shape has many places to sink by chance
 
 
-def link_by_valleys(
-    sample: Passes, mixture: Mixture, clumps: bool = False, tied: bool = False
-) -> tuple[ndarray, bool]:
+def link_by_valleys(sample: Passes, mixture: Mixture, clumps: bool = False) -> tuple[ndarray, bool]:
     """Each component's cluster, numbered without gaps, and whether the rows are thin.
 
     A few rows cannot prove a valley, so distance alone may keep components apart, and a lesser one
-    if they are `clumps`. Clusters of `tied` values have flat tops and corners, and so more dips.
+    if they are `clumps`.
     """
     group = np.arange(len(mixture))
     overlap = sample.mixture_sums(mixture).overlap
@@ -75,7 +72,7 @@ def link_by_valleys(
             size = np.sqrt(groups.rows[a] * groups.rows[b])
             priority = np.bincount(pair_of, shared[edges]) / size
             no_saddle = np.zeros(len(keys), bool)
-        dip = THIN_DIP if density else TIED_DIP if tied else _wide_dip(len(group))
+        dip = THIN_DIP if density else _wide_dip(len(group))
         order = np.argsort(-priority, kind="stable")
         joins = _first_choices(
             assignment, group, groups, weak[order], strong[order], no_saddle[order], dip

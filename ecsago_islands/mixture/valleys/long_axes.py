@@ -25,12 +25,9 @@ ANGLES = 48  # in the plane of the first two, whose order may be chance
 BINS, REACH = 256, 4.0  # of a histogram, and the deviations that it covers each way
 WINDOWS = (1, 2, 4, 8, 16, 32)  # bins that are counted together
 STOUT = 3.0  # times their thickness; no better direction makes shorter slabs thin
-BEAD_SCALES = 6  # doublings of the thickness; larger beads show as dips or in the entropy
-ENTROPY_ROWS, ENTROPY_NEIGHBOR = 512, 4
+BEAD_SCALES = 6  # doublings of the thickness; larger beads show as dips
 LONG_CLUSTER = 0.75  # a deviation of this share of their spacing; round components span longer ones
 THIN_CLUSTER = 8.0  # times their thickness; noise and rows of blobs make stouter slabs
-STAGGER = 6.0  # deviations between their middles, from which they lie end to end and part anyway
-CHANCE_LEAN = 0.2  # of their thickness; a column that gains less from their length is left alone
 SLAB_GAP = Valley(0.25, 4.0)  # clear beyond doubt, since distances are changed for it
 LENGTHWISE_DIP = Valley(0.6, 4.0)  # a lesser one may still part clusters that shrinking would merge
 BETWEEN_BEADS = Valley(0.92, 4.0)  # in the density of pairs; a smooth slab loses under 5%
@@ -38,7 +35,6 @@ MAX_SLABS = 20  # more have too few rows each to be told from the lines of a lat
 IN_SLABS = 0.75  # of the rows; with fewer, the slabs are only those that chance showed
 MIN_SLAB = 20  # rows; fewer show nothing of their shape
 THINNEST_SLAB = 0.01  # of their spacing; thinner ones are the values of a discrete column
-CLUMPED = 0.3  # nats a direction under a Gaussian's entropy; an even spread lies 0.18 under
 
 
 def shrunk_axes(config: Config, rows: ndarray, names: Sequence[str]) -> ndarray:
@@ -81,22 +77,15 @@ def long_axes(rows: ndarray) -> ndarray:
     if not long or np.median(steps) < CLUMP_GAP * thickness:  # or slabs are several in one
         return none
     axes, lengths = axes[:, long], np.sqrt(variances[long])
-    end_to_end = squared_norms(np.diff(means @ axes / lengths, axis=0)).min() > STAGGER**2
     # Slabs may be no more than the values of a discrete column, or its zeros.
     leading = np.abs(normal @ basis * rows.std(axis=0)).argmax()
     values, ties = np.unique(rows[:, leading], return_counts=True)
-    discrete = 2 * np.median(np.diff(values)) > spacing or 3 * ties.max() > len(rows)
+    discrete = 2 * np.median(np.diff(values)) > np.median(steps) or 3 * ties.max() > len(rows)
     discrete |= thickness < THINNEST_SLAB * spacing
     slabs = [slab @ axes for slab in slabs]
-    if end_to_end or discrete or _are_clumped(slabs) or _are_beaded(slabs, thickness):
+    if discrete or _are_beaded(slabs, thickness):
         return none
-    # A column that leans on the axes only by chance stays as it is, and so keeps its ties.
-    axes = basis.T @ axes
-    leaning = (
-        squared_norms(axes * lengths) > (CHANCE_LEAN * rows.std(axis=0).clip(max=thickness)) ** 2
-    )
-    axes = np.linalg.qr(axes * leaning[:, None])[0] * leaning[:, None]
-    return (axes * np.sqrt(1 - thickness / lengths)).T
+    return (basis.T @ axes * np.sqrt(1 - thickness / lengths)).T
 
 
 def _warn(axes: ndarray, names: Sequence[str], config: Config) -> None:
@@ -206,23 +195,3 @@ def _are_beaded(slabs: list[ndarray], thickness: float) -> bool:
         near, far = near + short * pairs[:-1], far + short * pairs[1:] / growth
     error = np.sqrt(near) / 2
     return bool(is_valley(BETWEEN_BEADS, far, near, error).any())
-
-
-def _are_clumped(slabs: list[ndarray]) -> bool:
-    """Whether many small clusters hide in the slabs, where no histogram shows them. Their entropy,
-    by Kozachenko and Leonenko's estimate, is then well under that of a Gaussian.
-    """
-    deficits, width = [], slabs[0].shape[1]
-    for slab in slabs:
-        spread = slab.std(axis=0).clip(1e-300)
-        slab = (
-            np.unique(slab[:: -(-len(slab) // ENTROPY_ROWS)] - slab.mean(axis=0), axis=0) / spread
-        )
-        if len(slab) <= ENTROPY_NEIGHBOR:
-            return True
-        d2 = np.partition(distances2(slab, slab), ENTROPY_NEIGHBOR, axis=1)[:, ENTROPY_NEIGHBOR]
-        volume = width / 2 * np.log(math.pi * np.maximum(d2, 1e-300)).mean()
-        digammas = (1 / np.arange(ENTROPY_NEIGHBOR, len(slab))).sum()  # their difference
-        entropy = digammas + volume - math.lgamma(width / 2 + 1)
-        deficits.append(math.log(2 * math.pi * math.e) / 2 - entropy / width)
-    return bool(np.average(deficits, weights=list(map(len, slabs))) > CLUMPED)

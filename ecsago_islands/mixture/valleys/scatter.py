@@ -82,17 +82,13 @@ class HardAssignment:
         axes *= bins[:, None]
 
         entries, bandwidths = [], []
-        for side, inward in ((a, 1), (b, -1)):
+        for side in (a, b):
             rows, scatter = np.maximum(groups.rows[side], 1), groups.scatter[side]
-            # Each row is part of its group's mean, so the axis leans towards it. In many columns
-            # that bias alone would make two peaks, so its expected size is subtracted.
-            bias = np.einsum("kij,kij->k", metric, scatter) + groups.residual[side] / mean_variance
-            bias = np.minimum(bins * bias / rows**2, (RIGHT - LEFT) / 2) * whiten
             pair, component = _members(group, side)
             place = np.einsum(
                 "ki,ki->k", axes[pair], self.centers[component] - groups.mean[a[pair]]
             )
-            entries.append((component, pair, LEFT + place + inward * bias[pair]))
+            entries.append((component, pair, LEFT + place))
             variance = np.einsum("ki,ki->k", axes, np.einsum("kij,kj->ki", scatter, axes)) / rows
             bandwidths.append(0.9 * np.sqrt(variance) * rows**-0.2)  # Silverman's rule
 

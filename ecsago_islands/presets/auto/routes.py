@@ -43,8 +43,7 @@ def graph_route(mixture: Mixture, survey: Survey, fits: bool = False) -> Routed:
 
 def _by_valleys(mixture: Mixture, survey: Survey) -> tuple[Mixture, ndarray, bool]:
     """A broad component over several clusters is noise. Over one, it is that cluster's tail."""
-    clumps, tied = survey.clumps is not None, survey.sample.ties is not None
-    link = partial(link_by_valleys, survey.sample.rows, clumps=clumps, tied=tied)
+    link = partial(link_by_valleys, survey.sample.rows, clumps=survey.clumps is not None)
     if narrow := without_broad_noise(mixture):
         cluster, thin = link(narrow)
         if cluster.any():

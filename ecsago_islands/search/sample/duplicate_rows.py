@@ -7,7 +7,7 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from ...backends.passes import Anchors, Spread
-from ...mixture.suitability import LOCALLY_THIN
+from ...sizing import LOW_DIMENSION
 from ...utils.geometry import distances2, squared_norms
 
 SETS, NEIGHBORS = 4, 16
@@ -86,7 +86,7 @@ def _apart(
     apart = (odd > np.maximum(far, margin * middle)).any(axis=0)
     # Among noise a pile has usual neighbours, but they are as far as a uniform point's. In a few
     # columns so are a cluster's, and there the mixture tells which piles lie in noise.
-    if dimensions > LOCALLY_THIN:
+    if dimensions > LOW_DIMENSION:
         low, high = others.min(axis=0), others.max(axis=0)
         uniform = low + (high - low) * rng.random((PILE_PROBES, len(low)), np.float32)
         lone = np.quantile(neighbors(uniform, 0)[1], 1 - USUAL_ROWS)

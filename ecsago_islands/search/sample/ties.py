@@ -18,7 +18,6 @@ JUDGED_ROWS = 128  # whose neighbours are looked at
 MAX_CATEGORIES = 4  # a column with no more values may hold categories, which must stay apart
 TAIL_SHARE = 0.05  # counts thin out to a rarer value at one end; categories and levels do not
 ATOM_SHARE = 0.1  # of a column on one value among continuous ones; fewer make no sheet that shows
-ATOM_REACH = 5.0  # times the distance to its near values; farther ones may be another cluster
 NEIGHBORHOOD = 1 / 16  # of the rows: wider than any ball of the search, and narrower than a cluster
 FINE_CELL = 1 / 8  # of a neighbourhood's radius; finer steps show in no distance
 RESOLVING_ROWS = 64  # over the rows, is that share where they are few, and resolve less
@@ -109,7 +108,7 @@ def _cell(column: ndarray, distinct: ndarray, alone: bool) -> tuple[float, float
         return 0, np.nan, False, False
     atom = values[ties.argmax()]
     near, usual = np.quantile(np.abs(distinct[distinct != atom] - atom), [TAIL_SHARE, 0.5])
-    return min(usual, ATOM_REACH * near), atom, False, near < usual / 2
+    return usual, atom, False, near < usual / 2
 
 
 def _widest_step(gaps: ndarray, shares: ndarray) -> float:
