@@ -13,8 +13,8 @@ MIN_CLUSTER = 5  # fewer rows lie together by chance
 CLUSTER_DIVISOR = 8  # clusters of √rows / 8 are sought, so the sample grows only as √rows
 RARE_CLUSTER = 10  # rows of one that a search of all rows finds, however many those are
 LOW_DIMENSION = 4.2  # an estimate under this may be of 3 dimensions, where valleys can be seen
-SAMPLED_PER_CLUMP = 24  # rows; the sample grows if a clump has under two thirds of these
-SAMPLED_PER_NARROW_CLUMP = 96  # the same in few columns, where clumps may touch
+SAMPLED_PER_COMPACT = 24  # rows; the sample grows if a cluster has under two thirds of these
+SAMPLED_PER_NARROW = 96  # the same in few columns, where clusters may touch
 MAX_GROWN_SAMPLE = 1 << 28  # values, which bounds its memory
 
 

@@ -1,4 +1,4 @@
-"""The rows that a graph is built on: distinct, in random order, and without noise or piles."""
+"""The rows that a graph is built on: distinct, in random order, and without noise or duplicates."""
 
 from dataclasses import dataclass, replace
 
@@ -47,18 +47,18 @@ def graph_rows(
     source: GraphSource,
     count: int,
     base: MixtureModel,
-    piled: ndarray,
+    isolated: ndarray,
     rng: Generator,
 ) -> GraphRows:
     """About `count` of them and those of the niches, less those in the mixture's noise or in the
-    clusters `piled`.
+    clusters `isolated`.
     """
     (points, copies, share), spread = _even_rows(source, count, rng), source.rows.spread
     even, weight, niche = len(points), copies / share, np.full(len(points), -1)
     if source.niches:
         points, weight, niche = _with_niches(source, points, copies, share, rng)
     region = replace(base, labels_noise=True).label(resident := spread(points)).labels
-    if not (kept := (region >= 0) & ~np.isin(region, piled)).all():
+    if not (kept := (region >= 0) & ~np.isin(region, isolated)).all():
         points = points[kept]
         resident = spread(points) if len(points) else resident
     gridded, even = source.sample.gridded, int(kept[:even].sum())

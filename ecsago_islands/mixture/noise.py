@@ -15,7 +15,7 @@ CLEAR_NOISE_MARGIN = 3.0  # in log-density: a row this much likelier as noise is
 MIN_CLEAR_NOISE = 5  # fewer such rows are outliers, and no background
 MIN_NOISE_REACH = 0.75  # of the far rows that uniform noise would have; tails have far fewer
 BROAD_NOISE_OFFSET = 3.0  # deviations within which a wide component lies over the other rows
-BROAD_NOISE_RATIO = 1.5  # of its variance to theirs; a cloud's chance pieces are nearly as wide
+BROAD_NOISE_RATIO = 1.5  # of its variance to theirs; a mode's chance pieces are nearly as wide
 
 
 def uniform_probes(low: ndarray, high: ndarray, rng: Generator) -> ndarray:

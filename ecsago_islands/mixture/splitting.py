@@ -19,11 +19,11 @@ MAX_SPLITS = 16  # rounds of splitting; each at most doubles the components
 
 
 def split(
-    rows: Passes, mixture: Mixture, penalty: float, rng: Generator, clumps: bool = False
+    rows: Passes, mixture: Mixture, penalty: float, rng: Generator, compact: bool = False
 ) -> Mixture:
     """Try every component as two, and keep the pairs that `prune` would not merge again.
 
-    Among `clumps` only halves that share no row count, and a component is tried only once.
+    Among `compact` clusters only halves that share no row count, and a component is tried once.
     """
     if mixture.dimensions <= SPLIT_DIMENSIONS:
         return mixture
@@ -39,12 +39,12 @@ def split(
         entropy = np.bincount(overlap.first[paired], overlap.entropy[paired], size)[tried]
         kept = merging_loss(halves, tried, twins, entropy) >= penalty
         kept &= np.minimum(halves.counts[tried], halves.counts[twins]) >= MIN_COUNT
-        kept &= entropy == 0 if clumps else True
+        kept &= entropy == 0 if compact else True
         if not kept.any():
             break
         unchanged = mixture.subset(np.setdiff1d(np.arange(size), tried[kept]))
         parts = halves.subset(np.append(tried[kept], twins[kept]))
-        mixture, whole = em_step(rows, unchanged.joined(parts))[0], len(unchanged) * clumps
+        mixture, whole = em_step(rows, unchanged.joined(parts))[0], len(unchanged) * compact
     return mixture
 
 

@@ -1,4 +1,4 @@
-"""Whether the mixture suits the rows. It does where they are locally thin, or in round clusters.
+"""Whether the mixture suits the rows. It does where they are low-dimensional, or in round clusters.
 
 Real data in many columns is neither: its rows vary in many directions, but not alike in all.
 """
@@ -25,7 +25,7 @@ QUARTETS = 4096  # of rows, which measure a dimension to within 3%
 
 @dataclass(frozen=True)
 class LocalShape:
-    thin_or_round: bool
+    low_dimensional_or_round: bool
     noisy: bool  # some rows are as far from any other as uniform points would be
 
 

@@ -70,7 +70,7 @@ def _clustering(config: Config, shape: tuple[int, int], share: int, block_rows: 
     anchors = min(PLANNED_ANCHORS, 4 * linked // 3) + niche_rows // NICHE_ROWS_PER_ANCHOR
     graph = linked * (3 * row_bytes + 1000) + anchors * 4 * row_bytes
     # Very many clusters get no graph, but their components have sums and scatter matrices.
-    components = min(searched // sizing.SAMPLED_PER_CLUMP, PLANNED_COMPONENTS)
+    components = min(searched // sizing.SAMPLED_PER_COMPACT, PLANNED_COMPONENTS)
     host += max(graph, components * (6 * row_bytes + 8000))
     if config.backend == "cpu":
         per_sampled_row = row_bytes + 4 * min(columns, 16) + 24

@@ -11,7 +11,7 @@ from ..utils.errors import InputError
 from .blocks import map_blocks
 from .preparation import Preparation
 
-HEAVY_ROWS = 0.01  # the share that may be piles
+HEAVY_ROWS = 0.01  # the share that may stand for many duplicates
 MOST_VALUES = 1 << 24  # in the copies, unless the rows themselves hold more
 
 

@@ -1,7 +1,7 @@
-"""Finds out whether the rows lie in very many small clumps, and how small those are.
+"""Finds out whether the rows lie in very many small clusters, and how small those are.
 
 Where the density is smooth, a ball's squared radius grows by a steady factor each time that its
-rows double. It jumps where the ball outgrows a clump.
+rows double. It jumps where the ball outgrows a cluster.
 """
 
 import math
@@ -15,23 +15,25 @@ from .fitness import MIN_RADIUS2, bracket_neighbors
 
 MAX_ZOOMS = 2  # into a radial histogram's first bin; each resolves 256 times smaller a d²
 FEW_CLUSTERS = 256  # up to this many, a population of 1,024 finds them by itself
-CLUMP_CONTRAST = 1.35  # smooth rows stay under 1.2, and a lattice with gaps of 5 deviations has 1.4
+COMPACT_CONTRAST = (
+    1.35  # smooth rows stay under 1.2, and a lattice with gaps of 5 deviations has 1.4
+)
 LEAST_GROWTH = 0.01  # of log d²; a radial histogram resolves no less
-SMALL_CLUMP_EXCESS = 0.25  # of the jump's height, at the size of the small clumps
-MIN_CLUMP_NEIGHBORS = 4  # rows in a ball, where clumps are too small for MIN_NEIGHBORS
+SMALL_EXCESS = 0.25  # of the jump's height, at the size of the small clusters
+MIN_COMPACT_NEIGHBORS = 4  # rows in a ball, where clusters are too small for MIN_NEIGHBORS
 
 
 @dataclass(frozen=True)
-class Clumps:
+class CompactClusters:
     """Sizes are in rows of the sample."""
 
     typical: float
-    small: float  # few clumps have fewer rows
+    small: float  # few clusters have fewer rows
     radius2: float  # around one of its rows, of a ball that holds `small` rows
     contrast: float  # the jump, as a multiple of the steady growth
 
 
-def find_clumps(sample: Passes, probes: ndarray, guess: float) -> Clumps | None:
+def find_compact_clusters(sample: Passes, probes: ndarray, guess: float) -> CompactClusters | None:
     """`probes` are random rows of the sample, and `guess` is any squared distance between rows."""
     n_rows = sample.shape[0]
     largest = max(math.sqrt(n_rows), n_rows / FEW_CLUSTERS)
@@ -44,12 +46,14 @@ def find_clumps(sample: Passes, probes: ndarray, guess: float) -> Clumps | None:
     below, above = np.minimum.accumulate(growth), np.minimum.accumulate(growth[::-1])[::-1]
     contrast = growth / np.maximum(np.maximum(below, above), LEAST_GROWTH)
     peak = int(contrast.argmax())
-    if contrast[peak] < CLUMP_CONTRAST:
+    if contrast[peak] < COMPACT_CONTRAST:
         return None
     excess = np.maximum(contrast - 1, 0)
     typical = math.sqrt(2) * 2 ** np.average(np.arange(len(excess)), weights=excess**2)
-    first = int(np.argmax(excess >= SMALL_CLUMP_EXCESS * excess[peak]))
-    found = Clumps(typical, float(counts[first]), math.exp(log_radii[first]), contrast[peak])
+    first = int(np.argmax(excess >= SMALL_EXCESS * excess[peak]))
+    found = CompactClusters(
+        typical, float(counts[first]), math.exp(log_radii[first]), contrast[peak]
+    )
     return found if typical < largest else None
 
 

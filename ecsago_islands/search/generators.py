@@ -21,7 +21,7 @@ class Purpose(IntEnum):
     GRAPH_ROWS = 6
     SUITABILITY = 7
     ROUNDNESS = 8
-    WAVES = 9
+    BATCHES = 9
     FAR_CLUSTERS = 10
     SCAN = 11
 

@@ -17,7 +17,7 @@ CLEARLY_POSITIVE = 0.15  # above this the quick silhouette spares us the exact o
 # With fewer rows in the typical cluster, some other cluster's few rows lie nearer by chance.
 MIN_JUDGED_CLUSTER = 8
 STABLE_PART = 0.8
-STABLE_IN_MIXTURE = 0.95  # in a few columns, all sets of anchors find the same chance clumps
+STABLE_IN_MIXTURE = 0.95  # in a few columns, all sets of anchors find the same chance clusters
 LEAST_SHARE = 0.02  # of its cluster; among very many smaller parts, some are stable by chance
 LEAST_ROWS = 30  # likewise
 NAMED = 12  # clusters, in one line

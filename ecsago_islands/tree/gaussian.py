@@ -1,6 +1,6 @@
 """Keeps a branch whole if its rows look like one Gaussian.
 
-Modularity gains by halving any large group, and any cloud has a few clumps by chance. But along
+Modularity gains by halving any large group, and any sample has chance dense spots. But along
 the axis towards such a piece, a Gaussian's rows are still normal.
 """
 

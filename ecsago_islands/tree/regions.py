@@ -23,7 +23,7 @@ def find_regions(
     rng: Generator,
 ) -> Linked:
     """A cluster of the `model` needs `min_size` rows, and one among its noise `rare_size`."""
-    model, points = _with_piles(with_fence(model, sample.rows), rows, sample)
+    model, points = _with_duplicates(with_fence(model, sample.rows), rows, sample)
     model, owned = number_clusters(rows, model, min_size)
     if sample.drawn < rows.shape[0] and not sample.gridded:
         noise = _noise_rows(model, owned, route, rows)
@@ -31,20 +31,22 @@ def find_regions(
         if len(centers):
             model, points = model.with_clusters(centers, sigma2), np.vstack([points, centers])
             model, owned = number_clusters(rows, model, rare_size)
-    piled = {point.tobytes() for point in points}
-    own = [center.tobytes() in piled for center in model.centers] if piled else []
+    isolated = {point.tobytes() for point in points}
+    own = [center.tobytes() in isolated for center in model.centers] if isolated else []
     return Linked(model, owned, route, np.unique(model.cluster[own]))
 
 
-def _with_piles(
+def _with_duplicates(
     model: MixtureModel, rows: DistributedRows, sample: Sample
 ) -> tuple[MixtureModel, ndarray]:
-    """With a cluster for each pile that lies apart or in the noise. Also their points."""
-    if not (piles := sample.piles):
+    """With a cluster for each duplicate group that lies apart or in noise, and their points."""
+    if not (duplicates := sample.duplicates):
         return model, model.centers[:0]
-    labelling = replace(model, labels_noise=True).label(rows.local.with_rows(piles.points))
-    own = piles.apart | (labelling.labels < 0)
-    return model.with_clusters(piles.points[own], piles.radius2[own]), piles.points[own]
+    labelling = replace(model, labels_noise=True).label(rows.local.with_rows(duplicates.points))
+    own = duplicates.apart | (labelling.labels < 0)
+    return model.with_clusters(duplicates.points[own], duplicates.radius2[own]), duplicates.points[
+        own
+    ]
 
 
 def _noise_rows(model: MixtureModel, owned: ndarray, route: Route, rows: DistributedRows) -> int:

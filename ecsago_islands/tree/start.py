@@ -25,17 +25,17 @@ from ..graph.anchors import (
 )
 from ..graph.capacity import Capacity
 from ..graph.choice import find_communities
-from ..graph.cloud import (
-    CLOUD_CUT,
+from ..graph.routing import router_for
+from ..graph.rows import GraphRows, GraphSource, graph_rows, shuffled
+from ..graph.unimodality import (
     NEARNESS_ROWS,
+    UNIMODAL_CUT,
     beats_gaussian,
     cut_ratio,
     gaussian_levels,
     hides_clusters,
     level_of_gaps,
 )
-from ..graph.routing import router_for
-from ..graph.rows import GraphRows, GraphSource, graph_rows, shuffled
 from ..mixture.model import MixtureModel
 from ..parallel.rows import DistributedRows
 from ..utils.threads import own_generators, side_by_side, thread_map
@@ -106,7 +106,7 @@ def _start(
     rng: Generator,
 ) -> Start | None:
     assert isinstance(linked.model, MixtureModel)
-    rows = graph_rows(source, capacity.rows, linked.model, linked.piled, rng)
+    rows = graph_rows(source, capacity.rows, linked.model, linked.isolated, rng)
     if not has_graph(rows.even):
         return None
     graph = _graph_of(rows, source, min(capacity.anchors, rows.even // ROWS_PER_ANCHOR), rng)
@@ -158,9 +158,9 @@ def _by_communities(
     )
     # A small Gaussian settles clear cases. With more anchors its cuts would be thinner, by at most
     # the cube root, as the rows have over three dimensions.
-    if fewer < anchors and cut_ratio(found, gaussian) * np.cbrt(anchors / fewer) >= CLOUD_CUT:
+    if fewer < anchors and cut_ratio(found, gaussian) * np.cbrt(anchors / fewer) >= UNIMODAL_CUT:
         gaussian = gaussian_of(len(points), anchors)
-    if cut_ratio(found, gaussian) >= CLOUD_CUT:
+    if cut_ratio(found, gaussian) >= UNIMODAL_CUT:
         if (gaps := level_of_gaps(found, gaussian)) is not None:
             piece = found.joint[gaps]
         if beats_gaussian(found, gaussian):  # a close call, so that level is a rival

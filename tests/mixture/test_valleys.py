@@ -53,5 +53,5 @@ def test_components_join_along_even_rows_and_not_across_a_gap():
     rows = np.r_[np.linspace(0, 20, 400), np.linspace(24, 34, 200)][:, None]
     centers = np.array([[5.0], [15], [29]])
     mixture = make_mixture(centers, np.full(3, 100 / 12), np.full(3, 200.0), 0, np.array([34.0]))
-    cluster, thin = link_by_valleys(ReferenceBackend(rows), mixture)
-    assert (cluster.tolist(), thin) == ([0, 0, 1], True)
+    cluster, low_dimensional = link_by_valleys(ReferenceBackend(rows), mixture)
+    assert (cluster.tolist(), low_dimensional) == ([0, 0, 1], True)

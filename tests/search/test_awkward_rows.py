@@ -1,4 +1,4 @@
-"""Piles of identical rows, tied values, and long clusters side by side."""
+"""Groups of identical rows, tied values, and long clusters side by side."""
 
 import numpy as np
 import pytest
@@ -10,12 +10,12 @@ from support.fits import fit, prepared, reloaded
 
 from benchmarks.data import planted
 from ecsago_islands.cli import main
-from ecsago_islands.search.sample.ties import find_cells
+from ecsago_islands.search.sample.ties import find_quantisation
 
 X, Y = blobs()
 
 
-def piled(rows, points, copies):
+def with_copies(rows, points, copies):
     return np.vstack([rows, np.repeat(points, copies, axis=0)])
 
 
@@ -28,42 +28,42 @@ def assert_own_clusters(model, rows, points):
 
 @pytest.mark.parametrize("copies", [10, 600, 50_000])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_a_pile_apart_is_a_cluster_and_one_inside_is_part_of_its_own(copies, weighted):
+def test_a_duplicate_group_apart_is_a_cluster_and_one_inside_is_part_of_its_own(copies, weighted):
     points = [[-30, -30], [10, 10], [20.3, 20.1]]
     weights = np.r_[np.ones(600), [copies] * 3] if weighted else None
-    model = fit(piled(X, points, 1 if weighted else copies), weights, min_cluster_size=10)
+    model = fit(with_copies(X, points, 1 if weighted else copies), weights, min_cluster_size=10)
     assert_own_clusters(model, X, points[:2])
-    assert adjusted_rand_score(np.r_[Y, 1], model.predict(piled(X, points[2:], 1))) == 1
+    assert adjusted_rand_score(np.r_[Y, 1], model.predict(with_copies(X, points[2:], 1))) == 1
     assert model.membership_[600:].min() > 0.9
 
 
-def test_weights_that_sum_to_one_may_hold_a_pile():
-    model = fit(piled(X, [[-30, -30]], 1), np.r_[np.ones(600), 600] / 1200)
+def test_weights_that_sum_to_one_may_hold_a_duplicate_group():
+    model = fit(with_copies(X, [[-30, -30]], 1), np.r_[np.ones(600), 600] / 1200)
     assert np.array_equal(model.labels_, np.r_[Y + 1, 0])
 
 
 @pytest.mark.parametrize("columns", [2, 16])
-def test_a_pile_in_the_noise_is_a_cluster(columns):
+def test_a_duplicate_group_in_the_noise_is_a_cluster(columns):
     rows, truth = planted(3000, columns, 5, 0.3, 10, 3, seed=1)
     noise, members = rows[truth < 0][:9], rows[truth >= 0]
     point = noise[[np.square(noise[:, None] - members).sum(axis=2).min(axis=1).argmax()]]
-    model = fit(piled(rows, point, 500))
+    model = fit(with_copies(rows, point, 500))
     assert_own_clusters(model, members, point)
     assert model.n_clusters_ == 6
 
 
 def test_the_graph_keeps_an_empty_vector_out_of_the_topics(tmp_path):
     rows, truth = topics(1500, 8)
-    model = reloaded(fit(everything := piled(rows, np.zeros((1, 48)), 700)), tmp_path)
+    model = reloaded(fit(everything := with_copies(rows, np.zeros((1, 48)), 700)), tmp_path)
     assert_own_clusters(model, rows, np.zeros((1, 48)))
     assert adjusted_rand_score(truth, model.labels_[:1500]) > 0.9
     assert np.array_equal(model.predict(everything), model.labels_)
     assert np.array_equal(np.bincount(model.labels_), model._result.sizes)
 
 
-def test_a_pile_beside_one_cloud_is_a_cluster():
+def test_a_duplicate_group_beside_one_cloud_is_a_cluster():
     rows = np.random.default_rng(0).normal(size=(600, 20)) / np.arange(1, 21)
-    assert_own_clusters(fit(piled(rows, point := np.full((1, 20), 0.6), 200)), rows, point)
+    assert_own_clusters(fit(with_copies(rows, point := np.full((1, 20), 0.6), 200)), rows, point)
 
 
 def test_a_few_points_repeated_are_a_cluster_each_and_many_are_as_one_copy():
@@ -108,7 +108,7 @@ def test_each_kind_of_column_gets_its_cells():
     measure, flag = rng.normal(size=1024), rng.random(1024) < 0.5
     count, rating = rng.poisson(0.3, 1024), 0.5 * rng.integers(1, 6, 1024)
     rows = np.column_stack([measure, count, rating, 100 * flag, measure.round(2)])
-    cells = find_cells(rows, rows, recurring=False)
+    cells = find_quantisation(rows, rows, recurring=False)
     assert cells.width.tolist() == [0, 1, 0.5, 0, 0]
     assert not cells.whole
 
@@ -181,10 +181,10 @@ def test_other_slabs_keep_their_distances(rows):
 
 
 def everything_awkward():
-    """Long clusters, a count, and a pile that only the last shard holds."""
+    """Long clusters, a count, and a duplicate group that only the last shard holds."""
     rows, y = side_by_side(1500, 2, 50, 3)
     rows = np.c_[rows, np.random.default_rng(0).poisson(0.5, 1500)]
-    return piled(rows, [[0, 0, 25]], 1600), np.r_[y, [3] * 1600]
+    return with_copies(rows, [[0, 0, 25]], 1600), np.r_[y, [3] * 1600]
 
 
 def test_ranks_agree_on_awkward_rows(tmp_path, monkeypatch):

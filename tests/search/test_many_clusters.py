@@ -15,9 +15,9 @@ from ecsago_islands.backends.device import Device
 from ecsago_islands.backends.factory import open_backend
 from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.graph import capacity
-from ecsago_islands.graph.cloud import hides_clusters
-from ecsago_islands.presets.auto.survey import CENSUS_PROBES
-from ecsago_islands.search.count_estimate import find_clumps
+from ecsago_islands.graph.unimodality import hides_clusters
+from ecsago_islands.presets.auto.survey import COUNT_PROBES
+from ecsago_islands.search.count_estimate import find_compact_clusters
 
 
 def lattice(rows, side, gap):
@@ -57,21 +57,21 @@ def test_they_are_found_with_no_flag(backend_name, name, caplog):
     assert not caplog.text
 
 
-def census(rows):
-    return find_clumps(ReferenceBackend(rows), np.float32(rows[:CENSUS_PROBES]), 1.0)
+def estimate(rows):
+    return find_compact_clusters(ReferenceBackend(rows), np.float32(rows[:COUNT_PROBES]), 1.0)
 
 
 @given(st.integers(10, 25), st.sampled_from([4, 30]), st.sampled_from([1e-4, 1, 1e6]))
-def test_the_census_measures_clumps_in_any_unit(size, columns, unit):
-    clumps = census(np.float32(unit) * many(1500, columns, 1500 // size, size)[0])
-    assert size / 2 < clumps.typical < 2 * size
-    assert clumps.small <= size
+def test_the_count_estimate_measures_compact_clusters_in_any_unit(size, columns, unit):
+    compact = estimate(np.float32(unit) * many(1500, columns, 1500 // size, size)[0])
+    assert size / 2 < compact.typical < 2 * size
+    assert compact.small <= size
 
 
 @pytest.mark.parametrize("columns", [1, 2, 8, 200])
-def test_the_census_sees_none_in_a_cloud_or_in_a_few_clusters(columns):
-    assert census(np.random.default_rng(0).random((3000, columns), np.float32)) is None
-    assert census(planted(3000, columns, 8, 0.3, 10, 10, 0)[0]) is None
+def test_the_count_estimate_sees_none_in_a_cloud_or_in_a_few_clusters(columns):
+    assert estimate(np.random.default_rng(0).random((3000, columns), np.float32)) is None
+    assert estimate(planted(3000, columns, 8, 0.3, 10, 10, 0)[0]) is None
 
 
 def test_near_copies_are_not_clusters():
@@ -94,10 +94,10 @@ def test_the_sample_grows_until_it_holds_enough_of_each(monkeypatch, caplog):
 @pytest.mark.parametrize(
     ("limits", "remedy"),
     [
-        ({"search.waves.MAX_NICHES": 100}, "Raise --min-cluster-size"),
+        ({"search.batches.MAX_NICHES": 100}, "Raise --min-cluster-size"),
         (
             {
-                "search.count_estimate.CLUMP_CONTRAST": np.inf,
+                "search.count_estimate.COMPACT_CONTRAST": np.inf,
                 "presets.auto.search.MAX_POPULATION": 32,
                 "presets.auto.MAX_POPULATION": 32,
             },
@@ -113,7 +113,7 @@ def test_a_limit_that_is_reached_names_its_remedy(limits, remedy, monkeypatch, c
     assert remedy in caplog.text
 
 
-def test_ranks_divide_the_waves_and_one_rank_replays_them(tmp_path):
+def test_ranks_divide_the_batches_and_one_rank_replays_them(tmp_path):
     rows, truth = many(12_000, 20, 600, 0)
     np.save(tmp_path / "rows.npy", rows[np.argsort(truth)])
     for name, ranks, flags in (
@@ -145,9 +145,9 @@ def test_the_graph_grows_for_clusters_that_are_not_round(small_graph, backend_na
 
 
 @pytest.mark.parametrize("spread", [0.15, 0.45])
-def test_clumps_that_are_not_round_are_left_to_the_graph(spread):
+def test_compact_clusters_that_are_not_round_are_left_to_the_graph(spread):
     X, y = topics(6000, 64, 300, spread, 0)
-    assert census(X)
+    assert estimate(X)
     model = ECSAGO(random_state=0, backend="cpu").fit(X)
     assert model.route_ == "graph" and ari(y, model.labels_) > 0.95
 

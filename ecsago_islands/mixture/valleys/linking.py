@@ -1,7 +1,7 @@
 """Joins components into clusters wherever no density valley parts them.
 
 Groups grow in rounds, and each candidate pair is tested as two whole groups, so that overlapping
-blobs do not chain. Where rows are thin, lying locally in three dimensions or fewer, two groups also
+blobs do not chain. Where rows lie locally in three dimensions or fewer, two groups also
 join if the density holds up where they touch. That is what keeps a curved shape whole.
 """
 
@@ -14,11 +14,11 @@ from ...backends.passes import Passes
 from ..parameters import Mixture
 from .density import DensityProfile, measure_density
 from .scatter import HardAssignment, Scatters, hard_assignment
-from .significance import CLUMP_GAP, Valley, dips, gaps, is_valley
+from .significance import COMPACT_GAP, Valley, dips, gaps, is_valley
 
 MAX_LINK_ROUNDS = 200  # a bound only, as groups about halve in number each round
 WIDE_DIP_RATIO = 0.85  # a shallower dip between two groups is only their shape
-THIN_DIP = Valley(0.85, 2.8)  # thin data has more components, and so more chance dips
+LOW_DIMENSIONAL_DIP = Valley(0.85, 2.8)  # more components have more chance dips
 GAP = Valley(0.3, 4.0)  # strict, as each edge is searched at many places and widths
 WIDE_GAP = 12.0  # deviations that part any two components, however few their rows
 GAP_REACH = 6  # balls' worth of rows beside a gap; farther ones say nothing of it
@@ -26,11 +26,13 @@ BLOB_SADDLE = Valley(0.75, 2.0)  # against a blob's peak
 LONG_SADDLE = Valley(0.7, 2.6)  # stricter, as a long shape has many places to sink by chance
 
 
-def link_by_valleys(sample: Passes, mixture: Mixture, clumps: bool = False) -> tuple[ndarray, bool]:
-    """Each component's cluster, numbered without gaps, and whether the rows are thin.
+def link_by_valleys(
+    sample: Passes, mixture: Mixture, compact: bool = False
+) -> tuple[ndarray, bool]:
+    """Each component's cluster, numbered without gaps, and whether the rows are low-dimensional.
 
     A few rows cannot prove a valley, so distance alone may keep components apart, and a lesser one
-    if they are `clumps`.
+    if they are `compact` clusters.
     """
     group = np.arange(len(mixture))
     overlap = sample.mixture_sums(mixture).overlap
@@ -38,15 +40,15 @@ def link_by_valleys(sample: Passes, mixture: Mixture, clumps: bool = False) -> t
     if not touching.any():
         return group.astype(np.int32), False
     assignment = hard_assignment(sample, mixture)
-    thin = assignment.scatters.are_thin()
-    if clumps or not thin:  # without entropy, no row is in doubt between the two
+    low_dimensional = assignment.scatters.are_low_dimensional()
+    if compact or not low_dimensional:  # without entropy, no row is in doubt between the two
         touching &= overlap.entropy > 0
     pairs = overlap.first[touching], overlap.second[touching]
-    gap = CLUMP_GAP if clumps else WIDE_GAP
+    gap = COMPACT_GAP if compact else WIDE_GAP
     touching[touching] = assignment.scatters.separation(*pairs) < gap
     ends = np.stack([overlap.first[touching], overlap.second[touching]])
     shared = overlap.rows[touching]
-    if thin and len(shared):
+    if low_dimensional and len(shared):
         density = measure_density(sample, mixture, *ends)
         open_edges = ~_have_gaps(assignment, density, ends)
     else:
@@ -72,7 +74,7 @@ def link_by_valleys(sample: Passes, mixture: Mixture, clumps: bool = False) -> t
             size = np.sqrt(groups.rows[a] * groups.rows[b])
             priority = np.bincount(pair_of, shared[edges]) / size
             no_saddle = np.zeros(len(keys), bool)
-        dip = THIN_DIP if density else _wide_dip(len(group))
+        dip = LOW_DIMENSIONAL_DIP if density else _wide_dip(len(group))
         order = np.argsort(-priority, kind="stable")
         joins = _first_choices(
             assignment, group, groups, weak[order], strong[order], no_saddle[order], dip
@@ -80,7 +82,7 @@ def link_by_valleys(sample: Passes, mixture: Mixture, clumps: bool = False) -> t
         if not joins:
             break
         group = _joined(group, joins)
-    return group.astype(np.int32), thin
+    return group.astype(np.int32), low_dimensional
 
 
 def _have_gaps(assignment: HardAssignment, density: DensityProfile, ends: ndarray) -> ndarray:

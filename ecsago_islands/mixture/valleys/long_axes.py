@@ -15,7 +15,7 @@ from numpy import ndarray
 from ...config import Config
 from ...utils.axes import leading_axes
 from ...utils.geometry import distances2, squared_norms
-from .significance import CLUMP_GAP, Valley, is_valley
+from .significance import COMPACT_GAP, Valley, is_valley
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ def long_axes(rows: ndarray) -> ndarray:
     shortest = max(LONG_CLUSTER * spacing, THIN_CLUSTER * thickness)
     longest_first = np.flatnonzero(variances > shortest**2)[::-1]
     long = list(takewhile(lambda i: not _dip_along(slabs, axes[:, i]), longest_first))
-    if not long or np.median(steps) < CLUMP_GAP * thickness:  # or slabs are several in one
+    if not long or np.median(steps) < COMPACT_GAP * thickness:  # or slabs are several in one
         return none
     axes, lengths = axes[:, long], np.sqrt(variances[long])
     # Slabs may be no more than the values of a discrete column, or its zeros.

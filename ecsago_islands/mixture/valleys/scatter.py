@@ -11,10 +11,12 @@ from ...utils.geometry import squared_norms
 from ..parameters import Mixture
 from .significance import LEFT, RIGHT
 
-JUDGED_COMPONENTS = 256  # at most, for the principal axes and for thinness
+JUDGED_COMPONENTS = 256  # at most, for the principal axes and for the dimension
 MAX_DIRECTIONS = 16  # that rows are projected on; scatter matrices grow as the square
 SHRINKAGE = 0.4  # of a covariance towards a round one, since few rows estimate it badly
-THIN_SHARE = 0.95  # of the local variance in three directions, where balls can see a valley
+IN_THREE_DIRECTIONS = (
+    0.95  # of the local variance in three directions, where balls can see a valley
+)
 
 
 @dataclass(frozen=True)
@@ -47,12 +49,12 @@ class Scatters:
             np.maximum(along / (self.rows[a] + self.rows[b]), 1e-300)
         )
 
-    def are_thin(self) -> bool:
+    def are_low_dimensional(self) -> bool:
         """Whether rows lie locally in three dimensions or fewer, where a ball can see a valley."""
         some = slice(None, None, -(-len(self.rows) // JUDGED_COMPONENTS))
         largest = np.linalg.eigvalsh(self.scatter[some])[:, -3:].sum(axis=1)
         share = np.average(largest / (self.spread + self.residual)[some], 0, self.rows[some])
-        return bool(share >= THIN_SHARE)
+        return bool(share >= IN_THREE_DIRECTIONS)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from numpy import ndarray
 from ...backends.passes import AXIS_BINS
 
 LEFT, RIGHT = AXIS_BINS // 4, 3 * AXIS_BINS // 4  # the bins on which a histogram puts the two means
-CLUMP_GAP = 4.5  # deviations that part two clumps; pieces of one even spread lie under 4 apart
+COMPACT_GAP = 4.5  # deviations that part two clusters; pieces of one even spread lie under 4 apart
 
 
 class Valley(NamedTuple):

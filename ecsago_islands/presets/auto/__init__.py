@@ -19,12 +19,12 @@ from ...mixture.parameters import Mixture
 from ...mixture.pruning import bic_penalty
 from ...mixture.splitting import split
 from ...parallel.job import Job
+from ...search.batches import Batches
 from ...search.generators import Purpose, generator
 from ...search.niching import most_prominent, niche_leaders
 from ...search.pooling import pooled
 from ...search.population import Population, join
 from ...search.state import SearchState
-from ...search.waves import Waves
 from ...tree.growing import Clustering, grow_tree
 from ...tree.regions import find_regions
 from ...tree.routes import Linked, Route
@@ -44,10 +44,10 @@ class Auto(AutoSearch):
         mixture = initial_mixture(niches.centers, niches.sigma2, self.sample.shape[0], self.box)
         penalty = bic_penalty(mixture.dimensions, self.merge_fitness.neighbors)
         mixture = fit_em(self.sample, mixture, penalty, self.probes)
-        if not self.clumps:
+        if not self.compact:
             warn_if_crowded(mixture, len(niches), self._capacity)
         rng = self._generator(Purpose.SPLITTING)
-        return split(self.sample, mixture, penalty, rng, clumps=self.clumps is not None)
+        return split(self.sample, mixture, penalty, rng, compact=self.compact is not None)
 
     def link(self, mixture: Mixture) -> Linked:
         return self._linked(*choose_route(mixture, self.survey, self._generator(Purpose.ROUNDNESS)))
@@ -68,7 +68,7 @@ class Auto(AutoSearch):
         if found := grow_tree(linked, source, self.config, self.survey.min_size, device, rng):
             return found
         assert isinstance(linked.model, MixtureModel)
-        fitted = linked.model.mixture.subset(~np.isin(linked.model.cluster, linked.piled))
+        fitted = linked.model.mixture.subset(~np.isin(linked.model.cluster, linked.isolated))
         linked = self._linked(*graph_route(fitted, self.survey))
         return self.tree(linked, niches, self.scan(linked), device)
 
@@ -86,11 +86,11 @@ class Auto(AutoSearch):
         assert niches is not None
         if self.rows.partition.sharded:
             niches = self._leaders([self.merge_fitness.rescore(niches)])
-        if not self.clumps:
+        if not self.compact:
             return niches
-        warn_if_undersampled(self.clumps.typical, self.survey.sample.drawn, self.rows.shape[0])
-        waves = Waves(self.sample, self.merge_fitness, self.clumps)
-        return waves.extend(niches, self._generator(Purpose.WAVES))
+        warn_if_undersampled(self.compact.typical, self.survey.sample.drawn, self.rows.shape[0])
+        batches = Batches(self.sample, self.merge_fitness, self.compact)
+        return batches.extend(niches, self._generator(Purpose.BATCHES))
 
     def _generator(self, purpose: Purpose) -> Generator:
         return generator(self.seed, 0, 0, purpose)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from ...mixture.parameters import Mixture
-from ...search.count_estimate import MIN_CLUMP_NEIGHBORS
+from ...search.count_estimate import MIN_COMPACT_NEIGHBORS
 
 log = logging.getLogger(__name__)
 
@@ -21,11 +21,11 @@ def warn_if_crowded(mixture: Mixture, niches: int, capacity: int) -> None:
         )
 
 
-def warn_if_undersampled(per_clump: float, sampled: int, n_rows: int) -> None:
-    if sampled < n_rows and per_clump < 2 * MIN_CLUMP_NEIGHBORS:
+def warn_if_undersampled(per_cluster: float, sampled: int, n_rows: int) -> None:
+    if sampled < n_rows and per_cluster < 2 * MIN_COMPACT_NEIGHBORS:
         log.warning(
-            f"the sample stopped at {sampled:,} rows, about {per_clump:.0f} of each cluster, so "
-            f"some will be missed. --min-cluster-size {per_clump * n_rows / sampled / 2:.0f} "
+            f"the sample stopped at {sampled:,} rows, about {per_cluster:.0f} of each cluster, so "
+            f"some will be missed. --min-cluster-size {per_cluster * n_rows / sampled / 2:.0f} "
             "enlarges it"
         )
 

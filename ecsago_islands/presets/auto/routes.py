@@ -17,19 +17,19 @@ from ...tree.routes import Route
 from .survey import Survey
 
 Routed = tuple[Mixture, ndarray, Route]  # the array has each component's cluster
-DISTINCT_CONTRAST = 2.0  # from which clumps lie apart, whatever their shape
+DISTINCT_CONTRAST = 2.0  # from which clusters lie apart, whatever their shape
 
 
 def choose_route(mixture: Mixture, survey: Survey, rng: Generator) -> Routed:
-    """The valley tests' clusters stand if the rows are thin, or in several round clusters.
+    """The valley tests' clusters stand if the rows are low-dimensional, or the clusters round.
     Otherwise the graph will decide, and the mixture only says which rows are noise.
     """
     fits = False
     if survey.suits_mixture:
-        mixture, cluster, thin = _by_valleys(mixture, survey)
-        if thin or not has_graph(len(survey.drawn)):
+        mixture, cluster, low_dimensional = _by_valleys(mixture, survey)
+        if low_dimensional or not has_graph(len(survey.drawn)):
             return mixture, cluster, Route.VALLEYS
-        distinct = survey.clumps is not None and survey.clumps.contrast >= DISTINCT_CONTRAST
+        distinct = survey.compact is not None and survey.compact.contrast >= DISTINCT_CONTRAST
         distinct &= cluster.max() >= FEW_CLUSTERS  # the graph does better on fewer
         if (fits := distinct or _is_round(mixture, cluster, survey, rng)) and cluster.any():
             return mixture, cluster, Route.ROUND
@@ -43,11 +43,11 @@ def graph_route(mixture: Mixture, survey: Survey, fits: bool = False) -> Routed:
 
 def _by_valleys(mixture: Mixture, survey: Survey) -> tuple[Mixture, ndarray, bool]:
     """A broad component over several clusters is noise. Over one, it is that cluster's tail."""
-    link = partial(link_by_valleys, survey.sample.rows, clumps=survey.clumps is not None)
+    link = partial(link_by_valleys, survey.sample.rows, compact=survey.compact is not None)
     if narrow := without_broad_noise(mixture):
-        cluster, thin = link(narrow)
+        cluster, low_dimensional = link(narrow)
         if cluster.any():
-            return narrow, cluster, thin
+            return narrow, cluster, low_dimensional
     return mixture, *link(mixture)
 
 

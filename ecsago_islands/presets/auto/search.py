@@ -9,7 +9,7 @@ from numpy import ndarray
 from ...config import Config
 from ...mixture.noise import uniform_probes
 from ...parallel.rows import DistributedRows, Partition
-from ...search.count_estimate import MIN_CLUMP_NEIGHBORS
+from ...search.count_estimate import MIN_COMPACT_NEIGHBORS
 from ...search.fitness import MIN_NEIGHBORS, NEIGHBOR_FACTOR, BallFitness
 from ...search.generators import Generators, Purpose, generator
 from ...search.niching import most_prominent, niche_leaders
@@ -24,7 +24,7 @@ MIN_POPULATION, MAX_POPULATION = 16, 1024  # enough to mate; few enough to compa
 MAX_GENERATIONS = 60  # a bound only, as stalled restarts usually end the search sooner
 MAX_MIGRANTS = 128  # bounds a message, and the work of admitting it
 MIN_ISLAND = 32  # individuals, when islands divide the population; fewer hardly mate
-BRIEF_SEARCH = 8  # divides the population where the graph or the waves will find the clusters
+BRIEF_SEARCH = 8  # divides the population where the graph or the batches will find the clusters
 BRIEF_GENERATIONS = 7  # of that search: by default, until the first migrants arrive
 
 
@@ -36,7 +36,7 @@ class AutoSearch:
         # The stages after the search work on a sample of all rows.
         rng = generator(config.seed, rows.partition.index, 0, Purpose.SAMPLE)
         self.survey = survey = survey_rows(rows, config, rng)
-        sample, self.graph_rows, self.clumps = survey.sample, survey.drawn, survey.clumps
+        sample, self.graph_rows, self.compact = survey.sample, survey.drawn, survey.compact
         self.sample, self.box = sample.rows, sample.high - sample.low
         self.probes = rows.local.with_rows(uniform_probes(sample.low, sample.high, rng))
         self.merge_fitness = self.fitness = self._fitness(sample)
@@ -50,7 +50,7 @@ class AutoSearch:
         self.niche_factor = self.fitness.niche_factor
         total = round(POPULATION_FACTOR * math.sqrt(self.sample.shape[0]))
         total, self.generations = min(MAX_POPULATION, total), MAX_GENERATIONS
-        if self.clumps or not survey.suits_mixture:
+        if self.compact or not survey.suits_mixture:
             total, self.generations = total // BRIEF_SEARCH, BRIEF_GENERATIONS
         each = max(-(-total // (config.islands or 1)), min(total, MIN_ISLAND))
         self.population = config.population or max(each, MIN_POPULATION)
@@ -82,7 +82,7 @@ class AutoSearch:
         n_rows = sample.rows.shape[0]
         fewest = min(MIN_NEIGHBORS, max(2, n_rows // 4))
         usual = NEIGHBOR_FACTOR * math.sqrt(n_rows * sample.drawn / self.rows.shape[0])
-        if self.clumps:  # a ball must fit inside one
-            usual = min(usual, max(self.clumps.small, MIN_CLUMP_NEIGHBORS))
-            fewest = min(fewest, MIN_CLUMP_NEIGHBORS)
+        if self.compact:  # a ball must fit inside one
+            usual = min(usual, max(self.compact.small, MIN_COMPACT_NEIGHBORS))
+            fewest = min(fewest, MIN_COMPACT_NEIGHBORS)
         return BallFitness(sample.rows, int(np.count_nonzero(self.box)), max(fewest, usual), fewest)

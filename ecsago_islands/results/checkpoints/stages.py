@@ -7,6 +7,7 @@ works them out again from the search's state.
 import hashlib
 import logging
 from collections.abc import Callable
+from importlib.resources import files
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,7 +25,7 @@ MOST_WARNINGS = 1 << 20
 
 
 def code_digest() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    sources = sorted(Path(str(files(__name__.partition(".")[0]))).rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 

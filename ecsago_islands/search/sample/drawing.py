@@ -10,8 +10,8 @@ from ... import sizing
 from ...parallel.rows import DistributedRows, Partition
 from ...preprocess.blocks import Extent, draw_indices, map_blocks, own_blocks, shard_extent
 from ...utils.jit import kernel
-from .duplicate_rows import Piles, are_piles, judged
-from .ties import Quantisation, find_cells
+from .duplicate_rows import DuplicateGroups, are_groups, judged
+from .ties import Quantisation, find_quantisation
 
 NEGATIVE_ZERO = 0x80000000  # the bits of a float32
 TIE_PROBES = 1024  # rows that judge the columns; a fixed count gives one verdict at any size
@@ -25,7 +25,7 @@ class Sample:
     drawn: int  # rows, before any were dropped
     low: ndarray  # the bounding box
     high: ndarray
-    piles: Piles | None  # the rows that have very many copies
+    duplicates: DuplicateGroups | None  # the rows that have very many copies
     copies: ndarray  # the drawn rows that each row of this rank's shard stands for
     ties: Quantisation | None  # if values were spread over those
 
@@ -39,7 +39,7 @@ class Sample:
 class Distinct:
     rows: ndarray  # all different
     copies: ndarray  # the rows that each stands for, in all shards
-    piled: ndarray  # whether those are enough for a pile
+    grouped: ndarray  # whether those are enough for a duplicate group
     ties: Quantisation | None = None  # as in `Sample`
 
 
@@ -57,12 +57,14 @@ def draw_sample(
     distinct = without_repeats(drawn, rng, partition, least)
     usual, box = without_outliers(distinct.rows, partition)
     kept = distinct.rows if usual.all() else distinct.rows[usual]
-    piles = None
-    if len(points := partition.concatenate(distinct.rows[distinct.piled])):
-        piles = _judged(points, distinct.rows[~distinct.piled], rows, rng)
+    duplicates = None
+    if len(points := partition.concatenate(distinct.rows[distinct.grouped])):
+        duplicates = _judged(points, distinct.rows[~distinct.grouped], rows, rng)
     unchanged = kept is drawn and len(kept) == rows.shard_rows == local.shape[0]
     sampled = rows.with_local(local if unchanged else local.with_rows(kept))
-    return Sample(sampled, total, box.low, box.high, piles, distinct.copies[usual], distinct.ties)
+    return Sample(
+        sampled, total, box.low, box.high, duplicates, distinct.copies[usual], distinct.ties
+    )
 
 
 def gather_rows(sample: Sample, size: int, rng: Generator) -> tuple[ndarray, ndarray]:
@@ -109,12 +111,12 @@ def without_outliers(rows: ndarray, partition: Partition) -> tuple[ndarray, Exte
 
 
 def without_repeats(
-    rows: ndarray, rng: Generator, partition: Partition, min_pile: float = np.inf
+    rows: ndarray, rng: Generator, partition: Partition, min_group: float = np.inf
 ) -> Distinct:
-    """Each row once, with its count of copies, since the copies would be infinitely dense. A pile
-    has `min_pile` of them or more. Every stage that looks for structure takes its rows from here.
+    """Each row once, with its count of copies, since the copies would be infinitely dense.
+    A duplicate group has `min_group` or more. Every stage that seeks structure draws from here.
 
-    Tied values are spread over their cell. Where that parts all copies, they are kept, since they
+    Tied values are spread over their step. Where that parts all copies, they are kept, since they
     carry the density.
     """
     factors = partition.broadcast(rng.integers(1 << 63, size=(rows.shape[1],), dtype=np.uint64))
@@ -130,15 +132,15 @@ def without_repeats(
         return Distinct(points, np.ones(len(points)), np.zeros(len(points), bool))
 
     def spread(found: Distinct) -> Distinct:
-        """A pile stays where it is."""
-        usual = found.rows[~found.piled] if found.piled.any() else found.rows
+        """A duplicate group stays where it is."""
+        usual = found.rows[~found.grouped] if found.grouped.any() else found.rows
         if not len(probe := _probe(usual, TIE_PROBES, partition)):
             return found
-        cells = _agreed(find_cells(probe, probe, False), partition)
-        moved = cells.spread(found.rows, rng)
-        if found.piled.any():
-            moved[found.piled] = found.rows[found.piled]
-        return replace(found, rows=moved, ties=cells if cells.width.any() else None)
+        ties = _agreed(find_quantisation(probe, probe, False), partition)
+        moved = ties.spread(found.rows, rng)
+        if found.grouped.any():
+            moved[found.grouped] = found.rows[found.grouped]
+        return replace(found, rows=moved, ties=ties if ties.width.any() else None)
 
     if len(keys) > 1 and np.all(ordered[1:] != ordered[:-1]):
         return spread(single(rows))
@@ -154,10 +156,10 @@ def without_repeats(
         return single(pair + rng.uniform(-0.5, 0.5, pair.shape).astype(np.float32))
     some, different = (_probe(part, TIE_PROBES, partition) for part in (rows, distinct))
     recurring = bool(np.mean(copies > 1) >= GRID_REPEATS)
-    cells = _agreed(find_cells(some, different, recurring), partition)
-    if cells.whole:
-        return replace(single(cells.spread(rows, rng)), ties=cells)
-    return spread(Distinct(distinct, copies[own].astype(float), are_piles(copies, min_pile)[own]))
+    ties = _agreed(find_quantisation(some, different, recurring), partition)
+    if ties.whole:
+        return replace(single(ties.spread(rows, rng)), ties=ties)
+    return spread(Distinct(distinct, copies[own].astype(float), are_groups(copies, min_group)[own]))
 
 
 def _probe(rows: ndarray, size: int, partition: Partition) -> ndarray:
@@ -166,12 +168,14 @@ def _probe(rows: ndarray, size: int, partition: Partition) -> ndarray:
     return partition.concatenate(rows[draw_indices(len(rows), share, np.random.default_rng(0))])
 
 
-def _agreed(cells: Quantisation, partition: Partition) -> Quantisation:
+def _agreed(ties: Quantisation, partition: Partition) -> Quantisation:
     """Rank 0's, since processors of different types may round a close call differently."""
-    return partition.comm.broadcast_value(cells)
+    return partition.comm.broadcast_value(ties)
 
 
-def _judged(points: ndarray, others: ndarray, rows: DistributedRows, rng: Generator) -> Piles:
+def _judged(
+    points: ndarray, others: ndarray, rows: DistributedRows, rng: Generator
+) -> DuplicateGroups:
     some = _probe(others, sizing.GRAPH_ROWS, rows.partition)
     own = np.random.default_rng(rng.integers(1 << 63))  # only rank 0 draws from it
     return rows.lead(lambda: judged(points, own.permutation(some), rows.spread, own))

@@ -1,4 +1,4 @@
-"""Counts, ratings and columns with many zeros: values that tie are spread over their cell.
+"""Counts, ratings and columns with many zeros: ties are spread over their quantisation step.
 
 With enough rows, each value of such a column would be a dense sheet, and so a cluster.
 """
@@ -19,12 +19,12 @@ MAX_CATEGORIES = 4  # a column with no more values may hold categories, which mu
 TAIL_SHARE = 0.05  # counts thin out to a rarer value at one end; categories and levels do not
 ATOM_SHARE = 0.1  # of a column on one value among continuous ones; fewer make no sheet that shows
 NEIGHBORHOOD = 1 / 16  # of the rows: wider than any ball of the search, and narrower than a cluster
-FINE_CELL = 1 / 8  # of a neighbourhood's radius; finer steps show in no distance
+FINE_STEP = 1 / 8  # of a neighbourhood's radius; finer steps show in no distance
 RESOLVING_ROWS = 64  # over the rows, is that share where they are few, and resolve less
-COARSE_CELL = 1.5  # radii; noise of a wider step, as of a rare flag, would blur the clusters
+COARSE_STEP = 1.5  # radii; noise of a wider step, as of a rare flag, would blur the clusters
 CROSSING = 0.05  # of the steps between neighbours that chance gives; clusters have next to none
-NARROW_CELL = 1 / 8  # of the step between categories, which leaves a clear gap
-SPARSE_CELLS = 16  # sparse columns; more share as much noise, which would otherwise drown them
+NARROW_STEP = 1 / 8  # of the step between categories, which leaves a clear gap
+SPARSE_COLUMNS = 16  # sparse columns; more share as much noise, which would otherwise drown them
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Quantisation:
     whole: bool  # whether every column that varies is spread, so that copies of a row are chance
 
     def spread(self, rows: ndarray, rng: Generator) -> ndarray:
-        """By up to a cell each way, in a triangle. That joins the cells' densities by straight
-        lines, where even noise would leave steps that pass for the edges of clusters.
+        """By up to a step each way, in a triangle. That joins the steps' densities by straight
+        lines, where even noise would leave jumps that pass for the edges of clusters.
         """
         if not len(columns := np.flatnonzero(self.width)):
             return rows
@@ -51,7 +51,7 @@ class Quantisation:
         return rows
 
 
-def find_cells(rows: ndarray, distinct: ndarray, recurring: bool) -> Quantisation:
+def find_quantisation(rows: ndarray, distinct: ndarray, recurring: bool) -> Quantisation:
     """`rows` are about a thousand of the sample, and `distinct` as many of its different ones.
 
     Rows are `recurring` if so many of them have copies that even a fine grid matters.
@@ -67,32 +67,32 @@ def find_cells(rows: ndarray, distinct: ndarray, recurring: bool) -> Quantisatio
     d2, count = distances2(judged, rows), math.ceil(NEIGHBORHOOD * len(rows))
     nearest = np.argsort(d2, axis=1, kind="stable")[:, : count + 1]
     radius = np.sqrt(np.median(np.take_along_axis(d2, nearest[:, -1:], 1)))
-    finest = 0 if recurring else radius * max(FINE_CELL, RESOLVING_ROWS / len(rows))
+    finest = 0 if recurring else radius * max(FINE_STEP, RESOLVING_ROWS / len(rows))
     few, counted = np.zeros((2, len(step)), bool)
     alone = recurring and varying.sum() == 1
     for column in np.flatnonzero(tied & (np.ptp(distinct, axis=0) > finest)).tolist():
-        step[column], atom[column], few[column], counted[column] = _cell(
+        step[column], atom[column], few[column], counted[column] = _step(
             rows[:, column], distinct[:, column], alone
         )
     step[step < finest] = 0
     whole = bool(step[varying].all())
 
-    # Levels between which no neighbours pass are clusters, and keep narrow cells.
+    # Levels between which no neighbours pass are clusters, and keep narrow steps.
     chosen, variance = np.flatnonzero(step), rows.var(axis=0, dtype=float)
     values, gaps2 = rows[:, chosen].astype(float), np.zeros(len(step))
     for neighbors in nearest.T:
         gaps2[chosen] += np.square(values[neighbors] - judged[:, chosen]).mean(axis=0) / count
     passed = gaps2 >= CROSSING * np.minimum(step**2, 2 * variance)
-    passed &= step <= COARSE_CELL * radius
+    passed &= step <= COARSE_STEP * radius
     full = passed | counted | (whole & ~few & np.isnan(atom))
-    width = np.where(full, step, step * NARROW_CELL * whole)
+    width = np.where(full, step, step * NARROW_STEP * whole)
     sparse = step**2 / 6 > variance  # the noise would vary more than the column does
-    width[sparse] *= min(1, math.sqrt(SPARSE_CELLS / max(sparse.sum(), 1)))
+    width[sparse] *= min(1, math.sqrt(SPARSE_COLUMNS / max(sparse.sum(), 1)))
     return Quantisation(width, atom, whole)
 
 
-def _cell(column: ndarray, distinct: ndarray, alone: bool) -> tuple[float, float, bool, bool]:
-    """The width of a column's cells or 0, its atom, whether it has only a few values, and whether
+def _step(column: ndarray, distinct: ndarray, alone: bool) -> tuple[float, float, bool, bool]:
+    """The width of a column's steps or 0, its atom, whether it has only a few values, and whether
     they run on into each other, as counts do. If it is `alone`, no other column shows its ties.
     """
     values, ties = np.unique(distinct, return_counts=True)

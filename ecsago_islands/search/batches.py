@@ -1,7 +1,7 @@
 """Goes on with the search where there are more niches than the islands can hold.
 
-In each wave, new individuals start on rows that no niche explains yet, and climb by mean shift.
-A wave is as large as those rows call for, and the last is the one that finds next to nothing.
+In each batch, new individuals start on rows that no niche explains yet, and climb by mean shift.
+A batch is as large as those rows call for, and the last is the one that finds next to nothing.
 """
 
 import logging
@@ -17,33 +17,33 @@ from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest
 from ..parallel.rows import DistributedRows
 from ..utils.geometry import squared_norms
 from ..utils.pairs import pair_distances2
-from .count_estimate import Clumps
+from .count_estimate import CompactClusters
 from .fitness import BallFitness
 from .population import Population, join
 
 log = logging.getLogger(__name__)
 
 BALLS_PER_START = 2  # balls' worth of unexplained rows to a new individual: about one cluster
-MIN_WAVE = 256  # individuals; fewer would cost as much
-WAVE_STEPS = 1  # of mean shift; EM does the rest
-SPENT_WAVE = 0.001  # of the sample; a wave that explains no more is the last
+MIN_BATCH = 256  # individuals; fewer would cost as much
+BATCH_STEPS = 1  # of mean shift; EM does the rest
+SPENT_BATCH = 0.001  # of the sample; a batch that explains no more is the last
 MAX_NICHES = 1 << 17  # bounds the time and the memory of EM
 
 
 @dataclass(frozen=True)
-class Waves:
+class Batches:
     """Call it inside `lead`, so that the ranks divide every pass."""
 
     sample: DistributedRows
     fitness: BallFitness
-    clumps: Clumps
+    compact: CompactClusters
 
     def extend(self, niches: Population, rng: Generator) -> Population:
-        """`niches` and all that the waves find."""
+        """`niches` and all that the batches find."""
         unexplained = ~self._explained(niches, np.median(niches.sigma2))
-        each = max(BALLS_PER_START * self.fitness.neighbors, self.clumps.small)
+        each = max(BALLS_PER_START * self.fitness.neighbors, self.compact.small)
         while len(rows := np.flatnonzero(unexplained)):
-            size = min(max(round(len(rows) / each), MIN_WAVE), len(rows), MAX_NICHES)
+            size = min(max(round(len(rows) / each), MIN_BATCH), len(rows), MAX_NICHES)
             starts = self.sample.take(np.sort(rng.choice(rows, size, replace=False)))
             added = self._distinct(self._climbed(starts), niches)
             niches = join([niches, added])
@@ -56,7 +56,7 @@ class Waves:
                 return niches[:MAX_NICHES]
             if len(added):
                 unexplained &= ~self._explained(added, np.median(niches.sigma2))
-            if len(rows) - unexplained.sum() <= SPENT_WAVE * len(unexplained):
+            if len(rows) - unexplained.sum() <= SPENT_BATCH * len(unexplained):
                 break
         return niches
 
@@ -64,7 +64,7 @@ class Waves:
         """A ball over several clusters is near to all rows, so none counts as wider than usual."""
         dimensions, k = self.fitness.dimensions, self.fitness.neighbors
         # A ball holds the innermost share of its cluster, whose log d² is so many deviations low.
-        share, normal = k / self.clumps.small, NormalDist()
+        share, normal = k / self.compact.small, NormalDist()
         low = normal.pdf(normal.inv_cdf(share)) / share if share < 1 else 0
         # Three deviations more, about a mean of k other rows.
         reach = math.exp((low + 3) * math.sqrt(2 / dimensions)) * (k + 1) / (k - 1)
@@ -73,8 +73,8 @@ class Waves:
 
     def _climbed(self, starts: ndarray) -> Population:
         fitness, each = self.fitness, np.ones(len(starts))
-        found = fitness.measure(starts, fitness.neighbors * each, self.clumps.radius2 * each)
-        for _ in range(WAVE_STEPS):
+        found = fitness.measure(starts, fitness.neighbors * each, self.compact.radius2 * each)
+        for _ in range(BATCH_STEPS):
             steps = fitness.mean_steps(found.centers, found.radius2)
             guess = np.maximum(found.radius2 - squared_norms(steps), found.radius2 / 2)
             found = fitness.measure(found.centers + steps, found.neighbors, guess)

@@ -1,4 +1,4 @@
-"""Whether the rows are one cloud. Any graph has communities, so a Gaussian's are the measure."""
+"""Whether the rows are unimodal. Any graph has communities, so those of a Gaussian are the test."""
 
 import numpy as np
 from numpy import ndarray
@@ -12,14 +12,14 @@ from .choice import Communities, each_level
 from .communities import community_levels, cut_and_concentration
 from .routing import Router
 
-CLOUD_CUT = 0.68  # of a Gaussian's cut: single clouds have over 0.7, and real classes under 0.6
+UNIMODAL_CUT = 0.68  # of a Gaussian's cut: unimodal rows have over 0.7, and real classes under 0.6
 GAP_CUT = 0.15  # of a Gaussian's cut; a level that cuts less runs through gaps
-GAP_FLOOR = 0.002  # is added to that level's cut, since a thin cloud has chance gaps
+GAP_FLOOR = 0.002  # is added to that level's cut, since a long Gaussian has chance gaps
 LEAST_ROWS = 4096  # of the Gaussian, in all of its draws
 NEARNESS_ROWS = 1 << 17  # so that 10,000 clusters have some neighbours each
 NEARNESS_PROBES = 256  # rows, whose median distance to a neighbour is then within a few percent
 THINNING = 32  # leaves about one row of a cluster that is too small for the anchors
-CLOUD_NEARNESS = 0.8  # of a Gaussian's; skewed and heavy-tailed clouds have 0.84 or more
+UNIMODAL_NEARNESS = 0.8  # of a Gaussian's; skewed and heavy-tailed modes have 0.84 or more
 MAX_SPECTRUM = 2048  # directions in which a Gaussian imitates the rows, which bounds the time
 SPECTRUM_ROWS = 16  # to each column; more hardly change the spectrum
 BLOCK_ROWS = 2048  # that one thread draws at a time
@@ -37,7 +37,7 @@ def cut_ratio(found: Communities, gaussian: ndarray) -> float:
 def beats_gaussian(found: Communities, gaussian: ndarray) -> bool:
     """Whether the best level would, if it were the only witness."""
     cuts, expected = _cuts(found, gaussian)
-    return bool(cuts[found.best] < CLOUD_CUT * expected[found.best])
+    return bool(cuts[found.best] < UNIMODAL_CUT * expected[found.best])
 
 
 def level_of_gaps(found: Communities, gaussian: ndarray) -> int | None:
@@ -64,7 +64,7 @@ def gaussian_levels(
     threads: int,
 ) -> ndarray:
     """The cut and the concentration at each resolution, for as many Gaussian rows with the same
-    covariance up to a rotation. A small cloud is drawn several times.
+    covariance up to a rotation. A small one is drawn several times.
 
     The covariance is that within each row's `group`. The gaps between groups that no edge connects
     would make the Gaussian a needle, which is as easy to cut as they are.
@@ -72,10 +72,10 @@ def gaussian_levels(
     deviations = _deviations(rows, group, threads)
 
     def terms() -> list[ndarray]:
-        cloud = _gaussian(len(rows), deviations, rng, threads)
-        resident = spread(cloud)
-        starts = first_anchors(cloud, resident, np.empty(0, int), anchors, rng, sets=1)
-        edges = build_graph(cloud, resident, starts, route).edges
+        gaussian = _gaussian(len(rows), deviations, rng, threads)
+        resident = spread(gaussian)
+        starts = first_anchors(gaussian, resident, np.empty(0, int), anchors, rng, sets=1)
+        edges = build_graph(gaussian, resident, starts, route).edges
         levels = community_levels(edges, resolutions, rng)
         return each_level(lambda level: cut_and_concentration(edges, level), levels)
 
@@ -84,7 +84,7 @@ def gaussian_levels(
 
 
 def hides_clusters(rows: ndarray, spread: Spread, rng: Generator, threads: int) -> bool:
-    """Whether `rows`, which look like one cloud, have clusters too small for the anchors to show.
+    """Whether `rows`, which look unimodal, have clusters too small for the anchors to show.
 
     Thinning such rows takes their neighbours much farther away than it does a Gaussian's.
     """
@@ -99,8 +99,10 @@ def hides_clusters(rows: ndarray, spread: Spread, rng: Generator, threads: int) 
             d2.append(squared_norms(some[nearest[:, 1]] - probes))  # the first may be a near copy
         return float(np.median(d2[0] / np.maximum(d2[1], np.finfo(np.float32).tiny)))
 
-    cloud = _gaussian(len(rows), _deviations(rows, np.zeros(len(rows), int), threads), rng, threads)
-    return nearness(rows) < CLOUD_NEARNESS * nearness(cloud)
+    gaussian = _gaussian(
+        len(rows), _deviations(rows, np.zeros(len(rows), int), threads), rng, threads
+    )
+    return nearness(rows) < UNIMODAL_NEARNESS * nearness(gaussian)
 
 
 def _gaussian(rows: int, deviations: ndarray, rng: Generator, threads: int) -> ndarray:
@@ -108,9 +110,9 @@ def _gaussian(rows: int, deviations: ndarray, rng: Generator, threads: int) -> n
         own.standard_normal(dtype=np.float32, out=block)
         block *= deviations
 
-    blocks = _blocks(cloud := np.empty((rows, len(deviations)), np.float32))
+    blocks = _blocks(gaussian := np.empty((rows, len(deviations)), np.float32))
     thread_map(threads, draw, blocks, own_generators(rng, len(blocks)))
-    return cloud
+    return gaussian
 
 
 def _deviations(rows: ndarray, group: ndarray, threads: int) -> ndarray:
