@@ -13,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from numba.core import event
+from numba.core import event, sigutils
 
 MOST_HELPERS = 5  # each takes 200 MB, and a second to start
 PACKAGE = Path(__file__).parents[1]
@@ -67,4 +67,4 @@ class _FirstCompile(event.Listener):
 if __name__ == "__main__":
     backend, index, count = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
     for module, name, signature in first_kernels(backend)[::-1][index::count]:
-        getattr(import_module(module), name).compile(signature)
+        getattr(import_module(module), name).compile(sigutils.normalize_signature(signature)[0])
