@@ -10,6 +10,7 @@ from itertools import product
 from unittest.mock import patch
 
 import numpy as np
+from sklearn.neighbors import NearestNeighbors
 
 from ecsago_islands import ECSAGO
 from ecsago_islands.graph import anchors, routing
@@ -88,18 +89,20 @@ def cells(options):
 
 
 def thinned(options):
-    """Real cytometry, in which one gate at a time keeps only 75 cells."""
+    """Real cytometry, in which one gate at a time keeps only 75 cells: means over the seeds."""
     X, y = next(s[1:] for s in labelled_sets(options.folder, "tails") if s[0] == "himc_pbmc")
-    row("Gate", "Its F1, by seed")
+    row("Gate", "Share of its 10 nearest neighbours in it", "Its F1", "In the tree")
     for gate in options.gates:
-        f1 = []
+        figures = []
         for seed in range(options.seeds):
             dropped = np.random.default_rng(seed).permutation(np.flatnonzero(y == gate))[75:]
-            labels = fitted(np.delete(X, dropped, 0), seed, options)[1].labels_
-            own = np.delete(y, dropped) == gate
-            held, sizes = (np.bincount(labels + 1, w)[1:] for w in (own, None))
-            f1.append(f"{(2 * held / (sizes + own.sum())).max():.2f}")
-        row(gate, ", ".join(f1))
+            rows, other = np.delete(X, dropped, 0), np.delete(y, dropped) != gate
+            nearest = NearestNeighbors(n_neighbors=11).fit(rows).kneighbors(rows[~other])[1]
+            fit, classes = fitted(rows, seed, options)[1], other.astype(int)
+            in_tree = class_f1(classes, fit.leaves_, fit.tree_["parent"])[0]
+            purity = 1 - other[nearest[:, 1:]].mean()
+            figures.append([purity, class_f1(classes, fit.labels_)[0], in_tree])
+        row(gate, *np.mean(figures, axis=0).round(2))
 
 
 def smallest(options):
@@ -163,7 +166,7 @@ if __name__ == "__main__":
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--rows", type=int, nargs="+", default=(300_000, 2_000_000))
     parser.add_argument("--cells", type=int, nargs=2, action="append", metavar=("ROWS", "RARE"))
-    parser.add_argument("--gates", type=int, nargs="+", default=(27, 12, 21))
+    parser.add_argument("--gates", type=int, nargs="+", default=(27, 16, 18, 8, 12, 2, 21))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--islands", type=int, default=16, help="with and without migration")
     parser.add_argument("--backend", default="auto")

@@ -55,7 +55,7 @@ def cluster_job(args: ClusterArguments, comm: Communicator, signalled: Callable[
         result = _cluster(args, comm, signalled, draft)
     if comm.rank:
         return
-    lines = tally(result.sizes, result.noise, result.skipped) | _scores(result)
+    lines = tally(result, result.sizes, result.noise, result.skipped) | _scores(result)
     assert result.front and isinstance(result.model, TreeModel)
     lines |= {"route": str(result.route), "levels": result.front.outline()}
     if result.stability is not None:

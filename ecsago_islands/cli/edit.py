@@ -1,7 +1,5 @@
 """Writes a copy of a result with its clusters split, merged or named."""
 
-import numpy as np
-
 from ..analysis.editing import Changes, edited, with_exemplars
 from ..results.result_rows import ResultRows
 from ..results.storage.atomic import check_space
@@ -19,8 +17,7 @@ def edit_job(job: EditArguments) -> None:
     with draft.writing() as scratch:
         ResultRows(job.result, result).copy(scratch)
 
-    lines = tally(result.sizes, result.noise, result.skipped)
-    lines["clusters"] = f"{np.count_nonzero(result.sizes):,}"
+    lines = tally(result, result.sizes, result.noise, result.skipped)
     known = len(before.sizes) if job.clusters is None else len(result.sizes)
     if new := [f"{k} ({result.sizes[k]:,})" for k in range(known, len(result.sizes))]:
         lines["new"] = listed(new)

@@ -95,9 +95,10 @@ def listed(texts: list[str]) -> str:
     return "  ".join(texts[:SIZES_SHOWN] + ["..."] * (len(texts) > SIZES_SHOWN))
 
 
-def tally(sizes: ndarray, noise: int, skipped: int) -> dict[str, str]:
-    rows = int(sizes.sum()) + noise + skipped
-    lines = {"clusters": f"{len(sizes):,}", "sizes": listed([f"{size:,}" for size in sizes])}
+def tally(result: Result, sizes: ndarray, noise: int, skipped: int) -> dict[str, str]:
+    """Counts of rows, in the result's clusters. A number that a merge left empty is no cluster."""
+    rows, clusters = int(sizes.sum()) + noise + skipped, (result.sizes > 0).sum()
+    lines = {"clusters": f"{clusters:,}", "sizes": listed([f"{size:,}" for size in sizes])}
     for name, count in (("noise", noise), ("skipped", skipped)):
         if count or name == "noise":
             lines[name] = f"{count:,} of {rows:,} rows ({count / rows:.1%})"

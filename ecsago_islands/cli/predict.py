@@ -66,7 +66,7 @@ def predict_job(job: PredictArguments, comm: Communicator) -> None:
     if skipped:
         zero = ", or are zero" if result.config.metric == "cosine" else ""
         log.warning(f"{skipped:,} rows have missing or infinite values{zero}: labelled {SKIPPED}")
-    lines = tally(counts[2:], noise, skipped)
+    lines = tally(result, counts[2:], noise, skipped)
     lines["noise"] += f", against {result.noise / result.rows:.1%} in the fit"
     lines["grown"] = _grown(counts[2:], int(counts.sum()), result)
     print_lines(lines | {"time": f"{time.perf_counter() - start:.2f} s", "labels": str(draft.path)})

@@ -92,6 +92,8 @@ def test_the_command_does_what_the_estimator_does_and_keeps_the_file_whole(fitte
     assert read("e.h5", "clusters/sizes")[[2, 4]].tolist() == [0, 0]
     assert read("e.h5", "ids")[-1] == b"0899" and Path("e.h5").read_bytes().endswith(b"ECSAGO\0\1")
     assert main(["predict", "e.h5", "moved.parquet", "-o", "l.h5"]) == 0
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert [words[1] for words in lines if words[0] == "clusters"] == ["5", "5", "5"]
     for name in ("labels", "membership"):
         assert np.array_equal(read("l.h5", name), read("e.h5", name))
 
