@@ -27,7 +27,6 @@ TRIALS = 3  # a part that fails its tests may be a piece of a larger one, which 
 @dataclass(frozen=True)
 class DefaultCut:
     tree: Dendrogram  # in which the regions are a level, and so are the clusters
-    links: Links
     cluster: ndarray  # of each item
     far: ndarray  # whether that is far from all others, and so stands even if it is small
     floor2: ndarray  # of each anchor, as in `Voters`
@@ -40,9 +39,10 @@ class _Measured:
 
     tree: Dendrogram
     rows: Ordered
-    links: Links
-    size: ndarray  # in rows of the input, as estimated
     stability: ndarray
+    links: Links
+    gaps: ndarray  # of each fork
+    size: ndarray  # in rows of the input, as estimated
     least: int  # the size that a cluster needs
 
 
@@ -59,20 +59,10 @@ def default_cut(
     first = _numbered(np.append(start.cluster, bare) * start.linked.regions + region)
     tree = agglomerate(items, [first, region], spread)
     top, level = region_nodes(tree, region), level_nodes(tree.parent, first.max() + 1)
-    rows, links = side_by_side(
-        threads,
-        lambda: ordered(
-            tree.parent, tree.node[voted(start.graph, tree, top[start.rows.region], threads)]
-        ),
-        lambda: links_of(tree, items.edges),
-    )
-    size = totals(tree.parent, tree.node, items.rows)
-    nodes = _Measured(tree, rows, links, size, stability(rows, start.sets, threads), sizes.usual)
+    nodes = _measured(start, items, tree, top, sizes.usual, threads)
 
-    even = ordered(tree.parent, rows.node[: start.rows.even])
-    clusters = without_halved(
-        start.rows.points, even, _opened(start, items, nodes, level), level, top
-    )
+    even, size = ordered(tree.parent, nodes.rows.node[: start.rows.even]), nodes.size
+    clusters = without_halved(start.rows.points, even, _opened(start, nodes, level), level, top)
     if (
         start.finer is not None
         and size[np.setdiff1d(level, clusters)].sum() >= MOST_ROWS * size[level].sum()
@@ -84,13 +74,28 @@ def default_cut(
 
     if not cluster.max() == first.max() == _numbered(cluster * len(first) + first).max():
         tree = agglomerate(items, [cluster, region], spread)
-        links = links_of(tree, items.edges)
-    return DefaultCut(tree, links, cluster, far, floor2, far2)
+    return DefaultCut(tree, cluster, far, floor2, far2)
 
 
-def _opened(start: Start, items: Items, nodes: _Measured, level: ndarray) -> ndarray:
+def _measured(
+    start: Start, items: Items, tree: Dendrogram, top: ndarray, least: int, threads: int
+) -> _Measured:
+    size = totals(tree.parent, tree.node, items.rows)
+
+    def by_rows() -> tuple[Ordered, ndarray]:
+        reached = voted(start.graph, tree, top[start.rows.region], threads)
+        rows = ordered(tree.parent, tree.node[reached])
+        return rows, stability(rows, start.sets, threads)
+
+    (rows, stable), (links, gaps) = side_by_side(
+        threads, by_rows, lambda: (links_of(tree, items.edges), cuts.gaps(tree, items, size))
+    )
+    return _Measured(tree, rows, stable, links, gaps, size, least)
+
+
+def _opened(start: Start, nodes: _Measured, level: ndarray) -> ndarray:
     parent, size, stable = nodes.tree.parent, nodes.size, nodes.stability >= cuts.LEAST_STABILITY
-    clear = stable[1::2] & stable[2::2] & (cuts.gaps(nodes.tree, items, size) >= cuts.CLEAR_GAP)
+    clear = stable[1::2] & stable[2::2] & (nodes.gaps >= cuts.CLEAR_GAP)
     clear &= size[parent[1::2]] >= cuts.LARGE_BRANCH * size[0]
     slight = np.minimum(size[1::2], size[2::2]) < nodes.least  # such a side will rejoin the other
     loose = cuts.closeness(nodes.links) < start.finest * _is_free(start)
@@ -103,10 +108,12 @@ def _parts(start: Start, nodes: _Measured, clusters: ndarray) -> ndarray:
     needed = cuts.needed_apartness(size) if _is_free(start) else cuts.BEYOND_DOUBT
     apart = (nodes.stability >= cuts.LEAST_STABILITY) * cuts.apartness(nodes.links) / needed
     apart *= nodes.rows.end - nodes.rows.first >= sizing.MIN_CLUSTER  # one may stand for many
+    parts = np.empty(0, int)
     for _ in range(TRIALS):
         tried = cuts.apart_nodes(tree.parent, clusters, apart, size, nodes.least)
-        parts = without_tails(start.graph, start.rows, tree, nodes.rows, tried)
-        parts = without_chance(points, nodes.rows, clusters, parts)
+        new = without_tails(start.graph, start.rows, tree, nodes.rows, np.setdiff1d(tried, parts))
+        new = without_chance(points, nodes.rows, clusters, new)
+        parts = np.union1d(np.intersect1d(tried, parts), new)
         if len(parts) == len(tried):
             break
         apart[under(tree.parent, np.setdiff1d(tried, parts)) >= 0] = 0

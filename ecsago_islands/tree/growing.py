@@ -17,7 +17,8 @@ from ..graph.rows import GraphSource
 from ..parallel.rows import DistributedRows
 from ..sizing import MIN_CLUSTER, LeastSizes, rare_cluster_size
 from ..utils.geometry import group_moments
-from .agglomeration import Dendrogram, Items, agglomerate
+from ..utils.threads import side_by_side
+from .agglomeration import Dendrogram, Items, agglomerate, links_of
 from .default_cut import default_cut, region_nodes
 from .front.search import reordered
 from .levels import Levels, marked_levels, wanted_count
@@ -111,8 +112,12 @@ def _over_anchors(start: Start, rows: DistributedRows, sizes: LeastSizes, thread
     tree, tip = cut.tree, layout(cut.tree.parent).first_tip[cut.tree.node]
     forks = Forks(tree.parent, region_nodes(tree, region))
     voters = Voters(start.graph.anchors, tip[: len(cut.far2)], cut.floor2, cut.far2)
-    counts = rows.tip_counts(forks.descent(linked.model, voters, linked.judged_by_anchors))[tip]
-    pruned = prune(cut, items.centers, counts, linked.regions, sizes)
+    counts, links = side_by_side(
+        threads,
+        lambda: rows.tip_counts(forks.descent(linked.model, voters, linked.judged_by_anchors))[tip],
+        lambda: links_of(tree, items.edges),
+    )
+    pruned = prune(cut, links, items.centers, counts, linked.regions, sizes)
     return Grown(linked, start, items, tree, forks, voters, counts, pruned)
 
 
@@ -141,22 +146,27 @@ def _finished(grown: Grown, sample: Passes, config: Config, threads: int) -> Clu
     linked, pruned, start = grown.linked, grown.pruned, grown.start
     parent, leaf = pruned.parent, pruned.leaf
     size = totals(parent, leaf, grown.counts)
-    tree = Tree(parent, size.astype(np.int64), size, _stability(grown, sample, threads), 0 * parent)
-
-    gains = fork_gains(
-        pruned.whole.parent, pruned.whole.node, grown.items.centers, grown.items.rows
+    stable, beside = side_by_side(
+        threads,
+        lambda: _stability(grown, sample, threads),
+        lambda: (_misfit(pruned, grown.items), _anchors(grown)),
     )
-    squares = grown.items.rows @ grown.items.sigma2 + np.append(np.cumsum(gains[::-1])[::-1], 0)
-    misfit = squares[: pruned.levels] / squares[0]
+    misfit, anchors = beside
+    tree = Tree(parent, size.astype(np.int64), size, stable, 0 * parent)
     candidates = start.candidates if start else NO_GRAPH_LEVELS
     levels, own = marked_levels(tree, misfit, pruned.default, linked.regions, candidates, config)
 
     by_tip = leaf[np.argsort(layout(grown.dendrogram.parent).first_tip[grown.dendrogram.node])]
-    model = TreeModel(
-        linked.model, linked.owned, grown.forks, _anchors(grown), by_tip, tree.cut(own)
-    )
+    model = TreeModel(linked.model, linked.owned, grown.forks, anchors, by_tip, tree.cut(own))
     route = Route.VALLEYS if linked.route == Route.GRAPH and not start else linked.route
     return Clustering(model, levels, route)
+
+
+def _misfit(pruned: Pruned, items: Items) -> ndarray:
+    """For each level, the share of the sum of squares that lies within its clusters."""
+    gains = fork_gains(pruned.whole.parent, pruned.whole.node, items.centers, items.rows)
+    squares = items.rows @ items.sigma2 + np.append(np.cumsum(gains[::-1])[::-1], 0)
+    return squares[: pruned.levels] / squares[0]
 
 
 def _anchors(grown: Grown) -> TreeAnchors | None:

@@ -37,12 +37,17 @@ class Pruned:
 
 
 def prune(
-    cut: DefaultCut, centers: ndarray, counts: ndarray, regions: int, sizes: sizing.LeastSizes
+    cut: DefaultCut,
+    links: Links,
+    centers: ndarray,
+    counts: ndarray,
+    regions: int,
+    sizes: sizing.LeastSizes,
 ) -> Pruned:
     """The items have the given `centers`, and `counts` of rows. The level of `regions` is the
     mixture's, whose clusters stay whatever their size.
     """
-    tree, links, clusters = cut.tree, cut.links, int(cut.cluster.max()) + 1
+    tree, clusters = cut.tree, int(cut.cluster.max()) + 1
     size = totals(tree.parent, tree.node, counts)
     smaller, fork = np.minimum(size[1::2], size[2::2]), np.arange(len(size) // 2)
     rank = np.digitize(smaller, [min(sizing.MIN_CLUSTER, sizes.usual), sizes.usual])

@@ -132,8 +132,8 @@ def test_pruning_keeps_the_large_nodes_and_leaves_no_small_cluster_in_a_level(se
     edges, cluster = edges * (edges > 0.001), rng.permutation(60) % 3
     tree, counts = tree_over(edges, cluster), rng.integers(12, size=60)
     links, unused = links_of(tree, csr_array(np.float32(edges))), np.empty(0)
-    cut = DefaultCut(tree, links, cluster, np.zeros(60, bool), unused, unused)
-    pruned = prune(cut, rng.random((60, 2)), counts, 1, LeastSizes(least, least))
+    cut = DefaultCut(tree, cluster, np.zeros(60, bool), unused, unused)
+    pruned = prune(cut, links, rng.random((60, 2)), counts, 1, LeastSizes(least, least))
 
     size, before = (
         totals(pruned.parent, pruned.leaf, counts),
