@@ -106,15 +106,13 @@ def test_a_rank_reads_only_its_share(folder):
 
 
 def test_rows_that_exceed_the_device_stream_through_it(backend_name, capsys):
-    rows, _ = planted(
-        {"cpu": 1_000_000, "cuda": 2_500_000}[backend_name], 32, 5, 0.1, 12, 3, seed=0
-    )
+    rows, _ = planted({"cpu": 600_000, "cuda": 2_500_000}[backend_name], 32, 5, 0.1, 12, 3, seed=0)
     rows[::100_000] = np.nan
     np.save("rows.npy", rows)
     flags = ["rows.npy", "--seed", "0", "--backend", backend_name, "--population", "64"]
     assert main([*flags, "-o", "resident.h5"]) == 0
     assert "streamed" not in capsys.readouterr().err
-    cap = {"cpu": "0.1", "cuda": "0.7"}[backend_name]
+    cap = {"cpu": "0.07", "cuda": "0.7"}[backend_name]
     assert main([*flags, "-o", "streamed.h5", "--device-memory", cap]) == 0
     assert "streamed" in capsys.readouterr().err
     for name in ("labels", "leaves", "outlier_scores", "tree/size"):

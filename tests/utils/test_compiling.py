@@ -155,8 +155,9 @@ def test_a_disk_that_fills_leaves_no_part_and_no_old_code_in_use(start, tmp_path
     assert not list(tmp_path.glob("cache/*/*.part"))
 
 
+# Each change is tried in a fork, so that Numba starts only once.
 CHANGED_NUMBA = """
-import sys
+import os, sys
 import numba
 from numba.core import caching, compiler_lock, cpu, dispatcher, serialize
 
@@ -169,7 +170,16 @@ def ours():  # for what Numba itself must still find
     from ecsago_islands.utils import kernel_files
     return kernel_files
 
-{change}
+for number, change in enumerate(sys.argv[1:]):
+    if not os.fork():
+        break
+    os.wait()
+else:
+    sys.exit()
+sys.stdout, sys.stderr = (open(f"{number}.{name}", "w", buffering=1) for name in ("out", "err"))
+os.environ["NUMBA_CACHE_DIR"] = f"cache{number}"
+numba.config.reload_config()
+exec(change)
 from ecsago_islands.utils.jit import kernel
 
 @kernel
@@ -181,6 +191,7 @@ def outer(x):
     return 2 * inner(x) / (x - 1)
 
 print(outer(3), outer(1.0))
+os._exit(0)
 """
 CHANGES = {
     "import: no cache class": "del caching.FunctionCache",
@@ -205,12 +216,12 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("change", CHANGES)
-def test_kernels_run_with_one_warning_if_numba_changes(change, tmp_path):
-    script = CHANGED_NUMBA.format(change=CHANGES[change])
-    outcome = run_script(script, tmp_path, env={"NUMBA_CACHE_DIR": str(tmp_path)})
-    assert outcome.stdout.split() == ["4.0", "inf"], outcome.stderr
-    assert outcome.stderr.count("the kernel cache does not work") == 1
+def test_kernels_run_with_one_warning_if_numba_changes(tmp_path):
+    assert run_script(CHANGED_NUMBA, tmp_path, *CHANGES.values()).returncode == 0
+    for number, change in enumerate(CHANGES):
+        out, err = ((tmp_path / f"{number}.{name}").read_text() for name in ("out", "err"))
+        assert out.split() == ["4.0", "inf"], (change, err)
+        assert err.count("the kernel cache does not work") == 1, change
 
 
 def test_a_kernel_runs_if_numba_stops_calling_its_compile_method(tmp_path, monkeypatch):
