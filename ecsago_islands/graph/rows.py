@@ -6,6 +6,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
+from ..backends.groups import members_of
 from ..backends.loading import copy_rows
 from ..backends.passes import HeldRows
 from ..backends.scans import row_keys
@@ -87,8 +88,11 @@ def _with_niches(
     assert niches
     owner, d2 = map(np.ravel, source.rows.spread(points).nearest_anchors(niches.anchors, 1))
     drawn = niches.drawn
-    keys = row_keys(owner, d2), row_keys(drawn.owner, drawn.d2)
-    _, ours, theirs = np.intersect1d(*keys, return_indices=True)
+    if source.sample.ties:
+        ours, theirs = _stand_ins(owner, drawn.owner, share, rng)
+    else:
+        keys = row_keys(owner, d2), row_keys(drawn.owner, drawn.d2)
+        _, ours, theirs = np.intersect1d(*keys, return_indices=True)
     niche, new = np.full(len(points), -1), np.delete(np.arange(len(drawn.row)), theirs)
     niche[ours] = niches.niche[theirs]
     chance = niches.chance[np.append(owner, drawn.owner[new])]
@@ -99,6 +103,24 @@ def _with_niches(
         copy_rows(points, 0, both[: len(points)], pool)
         copy_rows(added, 0, both[len(points) :], pool)
     return both, weight, np.append(niche, niches.niche[new])
+
+
+def _stand_ins(
+    even: ndarray, drawn: ndarray, share: float, rng: Generator
+) -> tuple[ndarray, ndarray]:
+    """Pairs of places in the two draws, given their rows' nearest anchors. A row whose ties are
+    spread cannot be recognised, so as many as both draws would hold are paired within each anchor.
+    """
+
+    def keys(owner: ndarray) -> ndarray:
+        members, bounds = members_of(owner, int(owner.max(initial=0)) + 1)
+        rank = np.empty(len(owner), np.int64)
+        rank[members] = np.arange(len(owner)) - bounds[owner[members]]
+        return rank << 32 | owner
+
+    both = np.flatnonzero(rng.random(len(drawn)) < share)
+    _, ours, theirs = np.intersect1d(keys(even), keys(drawn[both]), return_indices=True)
+    return ours, both[theirs]
 
 
 def shuffled(rows: DistributedRows, size: int, rng: Generator) -> ndarray:

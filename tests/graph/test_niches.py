@@ -17,6 +17,7 @@ from ecsago_islands.backends.reference import ReferenceBackend
 from ecsago_islands.backends.scans import Listed, Quotas, joining_scans, scan_of
 from ecsago_islands.graph import evolution, islands, niches
 from ecsago_islands.graph.routing import unrouted
+from ecsago_islands.graph.rows import graph_rows
 from ecsago_islands.parallel.rows import DistributedRows, Partition
 
 
@@ -81,6 +82,23 @@ def test_a_population_too_rare_for_the_graphs_sample_is_a_cluster(backend_name, 
     model = fit(X, seed, backend_name)
     assert class_f1(y, model.labels_)[0] > 0.8
     assert model.tree_["size"][0] == np.count_nonzero(model.labels_ >= 0)
+
+
+@pytest.mark.parametrize("even", [2000, 6000])
+@pytest.mark.parametrize("tied", [False, True])
+def test_the_graphs_rows_stand_for_each_row_once(tied, even, monkeypatch):
+    X, weights = topics(6000, 48, 200, 1.0, 0)[0], []
+
+    def noted(source, *more):
+        assert source.niches and bool(source.sample.ties) == tied
+        weights.append((rows := graph_rows(source, *more)).weight.sum())
+        return rows
+
+    monkeypatch.setattr("ecsago_islands.sizing.GRAPH_ROWS", 2000)
+    monkeypatch.setattr("ecsago_islands.tree.start.graph_rows", lambda s, _, *a: noted(s, even, *a))
+    X[:, 0] = 0.2 * np.random.default_rng(0).poisson(0.7, len(X)) if tied else X[:, 0]
+    fit(X)
+    assert weights[0] == pytest.approx(len(X), rel=0.05)
 
 
 @pytest.mark.gpu
