@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from .backends.factory import open_backend
+from .backends.factory import kernels_ahead, open_backend
 from .config import Config
 from .mixture.model import cluster_centers
 from .parallel.communicator import Communicator
@@ -76,6 +76,7 @@ def run(
         held.enter_context(compiling_ahead(job.device.backend, spare_cores(job.config.threads)))
         prepared, rows = stage("prepare", _load, table, job)
         held.enter_context(closing(rows.local))
+        held.enter_context(kernels_ahead(job.device, rows.shape[1]))
         held.enter_context(serial_blas())
         preset = stage("sample", make_preset, rows, prepared.diagonal2, job.config)
         search = stage("evolve", _evolve, preset, job, timer, checkpoints)

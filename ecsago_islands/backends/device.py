@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy import ndarray
 
-from ..utils.threads import ahead, thread_map
+from ..utils.threads import thread_map
 from .hosting import Guest, Hosted
 from .passes import Anchors, HeldRows
 from .scans import Quotas, Scan, scan_of
@@ -17,7 +17,7 @@ from .searches import Searches
 ROW_GRAIN = 384  # rows cut at a multiple of this keep their place in every backend's tiles
 PART_ROWS = 2048 * ROW_GRAIN
 TAKEN_VALUES = 1 << 20
-KEEPING_COLUMNS = 128  # from here on, the CPU keeps a row's anchors, which are small beside it
+KEEPING_COLUMNS = 128  # from here on, a backend keeps a row's anchors, which are small beside it
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,28 @@ class LazyRows(Protocol):
 RowSource = ndarray | LazyRows
 
 
+@dataclass(frozen=True)
+class Weighed:
+    """Some rows' nearest anchors, their weights, and the d² of the first in each set. `tip_counts`
+    keeps them on the device, so that the labelling after it need not search again.
+    """
+
+    anchors: Anchors
+    lists: tuple[Any, ...]
+
+    def __getitem__(self, rows: slice) -> "Weighed":
+        return Weighed(self.anchors, tuple(array[rows] for array in self.lists))
+
+    def is_for(self, anchors: Anchors) -> bool:
+        """By their values, since a rank gets a new copy with each request."""
+        ours, theirs = (
+            [one.centers, one.starts, *(vars(one.routing).values() if one.routing else ())]
+            for one in (self.anchors, anchors)
+        )
+        same = map(np.array_equal, ours, theirs)
+        return anchors is self.anchors or (len(ours) == len(theirs) and all(same))
+
+
 class Backend(HeldRows, ABC):
     """The rows of one rank, on its device. With no rows, it runs no pass."""
 
@@ -78,7 +100,7 @@ class Backend(HeldRows, ABC):
 
     def scan(self, anchors: Anchors, quotas: Quotas) -> Scan:
         found = (map(np.ravel, part.nearest_anchors(anchors, 1)) for part in self.parts())
-        return scan_of(ahead(found), quotas)
+        return scan_of(found, quotas)
 
     def host(self, guests: Sequence[Guest]) -> Hosted:
         return Hosted(guests, self.with_rows)

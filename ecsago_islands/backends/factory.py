@@ -1,6 +1,7 @@
 """Opens the backend that a device names. Only that backend's libraries are loaded."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
@@ -23,6 +24,20 @@ def _opener(device: Device) -> Callable[[RowSource], Backend]:
     from .cpu.backend import open_cpu
 
     return partial(open_cpu, device=device)
+
+
+@contextmanager
+def kernels_ahead(device: Device, columns: int) -> Iterator[None]:
+    """Shortens a first run on a GPU, whose compiler can work on several threads at once."""
+    with ThreadPoolExecutor(device.threads) as pool:
+        if device.backend == "cuda":
+            from .cuda.backend import compile_usual
+
+            compile_usual(device, columns, pool)
+        try:
+            yield
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

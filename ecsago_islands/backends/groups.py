@@ -1,4 +1,4 @@
-"""Sorts rows by group, and takes the groups' means on the host."""
+"""Sorts rows by group, and takes the groups' sums and means on the host."""
 
 from concurrent.futures import Executor
 from itertools import pairwise
@@ -15,7 +15,17 @@ def members_of(group: ndarray, count: int) -> tuple[ndarray, ndarray]:
     """The rows of one group after another, ascending, and where each group's begin. `group` is as
     in `HeldRows.group_means`.
     """
-    return _members(np.ascontiguousarray(group, np.int32).reshape(len(group), -1), count)
+    return _members(_by_row(group, np.int32), count)
+
+
+def group_sums(
+    group: ndarray, values: ndarray, count: int, factor: ndarray | None = None
+) -> tuple[ndarray, ndarray]:
+    """Each group's size, and the sum of its float32 `values`, times their row's `factor`. Both
+    arrays have one or more for each row. `bincount` would first copy them at twice the size.
+    """
+    factor = np.ones(len(group)) if factor is None else factor.astype(float)
+    return _sums(_by_row(group, np.int32), _by_row(values, np.float32), factor, count)
 
 
 def group_means(rows: ndarray, group: ndarray, count: int, pool: Executor | None) -> ndarray:
@@ -28,6 +38,10 @@ def group_means(rows: ndarray, group: ndarray, count: int, pool: Executor | None
 
     list((pool.map if pool else map)(fill, pairwise(ends)))
     return means
+
+
+def _by_row(values: ndarray, kind: type) -> ndarray:
+    return np.ascontiguousarray(values if values.ndim == 2 else values[:, None], kind)
 
 
 @kernel
@@ -45,6 +59,16 @@ def _members(group: ndarray, count: int) -> tuple[ndarray, ndarray]:
                 members[bounds[own + 1]] = row
                 bounds[own + 1] += 1
     return members, bounds[:-1]
+
+
+@kernel
+def _sums(group: ndarray, values: ndarray, factor: ndarray, count: int) -> tuple[ndarray, ndarray]:
+    sizes, sums = np.zeros(count, np.int64), np.zeros(count)
+    for row in range(len(group)):
+        for place in range(group.shape[1]):
+            sizes[np.uint32(group[row, place])] += 1
+            sums[np.uint32(group[row, place])] += values[row, place] * factor[row]
+    return sizes, sums
 
 
 @kernel

@@ -12,6 +12,7 @@ of `ball_sums` is not. That is what lets one rank replay a job that ran on sever
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -139,6 +140,10 @@ class Descent:
     @property
     def tips(self) -> int:
         return int(self.end_tip.max())
+
+    @cached_property
+    def parting(self) -> ndarray:
+        return parting_forks(self.left, self.first_tip)
 
 
 @dataclass(frozen=True)

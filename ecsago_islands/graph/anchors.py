@@ -12,7 +12,7 @@ from numpy.random import Generator
 from scipy.sparse import csr_array
 
 from ..backends.cpu.anchors import vote
-from ..backends.groups import members_of
+from ..backends.groups import group_sums, members_of
 from ..backends.passes import (
     NEAREST_ANCHORS,
     Anchors,
@@ -49,8 +49,8 @@ class AnchorGraph:
 
     def summed(self, values: ndarray) -> ndarray:
         """Each anchor's part of the rows' `values`, by their weights."""
-        parts = (self.weights * values[:, None]).ravel()
-        return np.bincount(self.nearest.ravel(), parts, len(self.volume)) / self.anchors.sets
+        sums = group_sums(self.nearest, self.weights, len(self.volume), values)[1]
+        return sums / self.anchors.sets
 
     def commonest(self, labels: ndarray) -> ndarray:
         """For each anchor, the label whose rows give it most weight."""
@@ -146,7 +146,7 @@ def build_graph(
 def _graph(
     rows: HeldRows, anchors: Anchors, sigma2: ndarray, nearest: ndarray, weights: ndarray
 ) -> AnchorGraph:
-    volume = np.bincount(nearest.ravel(), weights.ravel(), len(sigma2)) / anchors.sets
+    volume = group_sums(nearest, weights, len(sigma2))[1] / anchors.sets
     overlaps = Overlaps(nearest, weights, as_float32(MIN_EDGE * anchors.sets**2 * volume))
     edges = rows.edges(overlaps, 0, len(volume))
     return AnchorGraph(anchors, sigma2, nearest, weights, edges, as_float32(volume))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from ..utils.threads import own_generators, side_by_side, thread_map
+from ..utils.threads import thread_map
 from .anchors import AnchorGraph
 from .communities import community_levels, cut_and_concentration
 from .scores import mean_agreement, quick_silhouette
@@ -53,42 +53,42 @@ class Communities:
         return best
 
 
-def find_communities(
-    graph: AnchorGraph,
-    own: list[AnchorGraph],
-    judged: ndarray,
-    resolutions: ndarray,
-    rng: Generator,
-    threads: int,
-) -> Communities:
-    """A level has merit if independent sets reproduce it, it cuts little of the graph, and its
-    clusters are compact. `own` are the sets' graphs, and `judged` the first of the graph's rows.
+def joint_levels(
+    graph: AnchorGraph, judged: ndarray, resolutions: ndarray, rng: Generator, threads: int
+) -> tuple[ndarray, ndarray]:
+    """The whole graph's communities at each resolution. Also their cuts, their concentrations, and
+    their silhouettes on the `judged` rows, which are the first of the graph's.
     """
-    joint_rng, *rngs = own_generators(rng, 1 + graph.anchors.sets)
-
-    def of_set(index: int) -> SetLevels:
-        one = own[index]
-        levels = community_levels(one.edges, resolutions, rngs[index])
-        terms = each_level(lambda level: cut_and_concentration(one.edges, level), levels)
-        return SetLevels(
-            one, levels, each_level(partial(one.labels, rows=len(judged)), levels), terms
-        )
-
-    def of_sets() -> tuple[list[SetLevels], ndarray]:
-        sets = thread_map(threads, of_set, range(graph.anchors.sets))
-        by_level = np.stack([one.labels for one in sets], 1)
-        return sets, np.array(each_level(mean_agreement, by_level))
 
     def judge(level: ndarray) -> tuple[float, float, float]:
         cut, concentration = cut_and_concentration(graph.edges, level)
         silhouette = quick_silhouette(judged, graph.labels(level, len(judged)))
         return cut, concentration, max(silhouette, 0)
 
-    def of_all() -> tuple[ndarray, ndarray]:
-        joint = community_levels(graph.edges, resolutions, joint_rng)
-        return joint, np.transpose(each_level(judge, joint, threads))
+    joint = community_levels(graph.edges, resolutions, rng, threads)
+    return joint, np.transpose(each_level(judge, joint, threads))
 
-    (joint, terms), (sets, agreed) = side_by_side(threads, of_all, of_sets)
+
+def set_levels(
+    own: list[AnchorGraph], judged: int, resolutions: ndarray, rngs: list[Generator], threads: int
+) -> tuple[list[SetLevels], ndarray]:
+    """Of each set's `own` graph. Also how far the sets agree on the first `judged` rows."""
+
+    def of_set(one: AnchorGraph, rng: Generator) -> SetLevels:
+        levels = community_levels(one.edges, resolutions, rng)
+        terms = each_level(lambda level: cut_and_concentration(one.edges, level), levels)
+        return SetLevels(one, levels, each_level(partial(one.labels, rows=judged), levels), terms)
+
+    sets = thread_map(threads, of_set, own, rngs)
+    return sets, np.array(each_level(mean_agreement, np.stack([one.labels for one in sets], 1)))
+
+
+def with_merit(
+    joint: ndarray, terms: ndarray, sets: list[SetLevels], agreed: ndarray, resolutions: ndarray
+) -> Communities:
+    """A level has merit if independent sets reproduce it, it cuts little of the graph, and its
+    clusters are compact.
+    """
     cut, concentration, silhouette = terms
     # The sets make the same split at slightly different resolutions, so agreement is smoothed.
     modularity = np.maximum(1 - CUT_WEIGHT * cut - concentration, 0)

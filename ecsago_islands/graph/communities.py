@@ -7,6 +7,7 @@ count never falls as the resolution rises.
 """
 
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,17 @@ from numpy.random import Generator
 from scipy.sparse import csr_array
 
 from ..utils.jit import kernel
+from ..utils.threads import thread_map
 
 MAX_SWEEPS = 32  # a guard only: sweeps end when no node moves
 # A larger graph has single nodes moved only at its finest levels, and then tight parts.
 MOST_NODES, FULL_LEVELS = 1 << 13, 2
+THREAD_EDGES = 1 << 17  # at least, or handing them to a thread takes longer than the work
 
 
-def community_levels(graph: csr_array, resolutions: ndarray, rng: Generator) -> ndarray:
+def community_levels(
+    graph: csr_array, resolutions: ndarray, rng: Generator, threads: int = 1
+) -> ndarray:
     """Each node's community at each of the rising `resolutions`, of shape (levels, nodes)."""
     arrays, nodes = as_arrays(graph), graph.shape[0]
     penalties, node = resolutions / arrays[3].sum(), np.arange(nodes, dtype=np.int32)
@@ -39,20 +44,35 @@ def community_levels(graph: csr_array, resolutions: ndarray, rng: Generator) -> 
         count = _move_nodes(arrays, part, community, penalties[-FULL_LEVELS], 1, order)
         if count == len(part):
             break
-        arrays, node = _contract(arrays, part, count), part[node]
+        arrays, node = contract(arrays, part, threads), part[node]
         community = community[np.unique(part, return_index=True)[1]]
     return np.vstack([levels(penalties[:-FULL_LEVELS], community)[:, node], fine])
 
 
-def contracted(graph: csr_array, community: ndarray) -> csr_array:
+def contracted(graph: csr_array, community: ndarray, threads: int = 1) -> csr_array:
     """The graph whose nodes are the communities."""
-    starts, ends, weights, volume = contract(as_arrays(graph), community)
+    starts, ends, weights, volume = contract(as_arrays(graph), community, threads)
     return csr_array((weights, ends, starts), shape=(len(volume), len(volume)))
 
 
-def contract(graph: tuple[ndarray, ...], community: ndarray) -> tuple[ndarray, ...]:
+def contract(graph: tuple[ndarray, ...], community: ndarray, threads: int) -> tuple[ndarray, ...]:
     """The same, from and to `as_arrays`."""
-    return _contract(graph, community.astype(np.int32), int(community.max()) + 1)
+    count, community = int(community.max()) + 1, community.astype(np.int32)
+    before = np.append(0, np.cumsum(np.bincount(community, np.diff(graph[0]))))
+    parts = thread_map(
+        threads, lambda own: _contract(graph, community, count, *own), stretches(before, threads)
+    )
+    if len(parts) == 1:
+        return parts[0]
+    starts = np.cumsum(np.concatenate([[0], *(np.diff(part[0]) for part in parts)]))
+    lists = thread_map(threads, np.concatenate, list(zip(*parts, strict=True))[1:])
+    return starts.astype(np.uint32), *lists
+
+
+def stretches(before: ndarray, threads: int) -> list[tuple[int, int]]:
+    """Of nodes, for threads to share, given the count of edges `before` each and in all."""
+    shares = np.linspace(0, before[-1], 1 + min(threads, 1 + int(before[-1]) // THREAD_EDGES))
+    return list(pairwise([0, *np.searchsorted(before, shares[1:-1]).tolist(), len(before) - 1]))
 
 
 def cut_and_concentration(graph: csr_array, community: ndarray) -> ndarray:
@@ -87,7 +107,7 @@ def _levels(whole: Any, community: ndarray, penalties: ndarray, orders: ndarray)
     again. Then undo each cut, and move its smaller nodes.
     """
     levels, anywhere = np.empty(orders.shape, np.int32), np.zeros(orders.shape[1], np.int32)
-    once, fully = np.intp(1), np.intp(MAX_SWEEPS)
+    first, once, fully = np.intp(0), np.intp(1), np.intp(MAX_SWEEPS)
     for level in range(len(penalties) - 1, -1, -1):
         graph, penalty, order = whole, penalties[level], orders[level]
         finer = []
@@ -98,7 +118,8 @@ def _levels(whole: Any, community: ndarray, penalties: ndarray, orders: ndarray)
                 _move_nodes(graph, community, anywhere, penalty, fully, order)
                 break
             finer.append((graph, part))
-            graph, inherited = _contract(graph, part, count), np.empty(count, np.int32)
+            graph = _contract(graph, part, count, first, count)
+            inherited = np.empty(count, np.int32)
             for node in range(len(part)):
                 inherited[part[node]] = community[node]
             community = inherited
@@ -181,28 +202,31 @@ def _move_nodes(
 
 
 @kernel
-def _contract(graph: Any, community: ndarray, count: int) -> Any:
-    """The graph of communities."""
+def _contract(graph: Any, community: ndarray, count: int, low: int, high: int) -> Any:
+    """Of the graph of so many communities, the part of those from `low` up to `high`."""
     starts, ends, weights, volume = graph
     first, following = np.zeros(count, np.int32), np.zeros(len(volume), np.int32)  # from 1
+    room = 0
     for node in range(len(volume)):
-        following[node], first[community[node]] = first[community[node]], node + 1
-    others, sums = np.empty(len(ends) + 1, np.uint32), np.empty(len(ends), np.float32)
-    bounds, totals, link = np.empty(count + 1, np.uint32), np.zeros(count), np.zeros(count)
-    met, filled = np.zeros(count, np.int32), np.uint64(0)
-    for own in range(count):
-        bounds[own], node = filled, first[own] - 1
+        if low <= community[node] < high:
+            following[node], first[community[node]] = first[community[node]], node + 1
+            room += int(starts[node + 1] - starts[node])
+    others, sums = np.empty(room + 1, np.uint32), np.empty(room, np.float32)
+    bounds, totals = np.empty(high - low + 1, np.uint32), np.zeros(high - low)
+    link, met, filled = np.zeros(count), np.zeros(count, np.int32), np.uint64(0)
+    for own in range(low, high):
+        bounds[own - low], node = filled, first[own] - 1
         while node >= 0:
             for edge in range(starts[node], starts[node + 1]):
                 other = others[filled] = np.uint32(community[ends[edge]])
                 filled += np.uint64(met[other] <= own)
                 met[other] = own + 1
                 link[other] += weights[edge]
-            totals[own] += volume[node]
+            totals[own - low] += volume[node]
             node = following[node] - 1
-        for place in range(np.uint64(bounds[own]), filled):
+        for place in range(np.uint64(bounds[own - low]), filled):
             sums[place], link[others[place]] = link[others[place]], 0
-    bounds[count] = filled
+    bounds[high - low] = filled
     return bounds, others[:filled], sums[:filled], totals
 
 

@@ -11,10 +11,12 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
+from ..backends.groups import members_of
 from ..backends.passes import Anchors, HeldRows
 from ..backends.scans import Listed
 from ..parallel.rows import DistributedRows
 from ..search.sample.ties import Quantisation
+from ..utils.jit import kernel
 from .routing import Router, router_for
 
 ROWS_PER_BIRTH = 32  # in each generation
@@ -81,12 +83,28 @@ def habitat_of(
     return Habitat(held, router_for(rows))
 
 
-def contest(habitat: Habitat, centers: ndarray) -> Contest:
-    nearest, d2 = habitat.nearest(centers, 2)
-    rows, own, second = (np.bincount(nearest[:, 0], part, len(centers)) for part in (None, *d2.T))
+def contest(habitat: Habitat, centers: ndarray, known: Contest | None = None) -> Contest:
+    """`known` is that of further anchors, which are numbered after these. Those do not move, so the
+    rows need meet them only once.
+    """
+    theirs = (known.nearest, known.d2) if known else _two_places(habitat, centers[:0])
+    count = len(centers) + (len(known.rows) if known else 0)
+    nearest, d2, *sums = _merged(*_two_places(habitat, centers), *theirs, len(centers), count)
+    rows, own, second = (one[:count] for one in sums)
     own *= np.square(rows / np.maximum(rows - 1, 1))
     gain = np.where(rows >= LEAST_ROWS, second / np.maximum(own, 1e-30) - 1, 0)
     return Contest(nearest, d2, rows, own / np.maximum(rows, 1), gain)
+
+
+def _two_places(habitat: Habitat, centers: ndarray) -> tuple[ndarray, ...]:
+    """Each row's two nearest centres, and their d². That of a missing one is infinite."""
+    if len(centers) >= 2:
+        return habitat.nearest(centers, 2)
+    shape = habitat.rows.shape[0], 2
+    nearest, d2 = np.zeros(shape, np.int32), np.full(shape, np.inf, np.float32)
+    if len(centers):
+        d2[:, :1] = habitat.nearest(centers, 1)[1]
+    return nearest, d2
 
 
 def bred(
@@ -94,7 +112,7 @@ def bred(
     alive: Survivors,
     immigrants: ndarray,
     explained2: ndarray,
-    known: ndarray,
+    known: Contest,
     gain: float,
     rng: Generator,
 ) -> Survivors:
@@ -113,7 +131,7 @@ def explained_within(strange: Listed, scale: ndarray) -> ndarray:
     return own * (strange.d2 / own).min()
 
 
-def settled(habitat: Habitat, young: ndarray, known: ndarray, gain: float) -> Survivors:
+def settled(habitat: Habitat, young: ndarray, known: Contest, gain: float) -> Survivors:
     """Selection, until it removes hardly any of the `young`."""
     for left in range(SELECTIONS, 0, -1):
         found = _selected(habitat, young, known, gain, spare=left > 1)
@@ -124,32 +142,72 @@ def settled(habitat: Habitat, young: ndarray, known: ndarray, gain: float) -> Su
 
 
 def _selected(
-    habitat: Habitat, young: ndarray, known: ndarray, gain: float, spare: bool = True
+    habitat: Habitat, young: ndarray, known: Contest, gain: float, spare: bool = True
 ) -> Survivors:
     """The unfit die, and the others move to the mean of their rows. Two in one niche make each
     other unfit, so the one with more rows is spared.
     """
-    found = contest(habitat, np.vstack([young, known]))
-    count, first, second = len(found.rows), found.nearest[:, 0], found.nearest[:, 1]
+    found = contest(habitat, young, known)
+    count = len(found.rows)
     alive = np.arange(count) < len(young)
     dies = alive & (found.gain < gain)
     if spare:
-        doomed = np.flatnonzero(dies[first])
-        rival = _commonest(first[doomed], second[doomed], count)
+        rival = _rivals(found.nearest, *members_of(found.nearest[:, 0], count), dies)
         rank = found.rows * count - np.arange(count)
         dies &= ~dies[rival] | (rank[rival] >= rank)
-    alive &= ~dies
-    orphan = dies[first]
-    nearest = np.where(orphan, second, first)
-    alive &= np.bincount(nearest, minlength=count) > 0
-    owner = np.where(alive, np.cumsum(alive) - 1, -1)[nearest]
-    d2 = np.where(orphan, found.d2[:, 1], found.d2[:, 0])
+    nearest, d2, has_rows = _heirs(found.nearest, found.d2, dies)
+    alive &= ~dies & has_rows
+    owner = np.where(alive, np.cumsum(alive) - 1, -1).take(nearest)
     return Survivors(habitat.means(owner), owner, d2)
 
 
-def _commonest(first: ndarray, second: ndarray, size: int) -> ndarray:
-    """For each value of `first`, that of `second` which is most often beside it, or else itself."""
-    pairs, counts = np.unique(first.astype(np.int64) * size + second, return_counts=True)
-    best = np.zeros(size, np.int64)
-    np.maximum.at(best, pairs // size, counts * size + size - 1 - pairs % size)
-    return np.where(best > 0, size - 1 - best % size, np.arange(size))
+@kernel
+def _merged(
+    ours: ndarray, our_d2: ndarray, theirs: ndarray, their_d2: ndarray, offset: int, count: int
+) -> tuple[ndarray, ...]:
+    """Merges each row's two lists; `theirs` are numbered from the `offset`. Also each anchor's
+    rows, and the sums of their two d².
+    """
+    nearest, d2 = np.empty((len(ours), 2), np.int32), np.empty((len(ours), 2), np.float32)
+    rows, first, second = np.zeros(count + 1, np.int64), np.zeros(count + 1), np.zeros(count + 1)
+    for row in range(len(ours)):
+        a = b = 0
+        for place in range(2):
+            if our_d2[row, a] <= their_d2[row, b]:
+                nearest[row, place], d2[row, place], a = ours[row, a], our_d2[row, a], a + 1
+            else:
+                nearest[row, place], d2[row, place] = theirs[row, b] + offset, their_d2[row, b]
+                b += 1
+        rows[nearest[row, 0]] += 1
+        first[nearest[row, 0]] += d2[row, 0]
+        second[nearest[row, 0]] += d2[row, 1]
+    return nearest, d2, rows, first, second
+
+
+@kernel
+def _rivals(nearest: ndarray, members: ndarray, bounds: ndarray, asked: ndarray) -> ndarray:
+    """For each anchor that is `asked`, its rows' commonest second anchor. Otherwise itself."""
+    rival, votes = np.empty(len(asked), np.int64), np.zeros(len(asked), np.int64)
+    for own in range(len(asked)):
+        best, most, end = own, 0, bounds[own + 1] if asked[own] else 0
+        for place in range(bounds[own], end):
+            other = nearest[members[place], 1]
+            votes[other] += 1
+            if votes[other] > most or (votes[other] == most and other < best):
+                best, most = other, votes[other]
+        for place in range(bounds[own], end):
+            votes[nearest[members[place], 1]] = 0
+        rival[own] = best
+    return rival
+
+
+@kernel
+def _heirs(nearest: ndarray, d2: ndarray, dies: ndarray) -> tuple[ndarray, ...]:
+    """Each row's anchor and d², which are its second if its first `dies`. Also which have rows."""
+    heir, left = np.empty(len(d2), np.int64), np.empty(len(d2), np.float32)
+    has_rows = np.zeros(len(dies), np.bool_)
+    for row in range(len(d2)):
+        place = np.intp(dies[nearest[row, 0]])
+        heir[row], left[row] = nearest[row, place], d2[row, place]
+        has_rows[heir[row]] = True
+    return heir, left, has_rows

@@ -16,7 +16,7 @@ from ..backends.passes import Anchors, Spread
 from ..backends.scans import Listed
 from ..parallel.rows import DistributedRows
 from ..utils.geometry import squared_norms
-from .evolution import Habitat, Survivors, bred, explained_within, settled
+from .evolution import Contest, Habitat, Survivors, bred, contest, explained_within, settled
 from .routing import router
 
 GENERATIONS = 4
@@ -44,12 +44,13 @@ class Island:
     seed: int
 
     def start(self, spread: Spread) -> Callable[[Sequence[ndarray]], ndarray]:
-        return self.evolving(Habitat(spread(self.points), router(self.backend, spread)))
+        habitat = Habitat(spread(self.points), router(self.backend, spread))
+        return self.evolving(habitat, contest(habitat, self.known))
 
-    def evolving(self, habitat: Habitat) -> Callable[[Sequence[ndarray]], ndarray]:
+    def evolving(self, habitat: Habitat, known: Contest) -> Callable[[Sequence[ndarray]], ndarray]:
         """A function that runs a generation, given every island's immigrants."""
         alive = Survivors(self.known[:0], np.full(len(self.d2), -1), self.d2)
-        rules = self.explained2, self.known, self.gain, default_rng(self.seed)
+        rules = self.explained2, known, self.gain, default_rng(self.seed)
 
         def generation(immigrants: Sequence[ndarray]) -> ndarray:
             nonlocal alive
@@ -80,9 +81,10 @@ def offspring(
         seed = int(rng.integers(1 << 63))
         islands.append(Island(number, *lists, known, gain, rows.partition.device.backend, seed))
 
+    held = contest(habitat, known)
     # A lone island works on the habitat itself, and the ranks divide its passes.
     generation: Callable[..., Any] = (
-        rows.hosting(islands) if numbers[1:] else islands[0].evolving(habitat)
+        rows.hosting(islands) if numbers[1:] else islands[0].evolving(habitat, held)
     )
     immigrants = [known[:0]] * archipelago.islands
     for left in range(GENERATIONS, 0, -1):
@@ -95,7 +97,7 @@ def offspring(
                 young[(near == number).any(axis=1) & (origin != number)]
                 for number in range(archipelago.islands)
             ]
-    return settled(habitat, young, known, gain)
+    return settled(habitat, young, held, gain)
 
 
 def dealt(centers: ndarray, load: ndarray, islands: int) -> ndarray:

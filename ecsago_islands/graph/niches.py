@@ -140,7 +140,8 @@ def _confirmed(
     if not len((drawn := scan.members).row):
         return None
     members, count = habitat(drawn), len(fit)
-    niche = settled(members, anchors.centers[fit], anchors.centers[~fit], gain).owner
+    others = contest(members, anchors.centers[~fit])
+    niche = settled(members, anchors.centers[fit], others, gain).owner
     sizes = np.bincount(drawn.owner, minlength=count)
     sizes *= 2 * np.bincount(drawn.owner, niche >= 0, count) > sizes
     if not (kept := sizes[drawn.owner] > 0).any():

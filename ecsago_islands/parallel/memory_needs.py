@@ -72,11 +72,11 @@ def _clustering(config: Config, shape: tuple[int, int], share: int, block_rows: 
     # Very many clusters get no graph, but their components have sums and scatter matrices.
     components = min(searched // sizing.SAMPLED_PER_COMPACT, PLANNED_COMPONENTS)
     host += max(graph, components * (6 * row_bytes + 8000))
+    keeping = min(share, block_rows or share) if linked and columns >= KEEPING_COLUMNS else 0
+    all_rows = held * row_bytes + keeping * KEPT_ANCHOR_BYTES
     if config.backend == "cpu":
         per_sampled_row = row_bytes + 4 * min(columns, 16) + 24
-        keeps = linked and not block_rows and columns >= KEEPING_COLUMNS
-        per_row = row_bytes + (KEPT_ANCHOR_BYTES if keeps else 0)
-        return Needs(held * per_row + sampled * per_sampled_row + 16 * MB, host)
+        return Needs(all_rows + sampled * per_sampled_row + 16 * MB, host)
 
     rounded = 2 * (columns + -columns % 32) + 4 if columns >= 16 else 0
     scored = searched if config.preset == "auto" else min(share, block_rows or share)
@@ -86,7 +86,7 @@ def _clustering(config: Config, shape: tuple[int, int], share: int, block_rows: 
     kept += 64 * min(held, 1 << 21) + sums
     scratch = min(held * SCRATCH_PER_ROW, MOST_SCRATCH) if linked else 0
     transient = [
-        held * row_bytes + scratch,
+        all_rows + scratch,
         sampled * (4 * min(columns, 16) + 12) + 2 * sums + 32 * MB,
     ]
     # Streamed blocks are gone while the sample is worked on, so the two share their memory.

@@ -7,15 +7,18 @@ pair at a time (Sumengen and others, 2021).
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
 from scipy.sparse import csr_array
 
+from ..backends.combining import concatenating
 from ..backends.passes import Spread
-from ..graph.communities import as_arrays, contract
+from ..graph.communities import as_arrays, contract, stretches
 from ..utils.geometry import group_centers
 from ..utils.jit import kernel
+from ..utils.threads import thread_map
 from .nodes import summed, totals, tree_of
 from .ward import ward_merges
 
@@ -48,7 +51,9 @@ class Links:
     strongest: ndarray  # (forks, 2) the items of the heaviest such edge, or -1
 
 
-def agglomerate(items: Items, groupings: Sequence[ndarray], spread: Spread) -> Dendrogram:
+def agglomerate(
+    items: Items, groupings: Sequence[ndarray], spread: Spread, threads: int = 1
+) -> Dendrogram:
     """Each of the `groupings`, from fine to coarse, gives every item a group. Each group becomes
     a node, and each grouping a level. Within a group, what no edge connects merges last, by Ward's
     criterion, and so do the groups of the last grouping.
@@ -67,12 +72,12 @@ def agglomerate(items: Items, groupings: Sequence[ndarray], spread: Spread) -> D
                 merges.append(names[own][ward_merges(centers[own], rows[own], spread)])
 
     for grouping in groupings:
-        pairs, joined, graph = _along_edges(graph, grouping[names])
+        pairs, joined, graph = _along_edges(graph, grouping[names], threads)
         merges.append(names[pairs])
         piece, names = joined[piece], names[np.unique(joined, return_index=True)[1]]
         by_ward(grouping[names])
         _, first, joined = np.unique(grouping[names], return_index=True, return_inverse=True)
-        piece, names, graph = joined[piece], names[first], contract(graph, joined)
+        piece, names, graph = joined[piece], names[first], contract(graph, joined, threads)
     by_ward(np.zeros(len(names), int))
     return Dendrogram(*tree_of(np.concatenate([np.empty((0, 2), int), *merges])))
 
@@ -86,20 +91,22 @@ def links_of(tree: Dendrogram, edges: csr_array) -> Links:
 
 
 def _along_edges(
-    graph: tuple[ndarray, ...], group: ndarray
+    graph: tuple[ndarray, ...], group: ndarray, threads: int
 ) -> tuple[ndarray, ndarray, tuple[ndarray, ...]]:
     """The merges within groups, closest first; each node's connected piece; and their graph."""
     names, piece, group = np.arange(len(group)), np.arange(len(group)), group.astype(np.int32)
     pairs, heights = [np.empty((0, 2), int)], [np.empty(0)]
     lowest = np.full(len(names), np.inf)  # so that rounding never puts a merge before its parts
     while True:
-        partner, closeness = _partners(*graph, group)
+        spans = zip(*stretches(graph[0], threads), strict=True)
+        found = thread_map(threads, partial(_partners, *graph, group), *spans)
+        partner, closeness = concatenating(found)
         every = np.arange(len(names))
         if not closeness.any():
             order = np.argsort(-np.concatenate(heights), kind="stable")
             return np.concatenate(pairs)[order], piece, graph
         kept = np.flatnonzero((partner[partner] == every) & (partner > every))
-        kept = kept if len(kept) else closeness.argmax(keepdims=True)  # rounding made a circle
+        kept = kept if len(kept) else np.array([closeness.argmax()])  # rounding made a circle
         gone = partner[kept]
         lowest[kept] = np.minimum(closeness[kept], np.minimum(lowest[kept], lowest[gone]))
         pairs.append(np.column_stack([names[kept], names[gone]]))
@@ -108,16 +115,24 @@ def _along_edges(
         stays[gone], every[gone] = False, kept
         joined = (np.cumsum(stays) - 1)[every]
         names, group, lowest = names[stays], group[stays], lowest[stays]
-        piece, graph = joined[piece], contract(graph, joined)
+        piece, graph = joined[piece], contract(graph, joined, threads)
 
 
 @kernel
 def _partners(
-    starts: ndarray, ends: ndarray, weights: ndarray, volume: ndarray, group: ndarray
+    starts: ndarray,
+    ends: ndarray,
+    weights: ndarray,
+    volume: ndarray,
+    group: ndarray,
+    low: int,
+    high: int,
 ) -> tuple[ndarray, ndarray]:
-    """Each node's closest neighbour in its group, and their closeness; 0 if it has none."""
-    partner, closeness = np.zeros(len(group), np.int64), np.zeros(len(group))
-    for node in range(len(group)):
+    """For the nodes from `low` up to `high`: the closest neighbour in the same group, and their
+    closeness; 0 if there is none.
+    """
+    partner, closeness = np.zeros(high - low, np.int64), np.zeros(high - low)
+    for node in range(low, high):
         best, most = node, 0.0
         for edge in range(starts[node], starts[node + 1]):
             other: int = np.int64(ends[edge])  # type: ignore[assignment]
@@ -129,7 +144,7 @@ def _partners(
                 near = weights[edge] / max(volume[other], 1e-30)
                 if near > most or other < best:
                     best, most = other, near
-        partner[node], closeness[node] = best, most / max(volume[node], 1e-30)
+        partner[node - low], closeness[node - low] = best, most / max(volume[node], 1e-30)
     return partner, closeness
 
 

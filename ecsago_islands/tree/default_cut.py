@@ -1,6 +1,7 @@
 """The default cut: the starting level, its clear parts, and the groups that are far."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
@@ -57,7 +58,7 @@ def default_cut(
     """`region` is each item's."""
     bare = 0 * region[len(start.cluster) :]
     first = _numbered(np.append(start.cluster, bare) * start.linked.regions + region)
-    tree = agglomerate(items, [first, region], spread)
+    tree = agglomerate(items, [first, region], spread, threads)
     top, level = region_nodes(tree, region), level_nodes(tree.parent, first.max() + 1)
     nodes = _measured(start, items, tree, top, sizes.usual, threads)
 
@@ -73,7 +74,7 @@ def default_cut(
     cluster, far, floor2, far2 = _with_far_groups(start, items, nodes, cluster, sizes, spread)
 
     if not cluster.max() == first.max() == _numbered(cluster * len(first) + first).max():
-        tree = agglomerate(items, [cluster, region], spread)
+        tree = agglomerate(items, [cluster, region], spread, threads)
     return DefaultCut(tree, cluster, far, floor2, far2)
 
 
@@ -87,8 +88,9 @@ def _measured(
         rows = ordered(tree.parent, tree.node[reached])
         return rows, stability(rows, start.sets, threads)
 
+    by_items = partial(links_of, tree, items.edges), partial(cuts.gaps, tree, items, size)
     (rows, stable), (links, gaps) = side_by_side(
-        threads, by_rows, lambda: (links_of(tree, items.edges), cuts.gaps(tree, items, size))
+        threads, by_rows, lambda: side_by_side(threads, *by_items)
     )
     return _Measured(tree, rows, stable, links, gaps, size, least)
 

@@ -1,6 +1,7 @@
 """From the base model to the tree: graph, dendrogram, default cut, counts, and levels."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
@@ -52,6 +53,7 @@ class Grown:
     voters: Voters | None
     counts: ndarray  # of the rows that descend to each item
     pruned: Pruned
+    reached: ndarray | None = None  # the item that each of the graph's rows descends to
 
 
 def grow_tree(
@@ -112,13 +114,18 @@ def _over_anchors(start: Start, rows: DistributedRows, sizes: LeastSizes, thread
     tree, tip = cut.tree, layout(cut.tree.parent).first_tip[cut.tree.node]
     forks = Forks(tree.parent, region_nodes(tree, region))
     voters = Voters(start.graph.anchors, tip[: len(cut.far2)], cut.floor2, cut.far2)
-    counts, links = side_by_side(
+    beside = (
+        partial(links_of, tree, items.edges),
+        partial(voted, start.graph, tree, forks.start[start.rows.region], threads),
+    )
+    counts, both = side_by_side(
         threads,
         lambda: rows.tip_counts(forks.descent(linked.model, voters, linked.judged_by_anchors))[tip],
-        lambda: links_of(tree, items.edges),
+        lambda: side_by_side(threads, *beside),
     )
+    links, reached = both
     pruned = prune(cut, links, items.centers, counts, linked.regions, sizes)
-    return Grown(linked, start, items, tree, forks, voters, counts, pruned)
+    return Grown(linked, start, items, tree, forks, voters, counts, pruned, reached)
 
 
 def _items(start: Start) -> tuple[Items, ndarray]:
@@ -126,6 +133,8 @@ def _items(start: Start) -> tuple[Items, ndarray]:
     graph, region = start.graph, start.graph.commonest(start.rows.region)
     bare = np.setdiff1d(np.arange(start.linked.regions), region)
     own = graph.anchors.centers, graph.summed(start.rows.weight), graph.sigma2
+    if not len(bare):
+        return Items(graph.edges, *own), region
     centers, rows, sigma2 = (
         np.concatenate([ours, theirs[bare]], dtype=ours.dtype)
         for ours, theirs in zip(own, _region_moments(start.linked), strict=True)
@@ -149,7 +158,7 @@ def _finished(grown: Grown, sample: Passes, config: Config, threads: int) -> Clu
     stable, beside = side_by_side(
         threads,
         lambda: _stability(grown, sample, threads),
-        lambda: (_misfit(pruned, grown.items), _anchors(grown)),
+        lambda: (_misfit(pruned, grown.items), _anchors(grown, threads)),
     )
     misfit, anchors = beside
     tree = Tree(parent, size.astype(np.int64), size, stable, 0 * parent)
@@ -169,12 +178,13 @@ def _misfit(pruned: Pruned, items: Items) -> ndarray:
     return squares[: pruned.levels] / squares[0]
 
 
-def _anchors(grown: Grown) -> TreeAnchors | None:
+def _anchors(grown: Grown, threads: int) -> TreeAnchors | None:
     if not (grown.voters and grown.start):
         return None
     pruned, count = grown.pruned, len(grown.voters.tip)
     finest = level_nodes(pruned.parent, pruned.levels).astype(np.int32)
-    edges = contracted(grown.items.edges, under(pruned.parent, finest)[pruned.leaf]).tocoo()
+    cluster = under(pruned.parent, finest)[pruned.leaf]
+    edges = contracted(grown.items.edges, cluster, threads).tocoo()
     ends = np.column_stack([finest[edges.row], finest[edges.col]])
     measures = grown.items.sigma2[:count], grown.items.rows[:count], grown.linked.judged_by_anchors
     return TreeAnchors(grown.voters, *measures, ends, edges.data)
@@ -194,10 +204,7 @@ def _stability(grown: Grown, sample: Passes, threads: int) -> ndarray:
     size = totals(parent, leaf, grown.counts)
     found = totals(parent, leaf, grown.counts * held[1 + region]) / np.maximum(size, 1)
     if start:
-        reached = voted(
-            start.graph, grown.dendrogram, grown.forks.start[start.rows.region], threads
-        )
-        matched = stability(ordered(parent, leaf[reached]), start.sets, threads)
+        matched = stability(ordered(parent, leaf[grown.reached]), start.sets, threads)
         regional = np.arange(len(parent)) < 2 * linked.regions - 1
         resolved = totals(parent, leaf) >= RESOLVING_ANCHORS * start.graph.anchors.sets
         found = np.where(regional & ~resolved, found, matched)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 from scipy.sparse import csr_array
 
+from ..backends.groups import members_of
 from ..backends.passes import Cut, Descent, Passes, Voters
 from ..graph.communities import walk
 from ..mixture.model import BaseModel, Labelling, NearestModel
@@ -170,7 +171,8 @@ class TreeModel:
             fitness = anchors.rows / np.where(anchors.sigma2 > 0, anchors.sigma2, np.inf)
             arrays = anchors.voters.anchors.centers, anchors.sigma2, fitness, anchors.rows
             split = ~self._whole[self._tip_region[tip]]
-            parts.append([array[split] for array in (*arrays, self._tip_label[tip])])
+            chosen = slice(None) if split.all() else split  # which spares a large copy
+            parts.append([array[chosen] for array in (*arrays, self._tip_label[tip])])
         return Prototypes(*map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
@@ -203,7 +205,8 @@ class TreeModel:
         tree, count = self.tree, len(self.tree.parent)
         if not (anchors := self.anchors):
             return np.ones(count)
-        graph = csr_array((anchors.weights, tuple(anchors.ends.T)), (count, count))
-        finest = np.flatnonzero(np.bincount(anchors.ends.ravel()))
+        order, starts = members_of(anchors.ends[:, 0], count)
+        lists = anchors.weights.take(order), anchors.ends[:, 1].take(order), starts
+        graph, finest = csr_array(lists, (count, count)), np.flatnonzero(np.diff(starts))
         staying = np.append(walk(graph, tree.label, WALK_STEPS)[0][finest], 1)
         return staying[under(tree.parent, finest)]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..backends.cpu.descent import descend
+from ..backends.groups import members_of
 from ..backends.passes import parting_forks
 from ..graph.anchors import AnchorGraph
 from ..utils.jit import kernel
@@ -27,9 +28,7 @@ class Ordered:
 
 def ordered(parent: ndarray, node: ndarray) -> Ordered:
     tips = layout(parent)
-    tip = tips.first_tip[node]
-    before = np.append(0, np.cumsum(np.bincount(tip, minlength=tips.end_tip[0])))
-    order = np.argsort(tip.astype(np.min_scalar_type(len(before))), kind="stable")
+    order, before = members_of(tips.first_tip.take(node), int(tips.end_tip[0]))
     return Ordered(parent, node, order, before[tips.first_tip], before[tips.end_tip])
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from numpy import ndarray
@@ -24,7 +24,7 @@ from ..graph.anchors import (
     niche_anchors,
 )
 from ..graph.capacity import Capacity
-from ..graph.choice import find_communities
+from ..graph.choice import SetLevels, joint_levels, set_levels, with_merit
 from ..graph.routing import router_for
 from ..graph.rows import GraphRows, GraphSource, graph_rows, shuffled
 from ..graph.unimodality import (
@@ -110,15 +110,13 @@ def _start(
     if not has_graph(rows.even):
         return None
     graph = _graph_of(rows, source, min(capacity.anchors, rows.even // ROWS_PER_ANCHOR), rng)
-    own = [graph.of_set(index, rows.resident) for index in range(ANCHOR_SETS)]
     capacity = replace(capacity, added=max(int(graph.anchors.starts[1]) - capacity.anchors, 0))
     start = Start(
         linked, capacity, rows, graph, np.zeros(len(graph.volume), int), [], NO_GRAPH_LEVELS
     )
     if linked.route == Route.GRAPH:
-        return _by_communities(start, own, source.rows, threads, rng)
-    sets = thread_map(threads, _own_tree, own)
-    return replace(start, sets=sets)
+        return _by_communities(start, source.rows, threads, rng)
+    return replace(start, sets=_own_trees(threads, _own_graphs(start)))
 
 
 def _graph_of(rows: GraphRows, source: GraphSource, count: int, rng: Generator) -> AnchorGraph:
@@ -134,59 +132,70 @@ def _graph_of(rows: GraphRows, source: GraphSource, count: int, rng: Generator) 
     )
 
 
-def _by_communities(
-    start: Start, own: list[AnchorGraph], rows: DistributedRows, threads: int, rng: Generator
-) -> Start:
+def _own_graphs(start: Start) -> list[AnchorGraph]:
+    return [start.graph.of_set(index, start.rows.resident) for index in range(ANCHOR_SETS)]
+
+
+def _by_communities(start: Start, rows: DistributedRows, threads: int, rng: Generator) -> Start:
     graph, points, resolutions = start.graph, start.rows.points, start.capacity.resolutions
-    (ours, theirs), piece = (
-        own_generators(rng, 2),
-        connected_components(graph.edges, connection="strong")[1],
-    )
-    anchors, group = int(graph.anchors.starts[1]), piece[graph.nearest[:, 0]]
-
-    def gaussian_of(count: int, anchors: int) -> ndarray:
-        like = points[:count], group, anchors, resolutions
-        return gaussian_levels(*like, rows.spread, router_for(rows), theirs, threads)
-
+    ours, theirs = own_generators(rng, 2)
+    joint_rng, *set_rngs = own_generators(ours, 1 + ANCHOR_SETS)
+    anchors = int(graph.anchors.starts[1])
     judged = points[: min(start.capacity.judged, start.rows.even)]
     fewer = min(anchors, capacities.USUAL_ANCHORS)
     count = len(points) if fewer == anchors else sizing.first_graph_rows(points.shape[1])
-    gaussian, found = side_by_side(
-        threads,
-        partial(gaussian_of, count, fewer),
-        partial(find_communities, graph, own, judged, resolutions, ours, threads),
-    )
+
+    @cache
+    def pieces() -> ndarray:
+        return connected_components(graph.edges, connection="strong")[1]
+
+    def gaussian_of(count: int, anchors: int) -> ndarray:
+        like = points[:count], pieces()[graph.nearest[:, 0]], anchors, resolutions
+        return gaussian_levels(*like, rows.spread, router_for(rows), theirs, threads)
+
+    def witnesses() -> tuple[ndarray, tuple[list[SetLevels], ndarray]]:
+        of_sets = _own_graphs(start), len(judged), resolutions, set_rngs, threads
+        return side_by_side(
+            threads, partial(gaussian_of, count, fewer), partial(set_levels, *of_sets)
+        )
+
+    of_all = partial(joint_levels, graph, judged, resolutions, joint_rng, threads)
+    seen, joint = side_by_side(threads, witnesses, of_all)
+    gaussian, found = seen[0], with_merit(*joint, *seen[1], resolutions)
+    own = [one.graph for one in found.sets]
     # A small Gaussian settles clear cases. With more anchors its cuts would be thinner, by at most
     # the cube root, as the rows have over three dimensions.
     if fewer < anchors and cut_ratio(found, gaussian) * np.cbrt(anchors / fewer) >= UNIMODAL_CUT:
         gaussian = gaussian_of(len(points), anchors)
     if cut_ratio(found, gaussian) >= UNIMODAL_CUT:
-        if (gaps := level_of_gaps(found, gaussian)) is not None:
-            piece = found.joint[gaps]
+        gaps = level_of_gaps(found, gaussian)
+        piece = pieces() if gaps is None else found.joint[gaps]
         if beats_gaussian(found, gaussian):  # a close call, so that level is a rival
             best = [found.best]
             start = replace(
                 start, candidates=GraphLevels(found.concentration[best], found.merit[best])
             )
-        sets = thread_map(threads, lambda one: _own_tree(one.graph), found.sets)
-        return replace(
-            start, linked=replace(start.linked, route=Route.CLOUD), cluster=piece, sets=sets
-        )
-    sets = thread_map(
-        threads, lambda one: _own_tree(one.graph, one.communities[found.best]), found.sets
-    )
+        linked = replace(start.linked, route=Route.CLOUD)
+        return replace(start, linked=linked, cluster=piece, sets=_own_trees(threads, own))
+    sets = _own_trees(threads, own, [one.communities[found.best] for one in found.sets])
     candidates = GraphLevels(found.concentration, found.merit)
     start = replace(start, cluster=found.joint[found.best], sets=sets, candidates=candidates)
     finer = found.joint[found.finest] if found.finest > found.best else None
     return replace(start, finest=float(resolutions[found.finest]), finer=finer)
 
 
-def _own_tree(graph: AnchorGraph, *communities: ndarray) -> Ordered:
-    """It runs on any thread, and so on the host."""
-    items = Items(graph.edges, graph.anchors.centers, graph.volume, graph.sigma2)
-    everything = np.zeros(len(graph.volume), int)
-    tree = agglomerate(items, [*communities, everything], partial(CpuBackend, pool=None))
-    return ordered(tree.parent, tree.node[voted(graph, tree)])
+def _own_trees(
+    threads: int, graphs: list[AnchorGraph], *communities: list[ndarray]
+) -> list[Ordered]:
+    """Each runs on any thread, and so on the host."""
+
+    def own_tree(graph: AnchorGraph, *communities: ndarray) -> Ordered:
+        items = Items(graph.edges, graph.anchors.centers, graph.volume, graph.sigma2)
+        everything, share = np.zeros(len(graph.volume), int), -(-threads // len(graphs))
+        tree = agglomerate(items, [*communities, everything], partial(CpuBackend, pool=None))
+        return ordered(tree.parent, tree.node[voted(graph, tree, None, share)])
+
+    return thread_map(threads, own_tree, graphs, *communities)
 
 
 def _needed(start: Start, source: GraphSource, threads: int, rng: Generator) -> int:

@@ -37,10 +37,11 @@ def lent_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
 
 def thread_map(threads: int, work: Callable[..., T], *items: Iterable[Any]) -> list[T]:
     """As `map`. It gains where `work` spends its time in compiled code."""
-    if threads == 1:
-        return list(map(work, *items))
+    lists = [list(own) for own in items]
+    if threads == 1 or len(lists[0]) == 1:
+        return list(map(work, *lists))
     with lent_pool(threads) as pool:
-        return list(pool.map(work, *items))
+        return list(pool.map(work, *lists))
 
 
 def side_by_side(threads: int, here: Callable[[], T], beside: Callable[[], U]) -> tuple[T, U]:

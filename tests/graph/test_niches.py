@@ -71,8 +71,20 @@ def test_crowding_leaves_one_anchor_in_each_niche_whatever_its_size(seed):
     points = np.float32(rng.normal(size=(len(y), 20)) + 15 * np.eye(20)[y])
     crowd = points[[0, 1, 2, 3, 4, 5, 900, 901, 902, 990]]
     habitat = evolution.Habitat(CpuBackend(points, None), unrouted)
-    survivors = evolution.settled(habitat, crowd, np.float32(-15 * np.eye(20)), gain=1)
+    known = evolution.contest(habitat, np.float32(-15 * np.eye(20)))
+    survivors = evolution.settled(habitat, crowd, known, gain=1)
     assert np.array_equal(survivors.owner, y)
+
+
+@pytest.mark.parametrize("young", [0, 1, 2, 6, 7])
+def test_meeting_the_known_anchors_once_gives_the_contest_of_all(backend_name, young):
+    rows, centers, _ = problem(900, 5, 7)
+    with opened(backend_name, clear_of_ties(rows, centers)) as backend:
+        habitat = evolution.Habitat(backend, unrouted)
+        known = evolution.contest(habitat, centers[young:])
+        found = evolution.contest(habitat, centers[:young], known)
+        expected = evolution.contest(habitat, centers)
+    assert all(map(np.array_equal, vars(found).values(), vars(expected).values()))
 
 
 @pytest.mark.parametrize("seed", [3, 13])

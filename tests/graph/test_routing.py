@@ -107,15 +107,21 @@ def test_the_tensor_cores_route_to_the_bit_as_float32_does(columns, batch, monke
     assert all(map(np.array_equal, *found))
 
 
-def test_wide_rows_meet_the_anchors_once_to_be_counted_and_labelled(monkeypatch):
+def test_wide_rows_meet_the_anchors_once_to_be_counted_and_labelled(backend_name, monkeypatch):
     rows, mixture = mixture_problem((2000, 129, 7), 0)
     first, other = (random_descent(mixture, with_cells(rows[i : i + 700])) for i in (0, 700))
-    expected = [on_cpu(rows[384:]).place(*call) for call in (first, other)]
-    (backend := on_cpu(rows)).tip_counts(first[0])
-    later = backend.stretch(384, 2000)
-    assert all(map(np.array_equal, later.place(*other), expected[1]))
-    monkeypatch.delattr(CpuBackend, "_by_cell")
-    assert all(map(np.array_equal, later.place(*copy.deepcopy(first)), expected[0]))
+    search = "cpu.backend.CpuBackend._by_cell"
+    if backend_name == "cuda":
+        search = "cuda.anchors.CudaAnchors.weighed_chunks"
+        monkeypatch.setattr("ecsago_islands.backends.cuda.anchors.COPIED_ROWS", 700)
+    with opened(backend_name, rows) as backend:
+        expected = [backend.stretch(384, 2000).place(*call) for call in (first, other)]
+        backend.tip_counts(first[0])
+        later = backend.stretch(384, 2000)
+        assert all(map(np.array_equal, later.place(*other), expected[1]))
+        monkeypatch.delattr(f"ecsago_islands.backends.{search}")
+        for call in first, copy.deepcopy(first):
+            assert all(map(np.array_equal, later.place(*call), expected[0]))
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """Building, matching and pruning trees, against their definitions."""
 
 from itertools import combinations
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -23,11 +24,11 @@ from ecsago_islands.tree.ward import fork_gains
 seeds = st.integers(0, 2**32)
 
 
-def tree_over(edges, *groupings, centers=None):
+def tree_over(edges, *groupings, centers=None, threads=1):
     count = edges.shape[0]
     centers = np.arange(count)[:, None] if centers is None else centers
     items = Items(csr_array(edges, dtype=np.float32), centers, np.ones(count), np.zeros(count))
-    return agglomerate(items, [*groupings, np.zeros(count, int)], ReferenceBackend)
+    return agglomerate(items, [*groupings, np.zeros(count, int)], ReferenceBackend, threads)
 
 
 def level(tree, clusters):
@@ -58,6 +59,14 @@ def test_rounds_of_merges_give_the_tree_of_one_closest_pair_at_a_time(seed, coun
         assert found[clusters - 1] == pytest.approx(closeness((a, b)), rel=1e-4)
         group[group == a] = b
         assert mean_agreement([group, level(tree, clusters)]) == 1
+
+
+@given(seeds, st.integers(2, 30), st.integers(2, 9))
+def test_threads_share_the_merges_without_changing_them(seed, count, threads):
+    edges, group = random_graph(seed, count)[0], np.arange(count) % 3
+    with patch("ecsago_islands.graph.communities.THREAD_EDGES", 1):
+        one, several = (tree_over(edges, group, threads=own) for own in (1, threads))
+    assert np.array_equal(one.parent, several.parent) and np.array_equal(one.node, several.node)
 
 
 def test_groups_that_share_rows_merge_before_near_ones_that_do_not():

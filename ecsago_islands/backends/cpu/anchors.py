@@ -1,6 +1,5 @@
 """Weighs each row's nearest anchors, and lets those vote among flat clusters."""
 
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
@@ -8,30 +7,11 @@ import numpy as np
 from numpy import ndarray
 
 from ...utils.jit import kernel
-from ..passes import NEAREST_ANCHORS, Anchors
+from ..passes import NEAREST_ANCHORS
 from .distances import PANEL, fill_panel, fill_tile, tile_rows
 from .mixtures import rank
 from .routing import Met
 from .simd import LANES, less_bits, load, splat, store, where_less
-
-
-@dataclass(frozen=True)
-class Weighed:
-    """What `weighed` gave for some rows, kept so that they need not meet the anchors again."""
-
-    anchors: Anchors
-    lists: tuple[ndarray, ...]
-
-    def __getitem__(self, rows: slice) -> "Weighed":
-        return Weighed(self.anchors, tuple(array[rows] for array in self.lists))
-
-    def is_for(self, anchors: Anchors) -> bool:
-        """By their values, since a rank gets a new copy with each request."""
-        ours, theirs = (
-            [one.centers, one.starts, *(vars(one.routing).values() if one.routing else ())]
-            for one in (self.anchors, anchors)
-        )
-        return len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
 
 
 def nearest_met(places: int, rows: ndarray, met: Met) -> tuple[ndarray, ...]:

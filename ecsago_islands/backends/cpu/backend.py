@@ -9,7 +9,7 @@ from numpy import ndarray
 from scipy.sparse import csr_array
 
 from ..combining import concatenating
-from ..device import KEEPING_COLUMNS, PART_ROWS, Backend, Device, RowSource
+from ..device import KEEPING_COLUMNS, PART_ROWS, Backend, Device, RowSource, Weighed
 from ..groups import group_means
 from ..loading import copy_rows
 from ..passes import (
@@ -29,12 +29,11 @@ from ..passes import (
     as_float32,
     component_lengths,
     counting_cut,
-    parting_forks,
     unit_lengths,
 )
 from ..searches import Searches
 from . import balls, mixtures
-from .anchors import Weighed, nearest_met, weighed
+from .anchors import nearest_met, weighed
 from .descent import place
 from .distances import PANEL
 from .edges import summed_edges
@@ -65,7 +64,7 @@ class CpuBackend(Backend):
         self.rows = np.require(rows, np.float32, ["C", "A", "W"])
         self.shape = (rows.shape[0], rows.shape[1])
         self.slabs = Slabs(*self.shape, pool)
-        self._kept = kept  # by `tip_counts`, for the labelling that follows it
+        self._kept = kept
 
     def take(self, indices: ndarray) -> ndarray:
         return self.rows.take(indices, axis=0)
@@ -186,8 +185,7 @@ class CpuBackend(Backend):
         return counts[1:]
 
     def place(self, descent: Descent, cut: Cut) -> tuple[ndarray, ...]:
-        parting = parting_forks(descent.left, descent.first_tip)
-        work = partial(place, _arrays(descent.components), descent, parting, cut)
+        work = partial(place, _arrays(descent.components), descent, descent.parting, cut)
         lists: tuple[ndarray, ...] = ()
         if voters := descent.voters:
             if not (self._kept and self._kept.is_for(voters.anchors)):

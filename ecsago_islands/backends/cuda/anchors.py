@@ -6,10 +6,13 @@ from typing import Any
 import cupy
 import numpy as np
 
+from ..device import Weighed
 from ..passes import NEAREST_ANCHORS, Anchors, Nearest
 from .ranking import Centers, Wanted, ranked_chunks
 from .routing import CellLists
 from .runtime import launch, upload
+
+COPIED_ROWS = 1 << 18  # at a time, which take 20 MB
 
 
 class CudaAnchors:
@@ -41,10 +44,27 @@ class CudaAnchors:
             launch("anchors.cu:to_weights", columns, d2.size, d2.size, weights, d2)
             yield chunk, nearest, weights, d2
 
+    def weighed(self, rows: Any) -> Weighed:
+        """Of all the chunks."""
+        sets, widths = self.centers.sets, (NEAREST_ANCHORS, NEAREST_ANCHORS, 1)
+        kinds = zip(widths, (np.int32, np.float32, np.float32), strict=True)
+        lists = tuple(cupy.empty((len(rows), sets * width), kind) for width, kind in kinds)
+        for chunk, *found in self.weighed_chunks(rows):
+            for whole, part in zip(lists, found, strict=True):
+                whole[chunk].data.copy_from_device_async(part.data, part.nbytes)
+        return Weighed(self.anchors, lists)
+
     def _ranked_chunks(self, rows: Any, places: int) -> Iterator[tuple[slice, Any, Any]]:
         if self.lists:
             return self.lists.ranked_chunks(rows, Wanted(places, places))
         return ranked_chunks(rows, self.centers, Wanted(places, places))
+
+
+def kept_chunks(kept: Weighed) -> Iterator[tuple[Any, ...]]:
+    """As `weighed_chunks`. A descent overwrites the nearest anchors, so it gets copies."""
+    for start in range(0, len(kept.lists[0]), COPIED_ROWS):
+        nearest, weights, d2 = kept[chunk := slice(start, start + COPIED_ROWS)].lists
+        yield chunk, nearest.copy(), weights, d2
 
 
 class LatestAnchors:

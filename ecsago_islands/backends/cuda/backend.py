@@ -1,6 +1,7 @@
 """The passes on one GPU. Scratch memory does not grow as rows times centres."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy import ndarray
 from scipy.sparse import csr_array
 
 from ..combining import concatenating
-from ..device import PART_ROWS, ROW_GRAIN, Backend, Device, RowSource
+from ..device import KEEPING_COLUMNS, PART_ROWS, ROW_GRAIN, Backend, Device, RowSource, Weighed
 from ..passes import (
     TOP_K,
     Anchors,
@@ -24,9 +25,10 @@ from ..passes import (
 )
 from ..searches import Searches
 from ..streamed import StreamedBackend
-from .anchors import LatestAnchors
+from .anchors import LatestAnchors, kept_chunks
 from .balls import CudaBalls
-from .descent import place, tip_counts
+from .compiling import module_of
+from .descent import Weigh, place, tip_counts
 from .devices import using
 from .graph import group_means, summed_edges
 from .loading import ROW_PADDING, load_rows
@@ -42,6 +44,19 @@ def cuda_opener(device: Device) -> Callable[[RowSource], "CudaBackend"]:
     return partial(_open, device=device, anchors=LatestAnchors(device.threads))
 
 
+def compile_usual(device: Device, columns: int, pool: Executor) -> None:
+    """Starts on the kernels that every run needs. If one fails, the run meets that error itself."""
+
+    def build(file: str, columns: int) -> None:
+        with using(device.gpu):
+            module_of(f"{file}.cu", columns)
+
+    for file in ("balls", "ranking", "anchors", "mixtures", "projection"):
+        pool.submit(build, file, columns)
+    for file in ("sums", "descent", "graph"):
+        pool.submit(build, file, 1)
+
+
 def _open(rows: RowSource, device: Device, anchors: LatestAnchors) -> "CudaBackend":
     with using(device.gpu):
         return CudaBackend(load_rows(rows, device.threads), rows.shape[0], device, anchors)
@@ -54,6 +69,7 @@ class CudaBackend(Backend):
         self.rows, self.shape = padded_rows, (n_rows, padded_rows.shape[1])
         self._place, self._anchors = place, anchors
         self.balls = CudaBalls(self.rows, n_rows, place.streams)
+        self._kept: Weighed | None = None
 
     def take(self, indices: ndarray) -> ndarray:
         if not len(indices):
@@ -87,6 +103,7 @@ class CudaBackend(Backend):
         rows = self.rows[start : round_up(stop, ROW_PADDING)]
         part = CudaBackend(rows, stop - start, self._place, self._anchors)
         part.balls.whole = self.balls, start
+        part._kept = self._kept and self._kept[start:stop]
         return part
 
     def parts(self) -> Iterator["CudaBackend"]:
@@ -94,7 +111,7 @@ class CudaBackend(Backend):
             yield self.stretch(start, min(start + PART_ROWS, self.shape[0]))
 
     def close(self) -> None:
-        del self.rows, self.balls, self._anchors
+        del self.rows, self.balls, self._anchors, self._kept
 
     def ball_sums(self, centers: ndarray, radii2: ndarray) -> BallSums:
         with using(self._place.gpu):
@@ -143,15 +160,25 @@ class CudaBackend(Backend):
 
     def tip_counts(self, descent: Descent) -> ndarray:
         with using(self._place.gpu):
-            return tip_counts(self._responsible(descent.components), descent, self._anchors)
+            self._kept = None
+            if (voters := descent.voters) and self.shape[1] >= KEEPING_COLUMNS:
+                self._kept = self._anchors.of(voters.anchors).weighed(self._unpadded)
+            return tip_counts(self._responsible(descent.components), descent, self._weigh(descent))
 
     def place(self, descent: Descent, cut: Cut) -> tuple[ndarray, ...]:
         with using(self._place.gpu):
-            return place(self._responsible(descent.components), descent, cut, self._anchors)
+            return place(self._responsible(descent.components), descent, cut, self._weigh(descent))
 
     def project(self, mixture: Components, directions: ndarray) -> CudaProjection:
         with using(self._place.gpu):
             return project(self._responsible(mixture), directions)
+
+    def _weigh(self, descent: Descent) -> Weigh:
+        if not (voters := descent.voters):
+            return lambda _: ()
+        if (kept := self._kept) and kept.is_for(voters.anchors):
+            return lambda chunk: kept_chunks(kept[chunk])
+        return lambda chunk: self._anchors.of(voters.anchors).weighed_chunks(self._unpadded[chunk])
 
     def _likeliest(self, mixture: Components) -> Ranked:
         """With no regard to the noise."""

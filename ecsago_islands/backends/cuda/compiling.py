@@ -1,6 +1,7 @@
 """Compiles the kernels. Of a node's processes, one does so and the others load CuPy's cache."""
 
 import os
+import threading
 from contextlib import nullcontext
 from functools import cache
 from typing import Any
@@ -10,11 +11,18 @@ from .disk_cache import import_cupy, on_disk
 from .source import OPTIONS, kernel_source
 
 cupy = import_cupy()
+_locks: dict[tuple[str, int], threading.Lock] = {}
 
 
 @cache
 def compiled(file: str, name: str, columns: int) -> Any:
-    return _shared_module(kernel_source(file, columns)).get_function(name)
+    return module_of(file, columns).get_function(name)
+
+
+def module_of(file: str, columns: int) -> Any:
+    """If another thread is compiling it, this one waits for that."""
+    with _locks.setdefault((file, columns), threading.Lock()):
+        return _shared_module(kernel_source(file, columns))
 
 
 def empty_kernel() -> Any:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy import ndarray
 from scipy.sparse import csr_array, vstack
 
-from ..groups import members_of
 from ..passes import Overlaps
 from .runtime import download, launch, upload
 
@@ -16,18 +15,23 @@ BATCH_TERMS = 1 << 22  # which are sorted at once
 
 
 def group_means(rows: Any, group: ndarray, count: int) -> ndarray:
-    members, bounds = members_of(group, count)
-    means = cupy.empty((count, rows.shape[1]), np.float32)
-    lists = upload(members, np.int32), upload(bounds, np.int64)
-    launch("graph.cu:group_means", 1, means.size, rows, rows.shape[1], *lists, count, means)
+    own, width = upload(group, np.int32), group.size // max(len(group), 1)
+    members = _sorted("list_members", own.size, own.size, own, own.size, width)
+    bounds, means = cupy.empty(count + 1, np.int64), cupy.empty((count, rows.shape[1]), np.float32)
+    launch("graph.cu:find_bounds", 1, count + 1, members, len(members), count, bounds)
+    launch(
+        "graph.cu:group_means", 1, means.size, rows, rows.shape[1], members, bounds, count, means
+    )
     return download(means)
 
 
 def summed_edges(overlaps: Overlaps, first: int, last: int) -> csr_array:
     """A batch of anchors at a time."""
     count, width = len(overlaps.lightest), overlaps.nearest.shape[1]
-    before = np.append(0, np.cumsum(np.bincount(overlaps.nearest.ravel(), None, count))) * width
     nearest, weights = upload(overlaps.nearest, np.int32), upload(overlaps.weights)
+    places = cupy.zeros(count, np.int32)
+    launch("graph.cu:count_places", 1, nearest.size, nearest, nearest.size, places)
+    before = np.append(0, np.cumsum(places.get(), dtype=np.int64)) * width
     lightest, batches = upload(overlaps.lightest), []
     while first < last:
         fitting = int(np.searchsorted(before, before[first] + BATCH_TERMS, "right")) - 1

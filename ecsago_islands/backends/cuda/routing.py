@@ -34,19 +34,14 @@ class CellLists:
         listed = places.take(routing.listed)
         self.bounds, self.listed = upload(routing.bounds, np.int32), upload(listed, np.int32)
 
-        sizes = np.diff(routing.bounds).ravel()
-        tiles = -(-sizes // TILE)
+        tiles = -(-np.diff(routing.bounds).ravel() // TILE)
         self.starts = np.append(0, np.cumsum(tiles))
         self.splits = max(LEAST_SPLITS, -(-int(tiles.max()) // ranking.MOST_SPLIT_TILES))
-        # A list is spread evenly over its tiles, so that all streams share it.
-        turn = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        slot = turn * np.repeat(tiles * TILE, sizes) // np.repeat(sizes, sizes)
-        tiled = np.full(self.starts[-1] * TILE, -1, np.int32)
-        entries = np.repeat(routing.bounds[:, :-1].ravel(), sizes) + turn
-        tiled[np.repeat(self.starts[:-1] * TILE, sizes) + slot] = listed.take(entries)
-        terms = np.zeros((len(tiled), 4), np.float32)
-        terms[:, 1] = np.where(tiled < 0, np.nan, 1)
-        self.tiled, self.terms = upload(tiled, np.int32), upload(terms)
+        slots, own_list = int(self.starts[-1]) * TILE, np.repeat(np.arange(len(tiles)), tiles)
+        self.tiled, self.terms = cupy.empty(slots, np.int32), cupy.empty((slots, 4), np.float32)
+        layout = slots, TILE, upload(own_list, np.int32), upload(self.starts, np.int32)
+        lists = self.bounds, anchors.sets, self.listed, self.tiled, self.terms
+        launch("routing.cu:fill_tiles", centers.columns, slots, *layout, *lists)
 
     def ranked_chunks(self, rows: Any, wanted: Wanted) -> Iterator[tuple[slice, Any, Any]]:
         """As in ranking.py."""

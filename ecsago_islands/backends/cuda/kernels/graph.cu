@@ -1,8 +1,29 @@
 // The sums of HeldRows in passes.py.
 
+// A thread per row and place lists its group and its row, so that sorting gives the members.
+extern "C" __global__ void list_members(const int* __restrict__ group, index_t places, index_t width,
+                                        counter_t* __restrict__ filled, counter_t* __restrict__ members) {
+  const index_t place = thread_index();
+  if (place < places && group[place] >= 0)
+    members[atomicAdd(filled, 1)] = (counter_t)group[place] << 32 | place / width;
+}
+
+// A thread per group finds where its members begin, and a last one where they all end.
+extern "C" __global__ void find_bounds(const counter_t* __restrict__ members, index_t count,
+                                       index_t groups, index_t* __restrict__ bounds) {
+  if (thread_index() > groups) return;
+  index_t low = 0, high = count;
+  while (low < high) {
+    const index_t middle = (low + high) / 2;
+    if ((index_t)(members[middle] >> 32) < thread_index()) low = middle + 1;
+    else high = middle;
+  }
+  bounds[thread_index()] = low;
+}
+
 // A thread per group and column adds that group's members in order.
 extern "C" __global__ void group_means(const float* __restrict__ rows, index_t columns,
-                                       const int* __restrict__ members,
+                                       const counter_t* __restrict__ members,
                                        const index_t* __restrict__ bounds, index_t groups,
                                        float* __restrict__ means) {
   const index_t group = thread_index() / columns, column = thread_index() % columns;
@@ -10,7 +31,7 @@ extern "C" __global__ void group_means(const float* __restrict__ rows, index_t c
   const index_t first = bounds[group], end = bounds[group + 1];
   double sum = 0;
 #pragma unroll 8
-  for (index_t i = first; i < end; ++i) sum += rows[members[i] * columns + column];
+  for (index_t i = first; i < end; ++i) sum += rows[(unsigned)members[i] * columns + column];
   means[thread_index()] = sum / max(end - first, 1ll);
 }
 
@@ -19,6 +40,11 @@ extern "C" __global__ void group_means(const float* __restrict__ rows, index_t c
 // steps, and afterwards a float32 without its sign and its lowest bits.
 constexpr int OTHER_BITS = 24, WEIGHT_BITS = 26, DROPPED_BITS = 31 - WEIGHT_BITS;
 constexpr counter_t WEIGHT_MASK = (1 << WEIGHT_BITS) - 1;
+
+extern "C" __global__ void count_places(const int* __restrict__ nearest, index_t places,
+                                        int* __restrict__ counts) {
+  if (thread_index() < places) atomicAdd(counts + nearest[thread_index()], 1);
+}
 
 // A thread per row and place lists that anchor's terms, if it is in the batch.
 extern "C" __global__ void list_terms(const int* __restrict__ nearest,

@@ -2,6 +2,22 @@
 
 #include "places.cuh"
 
+// A thread per slot of the tiles spreads each list evenly over its own, so that all streams share it.
+// `list` is each tile's, `starts` each list's first tile, and `bounds` is (cells, sets + 1).
+extern "C" __global__ void fill_tiles(index_t slots, index_t tile, const int* __restrict__ list,
+                                      const int* __restrict__ starts, const int* __restrict__ bounds,
+                                      index_t sets, const int* __restrict__ listed,
+                                      int* __restrict__ tiled, float4* __restrict__ terms) {
+  if (thread_index() >= slots) return;
+  const int own = list[thread_index() / tile];
+  bounds += own + own / sets;
+  const index_t slot = thread_index() - starts[own] * tile, size = bounds[1] - bounds[0];
+  const index_t room = (starts[own + 1] - starts[own]) * tile, turn = (slot * size + room - 1) / room;
+  const bool taken = turn < size && turn * room / size == slot;
+  tiled[thread_index()] = taken ? listed[bounds[0] + turn] : -1;
+  terms[thread_index()] = make_float4(0, taken ? 1 : __int_as_float(0x7fc00000), 0, 0);
+}
+
 // A thread per row takes a turn in its cell. cell is (rows, PLACES), of which the first counts.
 extern "C" __global__ void count_cells(const int* __restrict__ cell, index_t n_rows,
                                        int* __restrict__ counts, int* __restrict__ turn) {
