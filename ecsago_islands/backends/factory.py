@@ -1,8 +1,7 @@
 """Opens the backend that a device names. Only that backend's libraries are loaded."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 from .device import Backend, Device, RowSource
@@ -26,18 +25,12 @@ def _opener(device: Device) -> Callable[[RowSource], Backend]:
     return partial(open_cpu, device=device)
 
 
-@contextmanager
-def kernels_ahead(device: Device, columns: int) -> Iterator[None]:
-    """Shortens a first run on a GPU, whose compiler can work on several threads at once."""
-    with ThreadPoolExecutor(device.threads) as pool:
-        if device.backend == "cuda":
-            from .cuda.backend import compile_usual
+def kernels_ahead(device: Device, columns: int) -> AbstractContextManager[None]:
+    if device.backend == "cuda":
+        from .cuda.precompile import compiling_usual
 
-            compile_usual(device, columns, pool)
-        try:
-            yield
-        finally:
-            pool.shutdown(cancel_futures=True)
+        return compiling_usual(device, columns)
+    return nullcontext()
 
 
 @contextmanager

@@ -126,8 +126,7 @@ class _Strangest:
         self._held: list[tuple[ndarray, ...]] = []
 
     def add(self, rows: Listed) -> None:
-        passed, keys = _sift(rows.owner, rows.d2, self._scale, self._bar, self.counts)
-        self._held.append((keys, *vars(rows[passed]).values()))
+        self._held.append(_sift(*vars(rows).values(), self._scale, self._bar, self.counts))
         if sum(len(one[0]) for one in self._held) > 2 * self._wanted:
             self.listed()
 
@@ -169,19 +168,21 @@ def _draw(
 
 @kernel
 def _sift(
-    owner: ndarray, d2: ndarray, scale: ndarray, bar: int, counts: ndarray
-) -> tuple[ndarray, ndarray]:
-    """The rows whose keys lie under the `bar`, and those keys. A key is the same for a row and its
-    copies, and least for the strangest. All are added to the `counts`.
+    row: ndarray, owner: ndarray, d2: ndarray, scale: ndarray, bar: int, counts: ndarray
+) -> tuple[ndarray, ...]:
+    """The keys that lie under the `bar`, and their rows' lists. A key is the same for a row and its
+    copies, and least for the strangest. All rows are added to the `counts`.
     """
-    rows, keys, found = np.empty(len(d2) + 1, np.int64), np.empty(len(d2) + 1, np.uint64), 0
-    for row in range(len(d2)):
-        own = np.uint64(owner[row])
-        usual = np.uint32(~np.float32(d2[row] / scale[own]).view(np.uint32))
-        rows[found], keys[found] = row, np.uint64(usual) << np.uint64(32) | own
+    keys, found = np.empty(len(row), np.uint64), 0
+    rows, owners, distances = np.empty_like(row), np.empty_like(owner), np.empty_like(d2)
+    for i in range(len(row)):
+        own = np.uint64(owner[i])
+        usual = np.uint32(~np.float32(d2[i] / scale[own]).view(np.uint32))
+        keys[found] = np.uint64(usual) << np.uint64(32) | own
+        rows[found], owners[found], distances[found] = row[i], own, d2[i]
         found += keys[found] < bar
         counts[own] += 1
-    return rows[:found], keys[:found]
+    return keys[:found].copy(), rows[:found].copy(), owners[:found].copy(), distances[:found].copy()
 
 
 def _least(keys: ndarray, wanted: int) -> tuple[ndarray, np.uint64]:
@@ -190,7 +191,9 @@ def _least(keys: ndarray, wanted: int) -> tuple[ndarray, np.uint64]:
     again = np.append(False, ordered[1:] == ordered[:-1])
     bar = ordered[~again].take(wanted, mode="clip")
     places = np.flatnonzero(keys < bar)
-    keys, repeated = keys[places], np.append(ordered[again & (ordered < bar)], NO_BAR)
-    copies = np.flatnonzero(repeated[np.searchsorted(repeated, keys)] == keys)
+    # Repeated keys mark a small table, so only the few places that share a mark are sorted.
+    keys, marked = keys[places], np.zeros(1 << 16, bool)
+    marked[(ordered[again] >> np.uint64(32)).astype(np.uint16)] = True
+    copies = np.flatnonzero(marked[(keys >> np.uint64(32)).astype(np.uint16)])
     later = np.delete(copies, np.unique(keys[copies], return_index=True)[1])
     return np.delete(places, later), bar

@@ -40,7 +40,8 @@ class Habitat:
     def means(self, group: ndarray, least: int = 1) -> ndarray:
         """Of those groups that have `least` rows. Group -1 is left out."""
         sizes = np.bincount(group + 1)[1:]
-        return self.rows.group_means(group, len(sizes))[sizes >= least]
+        means = self.rows.group_means(group, len(sizes))
+        return means if (sizes >= least).all() else means[sizes >= least]
 
 
 @dataclass(frozen=True)

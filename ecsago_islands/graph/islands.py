@@ -74,9 +74,10 @@ def offspring(
     """
     rows, explained2 = archipelago.rows, explained_within(strange, scale)
     home = dealt(known, np.bincount(strange.owner, minlength=len(known)), archipelago.islands)
-    numbers, islands = np.unique(home[strange.owner]).tolist(), []
+    home_of_row, islands = home.take(strange.owner), []
+    numbers = np.flatnonzero(np.bincount(home_of_row)).tolist()
     for number in numbers:
-        own = np.flatnonzero(home[strange.owner] == number)
+        own = np.flatnonzero(home_of_row == number)
         lists = habitat.rows.take(own if numbers[1:] else own[:0]), strange.d2[own], explained2[own]
         seed = int(rng.integers(1 << 63))
         islands.append(Island(number, *lists, known, gain, rows.partition.device.backend, seed))

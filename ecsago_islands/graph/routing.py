@@ -11,8 +11,10 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
+from ..backends.loading import copy_rows
 from ..backends.passes import NEAREST_ANCHORS, Anchors, Nearest, Routing, Spread, as_float32
 from ..parallel.rows import DistributedRows
+from ..utils.threads import lent_pool
 from .lloyd import moved
 
 Router = Callable[[Anchors, int], Anchors]  # for passes over so many rows
@@ -32,23 +34,24 @@ def unrouted(anchors: Anchors, _rows: int) -> Anchors:
     return anchors
 
 
-def router(backend: str, spread: Spread) -> Router:
+def router(backend: str, spread: Spread, threads: int = 1) -> Router:
     """Gives anchors cells where those pay."""
 
     def route(anchors: Anchors, rows: int) -> Anchors:
         count, columns = anchors.centers.shape
         least = LEAST_WORK / (columns + RANKING_WORK) if backend == "cpu" else LEAST_GPU_PAIRS
         pays = count >= LEAST_ANCHORS[backend] and rows * count >= least
-        return routed(anchors, spread) if pays else anchors
+        return routed(anchors, spread, threads) if pays else anchors
 
     return route
 
 
 def router_for(rows: DistributedRows) -> Router:
-    return router(rows.partition.device.backend, rows.spread)
+    device = rows.partition.device
+    return router(device.backend, rows.spread, device.threads)
 
 
-def routed(anchors: Anchors, spread: Spread) -> Anchors:
+def routed(anchors: Anchors, spread: Spread, threads: int = 1) -> Anchors:
     """With new cells, which k-means places among the anchors."""
     points, count, anchors = anchors.centers, len(anchors.centers), replace(anchors, routing=None)
     resident, wanted = spread(points), round(CELL_FACTOR * math.sqrt(count))
@@ -56,14 +59,17 @@ def routed(anchors: Anchors, spread: Spread) -> Anchors:
     for _ in range(LLOYD_ROUNDS):
         cell, nll = resident.assign(Nearest(cells, bias))
         means, sigma2 = moved(resident, cells, cell, nll - bias[cell])
-        used = np.unique(cell)
+        used = np.flatnonzero(np.bincount(cell))
         cells, bias = means[used], as_float32(BIAS * sigma2[used])
     if len(cells) < 2 * CELL_SETS * NEAREST_ANCHORS:  # most anchors are alike
         return anchors
 
     lifted = np.column_stack([cells, np.sqrt(bias)])  # a further column adds the bias to each d²
     sets = Anchors(lifted, np.arange(CELL_SETS + 1) * len(cells) // CELL_SETS)
-    homes = spread(np.pad(points, ((0, 0), (0, 1)))).anchor_weights(sets)[0].astype(np.int64)
+    padded = np.zeros((count, lifted.shape[1]), np.float32)
+    with lent_pool(threads) as pool:
+        copy_rows(points, 0, padded[:, :-1], pool)
+    homes = spread(padded).anchor_weights(sets)[0].astype(np.int64)
     own = spread(cells).anchor_weights(anchors)[0]  # so that no list is too short
     pairs = homes * count + _column(count), _column(len(cells)) * count + own
     listed = np.sort(np.concatenate(pairs, axis=None))  # far quicker than NumPy's unique

@@ -14,12 +14,12 @@ from numpy import ndarray
 from scipy.sparse import csr_array
 
 from ..backends.combining import concatenating
-from ..backends.passes import Spread
+from ..backends.passes import Spread, parting_forks
 from ..graph.communities import as_arrays, contract, stretches
 from ..utils.geometry import group_centers
 from ..utils.jit import kernel
 from ..utils.threads import thread_map
-from .nodes import summed, totals, tree_of
+from .nodes import layout, summed, totals, tree_of
 from .ward import ward_merges
 
 
@@ -84,7 +84,9 @@ def agglomerate(
 
 def links_of(tree: Dendrogram, edges: csr_array) -> Links:
     *lists, degree = as_arrays(edges)
-    met, strongest = _meetings(*lists, tree.parent, tree.node)
+    nodes = layout(tree.parent)
+    tips = nodes.first_tip[tree.node], parting_forks(nodes.left, nodes.first_tip)
+    met, strongest = _meetings(*lists, tree.parent, tree.node, *tips)
     volume, forks = totals(tree.parent, tree.node, degree), tree.parent[1::2]
     leak = np.clip(1 - summed(tree.parent, met) / np.maximum(volume, 1e-300), 0, 1)
     return Links(volume, leak, met[forks] / max(volume[0], 1e-300), strongest[forks])
@@ -150,7 +152,13 @@ def _partners(
 
 @kernel
 def _meetings(
-    starts: ndarray, ends: ndarray, weights: ndarray, parent: ndarray, node: ndarray
+    starts: ndarray,
+    ends: ndarray,
+    weights: ndarray,
+    parent: ndarray,
+    node: ndarray,
+    tip: ndarray,
+    parting: ndarray,
 ) -> tuple[ndarray, ndarray]:
     """For each node, the edges whose two ends first meet there: their weight, and the heaviest.
 
@@ -164,9 +172,10 @@ def _meetings(
             other = np.int64(ends[edge])
             if other > item:
                 continue
-            a, b = node[item], node[other]
-            while a != b:
-                a, b = (parent[a], b) if a > b else (a, parent[b])
+            a, low, high = node[item], min(tip[item], tip[other]), max(tip[item], tip[other])
+            if low < high:
+                k = (np.float32(high - low).view(np.int32) >> 23) - 127  # its highest bit
+                a = parent[min(parting[k, low], parting[k, high - (1 << k)])]
             met[a] += weights[edge] * (1 + (other < item))
             if other < item and weights[edge] > heaviest[a]:
                 heaviest[a], strongest[a, 0], strongest[a, 1] = weights[edge], item, other

@@ -93,20 +93,26 @@ def _best_jaccard(
             a, b = their_first[other], their_end[other]
             both = _below(places, low, high, b) - _below(places, low, high, a)
             best[node] = max(best[node], both / (high - low + b - a - both))
-            other = their_parent[other] if both < high - low else -1
+            beaten = both == high - low or high - low < best[node] * (b - a)  # and so all above
+            other = -1 if beaten else their_parent[other]
     return best
 
 
 @kernel
 def _merge_runs(values: ndarray, spare: ndarray, low: int, middle: int, high: int) -> None:
-    for place in range(low, middle):
-        spare[place] = values[place]
-    i, j = low, middle
-    while i < middle:
-        if j < high and values[j] < spare[i]:
-            values[i + j - middle], j = values[j], j + 1
+    """In unsigned numbers, which Numba indexes faster by."""
+    i, j, one = np.uint64(low), np.uint64(middle), np.uint64(1)
+    while i < middle and j < high and values[i] < values[j]:
+        i += one
+    for moved in range(i, j):
+        spare[moved] = values[moved]
+    place, half, end = i, j, np.uint64(high)
+    while i < half:
+        if j < end and values[j] < spare[i]:
+            values[place], j = values[j], j + one
         else:
-            values[i + j - middle], i = spare[i], i + 1
+            values[place], i = spare[i], i + one
+        place += one
 
 
 @kernel

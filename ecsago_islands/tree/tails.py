@@ -43,7 +43,8 @@ def without_tails(
         if (drawn.niche[own] >= 0).any():
             (start, _), (end, neighbors) = mean_end(inner, index), mean_end(outer, index)
             beside = np.concatenate([members[bounds[a] : bounds[a + 1]] for a in neighbors])
-            kept[index] = not _is_slope(drawn, own, np.setdiff1d(beside, own), end - start)
+            beside = np.sort(np.setdiff1d(beside, own, assume_unique=True))
+            kept[index] = not _is_slope(drawn, own, beside, end - start)
     return parts[kept]
 
 

@@ -119,7 +119,8 @@ def test_each_rank_keeps_to_its_own_gpu(tmp_path):
     out = outcome.stdout
     assert re.findall(r"rank (\d) holds a context on rank (\d)'s GPU", out) == [("2", "1")]
     assert "ranks share" not in out
-    assert (tmp_path / "compilations").read_text().count("add_slabs(") == 1
+    compilations = (tmp_path / "compilations").read_text()
+    assert compilations.count("add_slabs(") == compilations.count("join_splits(") == 1
 
 
 def test_no_code_sets_a_device_but_through_using():

@@ -1,7 +1,6 @@
 """The passes on one GPU. Scratch memory does not grow as rows times centres."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 from functools import partial
 from typing import Any
 
@@ -27,7 +26,6 @@ from ..searches import Searches
 from ..streamed import StreamedBackend
 from .anchors import LatestAnchors, kept_chunks
 from .balls import CudaBalls
-from .compiling import module_of
 from .descent import Weigh, place, tip_counts
 from .devices import using
 from .graph import group_means, summed_edges
@@ -42,19 +40,6 @@ from .searches import first_near
 def cuda_opener(device: Device) -> Callable[[RowSource], "CudaBackend"]:
     """The backends that it opens share their anchors."""
     return partial(_open, device=device, anchors=LatestAnchors(device.threads))
-
-
-def compile_usual(device: Device, columns: int, pool: Executor) -> None:
-    """Starts on the kernels that every run needs. If one fails, the run meets that error itself."""
-
-    def build(file: str, columns: int) -> None:
-        with using(device.gpu):
-            module_of(f"{file}.cu", columns)
-
-    for file in ("balls", "ranking", "anchors", "mixtures", "projection"):
-        pool.submit(build, file, columns)
-    for file in ("sums", "descent", "graph"):
-        pool.submit(build, file, 1)
 
 
 def _open(rows: RowSource, device: Device, anchors: LatestAnchors) -> "CudaBackend":

@@ -1,6 +1,6 @@
 """Brings rows to the GPU."""
 
-from collections import deque
+from queue import SimpleQueue
 from typing import Any
 
 import cupy
@@ -9,9 +9,10 @@ import numpy as np
 from numpy import ndarray
 
 from ...utils.errors import InputError
-from ...utils.threads import lent_pool
+from ...utils.threads import thread_map
 from ..device import RowSource
 from ..loading import copy_rows
+from .devices import using
 from .runtime import round_up
 
 ROW_PADDING = 64  # follows the kernels' tiles
@@ -51,7 +52,7 @@ def load_rows(rows: RowSource, threads: int) -> Any:
 
 
 def _upload(rows: RowSource, resident: Any, threads: int) -> None:
-    """Each thread fills a pinned buffer, while this one sends those that are full."""
+    """Each thread fills a pinned buffer and sends it."""
     n_rows, columns = rows.shape
     values = min(max(n_rows * columns // threads, LEAST_BUFFER_VALUES), BUFFER_VALUES)
     step = max(1, min(n_rows, values // columns))
@@ -61,20 +62,18 @@ def _upload(rows: RowSource, resident: Any, threads: int) -> None:
     stream = cupy.cuda.Stream(non_blocking=True)
     stream.wait_event(cupy.cuda.get_current_stream().record())
 
-    def fill(start: int, buffer: ndarray) -> ndarray:
-        return copy_rows(rows, start, buffer[: n_rows - start], None)
+    def send(start: int) -> None:
+        buffer = buffers.get()
+        try:
+            piece = copy_rows(rows, start, buffer[: n_rows - start], None)
+            with using(resident.device.id):
+                resident[start : start + len(piece)].set(piece, stream)
+                stream.record().synchronize()
+        finally:
+            buffers.put(buffer)
 
-    def send(start: int, piece: ndarray) -> None:
-        resident[start : start + len(piece)].set(piece, stream)
-        stream.synchronize()
-
-    if len(starts) == 1:
-        send(0, fill(0, np.empty((step, columns), np.float32)))
-        return
-    buffers = cupyx.empty_pinned((min(len(starts), threads + 1), step, columns), np.float32)
-    with lent_pool(threads) as pool:
-        filling = deque(pool.submit(fill, turn * step, one) for turn, one in enumerate(buffers))
-        for start in starts:
-            send(start, piece := filling.popleft().result())
-            if (following := start + len(buffers) * step) < n_rows:
-                filling.append(pool.submit(fill, following, piece))
+    buffers: SimpleQueue[ndarray] = SimpleQueue()
+    empty = cupyx.empty_pinned if starts[1:] else np.empty
+    for one in empty((min(len(starts), threads + 1), step, columns), np.float32):
+        buffers.put(one)
+    thread_map(threads + 1, send, starts)
