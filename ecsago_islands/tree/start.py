@@ -9,7 +9,6 @@ from numpy import ndarray
 from numpy.random import Generator
 from scipy.sparse.csgraph import connected_components
 
-from .. import sizing
 from ..backends.cpu.backend import CpuBackend
 from ..graph import capacity as capacities
 from ..graph.anchors import (
@@ -142,31 +141,30 @@ def _by_communities(start: Start, rows: DistributedRows, threads: int, rng: Gene
     joint_rng, *set_rngs = own_generators(ours, 1 + ANCHOR_SETS)
     anchors = int(graph.anchors.starts[1])
     judged = points[: min(start.capacity.judged, start.rows.even)]
-    fewer = min(anchors, capacities.USUAL_ANCHORS)
-    count = len(points) if fewer == anchors else sizing.first_graph_rows(points.shape[1])
+    fewer = min(anchors, max(capacities.MIN_ANCHORS, min(anchors // 4, capacities.USUAL_ANCHORS)))
 
     @cache
     def pieces() -> ndarray:
         return connected_components(graph.edges, connection="strong")[1]
 
-    def gaussian_of(count: int, anchors: int) -> ndarray:
-        like = points[:count], pieces()[graph.nearest[:, 0]], anchors, resolutions
-        return gaussian_levels(*like, rows.spread, router_for(rows), theirs, threads)
+    def gaussian_of(count: int, rng: Generator) -> ndarray:
+        some = points[: len(points) * count // anchors]
+        like = some, pieces()[graph.nearest[: len(some), 0]], count, resolutions
+        return gaussian_levels(*like, rows.spread, router_for(rows), rng, threads)
 
     def witnesses() -> tuple[ndarray, tuple[list[SetLevels], ndarray]]:
         of_sets = _own_graphs(start), len(judged), resolutions, set_rngs, threads
-        return side_by_side(
-            threads, partial(gaussian_of, count, fewer), partial(set_levels, *of_sets)
-        )
+        small = partial(gaussian_of, fewer, theirs if fewer == anchors else theirs.spawn(1)[0])
+        return side_by_side(threads, small, partial(set_levels, *of_sets))
 
     of_all = partial(joint_levels, graph, judged, resolutions, joint_rng, threads)
     seen, joint = side_by_side(threads, witnesses, of_all)
     gaussian, found = seen[0], with_merit(*joint, *seen[1], resolutions)
     own = [one.graph for one in found.sets]
     # A small Gaussian settles clear cases. With more anchors its cuts would be thinner, by at most
-    # the cube root, as the rows have over three dimensions.
-    if fewer < anchors and cut_ratio(found, gaussian) * np.cbrt(anchors / fewer) >= UNIMODAL_CUT:
-        gaussian = gaussian_of(len(points), anchors)
+    # the square root, as in a plane.
+    if fewer < anchors and cut_ratio(found, gaussian) * np.sqrt(anchors / fewer) >= UNIMODAL_CUT:
+        gaussian = gaussian_of(anchors, theirs)
     if cut_ratio(found, gaussian) >= UNIMODAL_CUT:
         gaps = level_of_gaps(found, gaussian)
         piece = pieces() if gaps is None else found.joint[gaps]

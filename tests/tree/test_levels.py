@@ -54,6 +54,13 @@ def test_one_cloud_is_one_cluster(columns, draw, longest):
     assert (fit.n_clusters_, fit.stability_.tolist()) == (1, [1])
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_flat_cloud_is_one_cluster_though_a_small_gaussian_cuts_twice_as_much(seed):
+    X = np.random.default_rng(seed).random((3000, 8)) / np.arange(1, 9) ** 3
+    model = ECSAGO(random_state=seed, backend="cpu").fit(X)
+    assert (model.route_, model.n_clusters_) == ("cloud", 1)
+
+
 def test_the_file_alone_gives_the_labels_again_on_the_cpu(backend_name):
     fit = ECSAGO(random_state=0, backend=backend_name).fit(X)
     fit.save("result.h5")
