@@ -1,10 +1,13 @@
 """Copies rows from their source on several threads."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
+import numpy as np
 from numpy import ndarray
 
+from ..utils.threads import lent_pool
 from .device import RowSource
 
 PIECE_VALUES = 1 << 20  # with less, many threads would mostly wait for the GIL
@@ -28,6 +31,16 @@ class RowRange:
 
     def fill(self, start: int, out: ndarray) -> None:
         copy_rows(self.rows, self.first + start, out, None)
+
+
+def stacked(parts: Sequence[ndarray], threads: int) -> ndarray:
+    """As `concatenate`. Most of its time goes to touching fresh pages, which threads can share."""
+    ends = np.cumsum([len(part) for part in parts])
+    whole = np.empty((ends[-1], parts[0].shape[1]), np.float32)
+    with lent_pool(threads) as pool:
+        for part, end in zip(parts, ends, strict=True):
+            copy_rows(part, 0, whole[end - len(part) : end], pool)
+    return whole
 
 
 def copy_rows(rows: RowSource, start: int, out: ndarray, pool: Executor | None) -> ndarray:

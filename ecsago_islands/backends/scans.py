@@ -5,11 +5,11 @@ Copies of a row have the same distance, and only the first is kept.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import accumulate
 
 import numpy as np
 from numpy import ndarray
@@ -41,6 +41,10 @@ class Listed:
     def __getitem__(self, chosen: ndarray) -> "Listed":
         return Listed(self.row[chosen], self.owner[chosen], self.d2[chosen])
 
+    def after(self, rows: int) -> "Listed":
+        """Numbered as if so many came before."""
+        return replace(self, row=self.row + rows)
+
 
 @dataclass(frozen=True)
 class Scan:
@@ -51,36 +55,47 @@ class Scan:
 
 
 def scan_of(parts: Iterable[Iterable[ndarray]], quotas: Quotas) -> Scan:
-    """Of rows that come a part at a time, as their nearest anchors and d². While the next part is
-    made, some threads draw the members and another keeps the strange rows.
-    """
-    members, strange, first = _Members(quotas, DRAWING_THREADS), _Strangest(quotas), 0
-    waiting: deque[Future[None]] = deque()
-    with ExitStack() as lent:
-        adders: list[Callable[[Listed], None]] = [*members.adders, strange.add]
-        pools = {add: lent.enter_context(lent_pool(1)) for add in adders}
+    """Of rows that come a part at a time, as their nearest anchors and d²."""
+
+    def numbered() -> Iterator[tuple[Listed, Listed]]:
+        first = 0
         for owner, d2 in parts:
             lists = np.ascontiguousarray(owner, np.int32), np.ascontiguousarray(d2, np.float32)
             part, first = Listed(np.arange(first, first + len(d2)), *lists), first + len(d2)
-            waiting += (pool.submit(add, part) for add, pool in pools.items())
-            while len(waiting) > WAITING_PARTS * len(pools):
-                waiting.popleft().result()
-        for one in waiting:
-            one.result()
-        far = pools[strange.add].submit(strange.listed)
-        return Scan(quotas, strange.counts, members.listed(), far.result())
+            yield part, part
+
+    return _sifted(numbered(), quotas)
 
 
 def joining_scans(parts: Iterable[Scan]) -> Scan:
     if len(scans := list(parts)) == 1:
         return scans[0]
-    quotas, counts = scans[0].quotas, 0 * scans[0].counts
-    members, strange = _Members(quotas, 1), _Strangest(quotas)
-    for scan in scans:
-        members.adders[0](replace(scan.members, row=scan.members.row + counts.sum()))
-        strange.add(replace(scan.strange, row=scan.strange.row + counts.sum()))
-        counts += scan.counts
-    return Scan(quotas, counts, members.listed(), strange.listed())
+    firsts = accumulate((scan.counts.sum() for scan in scans[:-1]), initial=0)
+    candidates = (
+        (scan.members.after(first), scan.strange.after(first))
+        for scan, first in zip(scans, firsts, strict=True)
+    )
+    counts = np.sum([scan.counts for scan in scans], axis=0)
+    return replace(_sifted(candidates, scans[0].quotas), counts=counts)
+
+
+def _sifted(candidates: Iterable[tuple[Listed, Listed]], quotas: Quotas) -> Scan:
+    """While the next candidates are made, some threads draw the members among the first of each
+    pair, and another keeps the strange rows among the second.
+    """
+    members, strange = _Members(quotas), _Strangest(quotas)
+    waiting: deque[Future[None]] = deque()
+    with ExitStack() as lent:
+        sifting, *drawing = (lent.enter_context(lent_pool(1)) for _ in range(1 + DRAWING_THREADS))
+        for first, second in candidates:
+            waiting += (pool.submit(members.add, own, first) for own, pool in enumerate(drawing))
+            waiting.append(sifting.submit(strange.add, second))
+            while len(waiting) > WAITING_PARTS * (1 + DRAWING_THREADS):
+                waiting.popleft().result()
+        for one in waiting:
+            one.result()
+        far = sifting.submit(strange.listed)
+        return Scan(quotas, strange.counts, members.listed(), far.result())
 
 
 def row_keys(owner: ndarray, d2: ndarray) -> ndarray:
@@ -91,20 +106,20 @@ def row_keys(owner: ndarray, d2: ndarray) -> ndarray:
 
 class _Members:
     """Each anchor has a place for each row of its quota, and keeps those with the least lots. Each
-    of the `adders` serves its own stretch of the anchors, and must be given all rows.
+    thread serves its own stretch of the anchors, and must be given all rows.
     """
 
-    def __init__(self, quotas: Quotas, adders: int) -> None:
+    def __init__(self, quotas: Quotas) -> None:
         self._starts = np.append(0, np.cumsum(quotas.members)).astype(np.uint64)
         self._lots = np.full(self._starts[-1], NO_LOT)
         self._rows = np.full(self._starts[-1], -1)
         self._d2 = np.zeros(self._starts[-1], np.float32)
-        adder = self._starts[:-1] * adders // max(len(self._lots), 1)
-        bars = (NO_LOT * ((quotas.members > 0) & (adder == own)) for own in range(adders))
-        self.adders = [partial(self._add, own) for own in bars]
+        thread = self._starts[:-1] * DRAWING_THREADS // max(len(self._lots), 1)
+        self._bars = NO_LOT * ((quotas.members > 0) & (thread == np.c_[:DRAWING_THREADS]))
 
-    def _add(self, bars: ndarray, rows: Listed) -> None:
-        _draw(rows.row, rows.owner, rows.d2, bars, self._starts, self._lots, self._rows, self._d2)
+    def add(self, thread: int, rows: Listed) -> None:
+        tables = self._bars[thread], self._starts, self._lots, self._rows, self._d2
+        _draw(rows.row, rows.owner, rows.d2, *tables)
 
     def listed(self) -> Listed:
         sizes = np.diff(self._starts).astype(int)

@@ -7,13 +7,12 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from ..backends.groups import members_of
-from ..backends.loading import copy_rows
+from ..backends.loading import stacked
 from ..backends.passes import HeldRows
 from ..backends.scans import row_keys
 from ..mixture.model import MixtureModel
 from ..parallel.rows import DistributedRows, Partition
 from ..search.sample.drawing import Sample, without_repeats
-from ..utils.threads import lent_pool
 from .evolution import points_of
 from .niches import Niches
 
@@ -98,10 +97,7 @@ def _with_niches(
     chance = niches.chance[np.append(owner, drawn.owner[new])]
     weight = np.append(copies, np.ones(len(new))) / (share + chance * (1 - share))
     added = points_of(source.rows, drawn[new], source.sample.ties, rng)
-    both = np.empty((len(weight), points.shape[1]), np.float32)
-    with lent_pool(source.rows.partition.device.threads) as pool:  # fresh pages are slow to touch
-        copy_rows(points, 0, both[: len(points)], pool)
-        copy_rows(added, 0, both[len(points) :], pool)
+    both = stacked([points, added], source.rows.partition.device.threads)
     return both, weight, np.append(niche, niches.niche[new])
 
 

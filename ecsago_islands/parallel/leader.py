@@ -75,14 +75,14 @@ class Leader:
         with self._lock:
             return self._answer(self._request(target, name, arguments), arguments)
 
-    def ask_each(self, target: int, name: str, arguments: Iterable[Any]) -> list[Any]:
-        """As `ask`, with one argument for each rank."""
+    def ask_each(self, target: int, name: str, arguments: Iterable[Any], *more: Any) -> list[Any]:
+        """As `ask`, with a first argument for each rank."""
         with self._lock:
             request, each = self._request(target, name, None), iter(arguments)
             mine = next(each)
             for rank, argument in enumerate(each, 1):
-                self._comm.send_value([argument], rank)
-            return self._answer(request, [mine])
+                self._comm.send_value([argument, *more], rank)
+            return self._answer(request, [mine, *more])
 
     def _request(self, target: int, name: str, arguments: tuple[Any, ...] | None) -> _Request:
         assert self.leading, "a pass over divided rows must run inside `lead`"

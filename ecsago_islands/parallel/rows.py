@@ -15,6 +15,7 @@ from scipy.sparse import csr_array, vstack
 from ..backends.combining import PassSet
 from ..backends.device import ROW_GRAIN, Backend, Device
 from ..backends.hosting import Guest, Hosted
+from ..backends.loading import stacked
 from ..backends.passes import Anchors, HeldRows, Overlaps, Passes, Spread
 from . import wire
 from .communicator import Communicator
@@ -85,12 +86,12 @@ class Partition:
     def collective_errors(self) -> AbstractContextManager[None]:
         return self.comm.collective_errors()
 
-    def repays(self, work: float, values: int) -> bool:
-        """Whether to divide so many multiply-adds, if so many values must be sent for that."""
+    def saving(self, work: float, values: int) -> float:
+        """The seconds gained by dividing so many multiply-adds, if so many values must be sent."""
         ranks, device = self.comm.size, self.device
         rate = GPU_RATE if device.backend == "cuda" else THREAD_RATE * device.threads
         spent = math.log2(ranks) * (HOP_SECONDS + values * VALUE_SECONDS)
-        return work / rate * (1 - 1 / ranks) > spent
+        return work / rate * (1 - 1 / ranks) - spent
 
 
 class DistributedRows(Passes):
@@ -155,7 +156,8 @@ class DistributedRows(Passes):
             return self._take_local(indices)
         groups = np.split(indices, np.searchsorted(indices, self._starts[1:-1]))
         local = map(np.subtract, groups, self._starts)
-        return np.concatenate(self._leader.ask_each(self._key, "take", local))
+        parts = self._leader.ask_each(self._key, "take_many", local, self.partition.device.threads)
+        return stacked(parts, self.partition.device.threads)
 
     def take_from_shard(self, indices: ndarray) -> ndarray:
         """Those rows of this rank's shard, on its host. `indices` ascend. Every rank calls this."""
@@ -181,16 +183,16 @@ class DistributedRows(Passes):
         return self._leader.lead(partial(work, *arguments, **keywords))
 
     def each_part(self, name: str, *arguments: Any) -> Iterable[Any]:
-        if self.whole and not self._repays(self.local, name, arguments):
+        if self.whole and self._saving(self.local, name, arguments) <= 0:
             return [getattr(self.local, name)(*arguments)]
         return self._leader.ask(self._key, name, *arguments)
 
-    def _repays(self, whole: Backend, name: str, arguments: tuple[Any, ...]) -> bool:
+    def _saving(self, whole: Backend, name: str, arguments: tuple[Any, ...]) -> float:
         if name in INEXACT or not self._leader.leading:
-            return False
+            return 0
         values = wire.size(arguments)
         met = arguments[0].met * whole.shape[1] if isinstance(arguments[0], Anchors) else values
-        return self.partition.repays(whole.shape[0] * (met + ROW_WORK), values)
+        return self.partition.saving(whole.shape[0] * (met + ROW_WORK), values)
 
     def _shared(self, whole: Backend) -> HeldRows:
         return _Spread(whole, self) if self._leader.leading else whole
@@ -200,13 +202,18 @@ class DistributedRows(Passes):
 
 
 class _Spread(HeldRows):
-    """Rows that rank 0 holds. The others get their stretches with the first pass that repays it."""
+    """Rows that rank 0 holds. The others get their stretches once the passes so far, if divided,
+    would have repaid the sending. On a GPU they seldom would.
+    """
 
     def __init__(self, whole: Backend, among: DistributedRows) -> None:
         self.shape, self._whole, self._among = whole.shape, whole, among
+        self._unpaid = math.prod(self.shape) * VALUE_SECONDS
 
     def each_part(self, name: str, *arguments: Any) -> Iterable[Any]:
-        if self._among._repays(self._whole, name, arguments):
+        saving = self._among._saving(self._whole, name, arguments)
+        self._unpaid -= max(saving, 0)
+        if saving > 0 and self._unpaid <= 0:
             return self._stretches.each_part(name, *arguments)
         return [getattr(self._whole, name)(*arguments)]
 
@@ -221,9 +228,8 @@ class _Spread(HeldRows):
         among, terms = self._among, overlaps.nearest.size * overlaps.nearest.shape[1]
         values = wire.size(overlaps)
         ends = list(pairwise(np.unique(cuts(last - first, among._comm.size, 1)) + first))
-        if not (
-            ends[1:] and among._leader.leading and among.partition.repays(terms * TERM_WORK, values)
-        ):
+        saving = among.partition.saving(terms * TERM_WORK, values)
+        if not (ends[1:] and among._leader.leading and saving > 0):
             return self._whole.edges(overlaps, first, last)
         shares = [_EdgeShare(*span, self.shape[1]) for span in ends]
         return vstack(among.hosting(shares)(overlaps), "csr")
@@ -232,7 +238,7 @@ class _Spread(HeldRows):
     def _stretches(self) -> PassSet:
         among = self._among
         ends = pairwise(cuts(self.shape[0], among._comm.size))
-        rows = (self._whole.take(np.arange(start, stop)) for start, stop in ends)
+        rows = (self.take(np.arange(start, stop)) for start, stop in ends)
         return among._leader.ask_each(among._key, "with_rows", rows)[0]
 
 

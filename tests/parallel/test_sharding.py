@@ -161,6 +161,7 @@ def test_replicated_ranks_divide_all_work_and_replay_one_rank(folder, backend_na
 
 SPREAD = """
 import weakref
+from unittest.mock import patch
 import numpy as np
 from mpi4py import MPI
 from ecsago_islands.backends.cpu.backend import CpuBackend
@@ -188,6 +189,12 @@ def work(rows):
     assert np.array_equal(spread.assign(nearest), alone.assign(nearest))
     sums = [one.project(nearest, np.eye(3)).scatter() for one in (spread, alone)]
     assert np.array_equal(*sums)
+    with patch.object(Partition, "saving", lambda *_: 0.4 * others.size * module.VALUE_SECONDS):
+        spread, sent = rows.spread(others), []
+        for _ in range(3):
+            spread.assign(nearest)
+            sent.append("_stretches" in vars(spread))
+    assert sent == [False, False, True]
     return rows.tip_counts(descent)
 
 for sharded, spanned in ((True, False), (False, True), (False, False)):
@@ -202,7 +209,7 @@ for sharded, spanned in ((True, False), (False, True), (False, False)):
 """
 
 
-def test_other_rows_are_spread_over_the_ranks_and_freed_when_dropped(folder):
+def test_other_rows_are_spread_once_that_repays_and_freed_when_dropped(folder):
     outcome = run_script(SPREAD, folder, ranks=3)
     assert outcome.returncode == 0, outcome.stderr
 
