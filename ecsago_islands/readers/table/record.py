@@ -31,9 +31,6 @@ class Sources:
         """With only those rows counted."""
         return Sources(self.names, np.diff(np.cumsum(self.rows).clip(start, stop), prepend=start))
 
-    def by_row(self) -> ndarray:
-        return np.repeat(np.array(self.names, object), self.rows)
-
 
 def sources_of(files: Sequence[Path], rows: ndarray) -> Sources | None:
     return Sources(tuple(map(source_name, files)), rows) if len(files) > 1 else None
